@@ -1,0 +1,83 @@
+"""Places in a user's text, and the errors and warnings that point at them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Source:
+    """A text that the user wrote, and the name to show for it."""
+
+    name: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `start` up to `end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Message:
+    """What is wrong (`cause`), where (`span`) and what to do (`fix`), under a stable `code`."""
+
+    code: str
+    cause: str
+    span: Span | None = None
+    fix: str | None = None
+
+    def render(self, severity: str) -> str:
+        place = f"{self.span}: " if self.span else ""
+        lines = [f"{place}{severity}[{self.code}]: {self.cause}"]
+        if self.span:
+            lines += _excerpt(self.span)
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(map(printable, lines))
+
+
+class PplError(Exception):
+    """The model or its data are wrong, or inference failed."""
+
+    def __init__(self, code: str, cause: str, span: Span | None = None, fix: str | None = None) -> None:
+        super().__init__(code, cause, span, fix)
+        self.message = Message(code, cause, span, fix)
+
+    def __str__(self) -> str:
+        return self.message.render("error")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _excerpt(span: Span, width: int = 100) -> list[str]:
+    line = span.source.text.split("\n")[span.line - 1].rstrip("\r").replace("\t", " ")
+    column = span.column - 1
+    first = max(0, min(column - width // 2, len(line) - width))
+    shown = ("…" if first else "") + line[first : first + width] + ("…" if len(line) > first + width else "")
+    indent = len(printable(line[first:column])) + bool(first)
+    carets = max(1, min(span.end - span.start, len(line) - column, first + width - column))
+    gutter = f"  {span.line} | "
+    return [gutter + shown, " " * (len(gutter) - 2) + "| " + " " * indent + "^" * carets]
