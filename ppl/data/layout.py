@@ -1,0 +1,112 @@
+"""Find a table's separator and header from its first rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from ppl.data.cells import is_numeral, read_number
+from ppl.errors import PplError
+
+# A tie goes to the earliest, since commas also occur inside numbers.
+_SEPARATORS = "\t;,|"
+_SAMPLE_CHARACTERS = 1_000_000
+_SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]  # without empty cells at its end
+    header_row: int  # counted from 1, as a spreadsheet does
+
+
+def find_layout(text: str, origin: str) -> Layout:
+    start = text[:_SAMPLE_CHARACTERS]
+    samples = {separator: _sample(start, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda candidate: _agreement(samples[candidate]))
+    if not _agreement(samples[separator]):
+        separator = ","
+    if _is_one_column_with_decimal_commas(samples[";"]):
+        separator = ";"
+    rows = samples[separator]
+    if not rows:
+        raise PplError("empty-table", f"{origin} holds no data.")
+    number = _header_row(rows)
+    header = [cell.strip() for cell in rows[number][: _extent(rows[number])]]
+    if all(is_numeral(cell) for cell in header if cell):
+        cause = f"Row {number} of {origin} holds numbers where the names of the columns should be."
+        raise PplError("no-header", cause, fix="Add a first row that names each column.")
+    if len(header) == 1 and _is_separated_by_spaces(header[0], rows):
+        cause = f"The columns of {origin} are separated by spaces (row {number})."
+        raise PplError("bad-table", cause, fix="Save it with commas, semicolons or tabs between them.")
+    return Layout(separator, header, number)
+
+
+def _sample(text: str, separator: str) -> dict[int, list[str]]:
+    """The first rows that are not blank, by their number."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    filled = ((number, row) for number, row in enumerate(reader, 1) if _extent(row))
+    rows: dict[int, list[str]] = {}
+    try:
+        rows.update(islice(filled, _SAMPLE_ROWS))
+    except csv.Error:
+        # The full reading reports it, with its row.
+        return rows
+    return rows
+
+
+def _extent(row: list[str]) -> int:
+    """The number of cells up to the last filled one."""
+    return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _usual_width(rows: dict[int, list[str]]) -> int:
+    counts = Counter(map(len, rows.values()))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _agreement(rows: dict[int, list[str]]) -> int:
+    """How many rows a separator splits into the same number of cells."""
+    width = _usual_width(rows)
+    return sum(len(row) == width for row in rows.values()) if width > 1 else 0
+
+
+def _is_one_column_with_decimal_commas(rows: dict[int, list[str]]) -> bool:
+    if any(len(row) > 1 for row in rows.values()):
+        return False
+    cells = [row[0] for row in rows.values()]
+    if not any("," in cell for cell in cells[1:]) or re.search(r"[,\t|]", cells[0]):
+        return False
+    return all(read_number(cell, ",") is not None for cell in cells[1:])
+
+
+def _is_separated_by_spaces(header: str, rows: dict[int, list[str]]) -> bool:
+    words = list(rows.values())[-1][0].split()
+    return len(rows) > 1 and len(words) == len(header.split()) > 1 and any(map(is_numeral, words))
+
+
+def _header_row(rows: dict[int, list[str]]) -> int:
+    """The first row as wide as the table. Narrower rows above it are titles and notes."""
+    width = min(_usual_width(rows), max(map(_extent, rows.values())))
+    if width == 1:
+        return _single_header_row(rows)
+    first_full = next(number for number, row in rows.items() if _extent(row) >= width)
+    wordy = [number for number, row in rows.items() if number <= first_full and not any(map(is_numeral, row))]
+    # A full row with numbers in it is data, under a header that is too short.
+    return wordy[-1] if wordy and _extent(rows[wordy[-1]]) > 1 else first_full
+
+
+def _single_header_row(rows: dict[int, list[str]]) -> int:
+    """Width cannot tell a title from the header of one column; a blank row between two texts does."""
+    numbers = list(rows)
+    texts = next((at for at, number in enumerate(numbers) if is_numeral(rows[number][0])), 0)
+    if 2 <= texts <= 4 and numbers[texts - 1] - numbers[texts - 2] > 1:
+        candidate = numbers[texts - 1]
+        if read_number(rows[candidate][0]) is None:
+            return candidate
+    return numbers[0]

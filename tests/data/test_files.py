@@ -1,0 +1,115 @@
+"""Files as people save them give the clean result, or a message with the cause and the row."""
+
+import contextlib
+import random
+
+import pytest
+from numpy import nan
+from numpy.testing import assert_equal
+
+from ppl.data import read_file
+from ppl.errors import PplError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="d.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return read_file(tmp_path / name)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g,on,y\nb,1,1.5\na,0,NA\nb,1,-2\n",
+        "\ufeffg;on;y\r\nb;TRUE;1,5\r\na;FALSE;\r\nb;true;−2\r\n",
+        "g\ton\ty\nb\t1\t1,5\na\t0\t#N/A\nb\t1\t-2",
+        "g,on,y\n,-,-\nb,1,1.5\na,0,-\nb,1,-2",
+        "sep=;\ng;on;y\nb;1;1.5\na;0;.\nb;1;-2",
+        "Survey, 2024\n\ng,on,y\n\nb,1,1.5\n,,\na,0,n/a\nb,1,-2\n\n\n",
+        "Survey,,,\n,,,\ng,on,y,\nb,1,1.5,\na,0,,\nb,1,-2,\n",
+        ' g , on , y \n "b" , 1 , "1,5" \n a , 0 , \n b , 1 , -2 \n',
+        '"","g","on","y"\n"1","b",1,1.5\n"2","a",0,NA\n"3","b",1,-2\n',
+        '{"g": ["b", "a", "b"], "on": [true, false, true], "y": [1.5, "NA", -2]}',
+        '[{"g": "b", "on": 1, "y": 1.5}, {"g": "a", "on": 0}, {"g": "b", "on": 1, "y": -2}]',
+    ],
+)
+def test_same_table(read, text):
+    data = read(text)
+    values = {name: column.values for name, column in data.items()}
+    assert_equal(values, {"g": [2, 1, 2], "on": [1, 0, 1], "y": [1.5, nan, -2]})
+    assert [column.labels for column in data.values()] == [("a", "b"), None, None]
+    assert not any(column.stray for column in data.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("y\n1\n\n3\n\n", [1, nan, 3]),
+        ('y\n\n1\n""\n', [nan, 1, nan]),
+        ("y\n1,5\n\n2,25\n3\n", [1.5, nan, 2.25, 3]),
+        ("y\n\nNA\n1\n", [nan, nan, 1]),
+        ("Title\n\ny\n1\n2\n", [1, 2]),
+        ("x;y\n0,5;1,234\n", [1.234]),
+        ("x;y\n0.5;1.234\n", [1.234]),
+    ],
+)
+def test_values(read, text, expected):
+    assert_equal(read(text)["y"].values, expected)
+
+
+def test_labels_that_resemble_something_else(read):
+    data = read("a,b,c\nNone,1_2,9007199254740993\nNA,12,9007199254740992\nNa,12,1\n")
+    assert data["a"].labels == ("Na", "None")
+    assert data["b"].labels == ("12", "1_2")
+    assert len(data["c"].labels) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x,y\n1,2\n\n3,oops\n", 'row 4 .* "oops"'),
+        ('x,y\n1,"1,234"\n', "row 2 .* grouped"),
+        ("x;y\n0,5;1.234\n", "row 2 .* grouped"),
+        ("x,y\n1,5%\n", "row 2 .* plain number"),
+    ],
+)
+def test_stray_text_names_its_row(read, text, words):
+    with pytest.raises(PplError, match=words):
+        raise read(text)["y"].stray
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("d.csv", "x,y\n1,2\n3\n4,5\n", "ragged-row.*Row 3"),
+        ("d.csv", "x,y\n1,2,5\n3,4,5\n", "ragged-row.*Row 2"),
+        ("d.csv", "x,y, x\n1,2,3\n", "duplicate-name.*`x`"),
+        ("d.csv", "1,2\n3,4\n", "no-header.*Row 1"),
+        ("d.csv", 'x,y\n1,"a\n2,b\n', "bad-table.*Row 2"),
+        ("d.csv", "x y\n1 2\n", "bad-table.*spaces"),
+        ("d.csv", "g,y\na,1\nb,2\nTotal,3\n", "total-row.*Row 4"),
+        ("d.csv", "x,y\n", "empty-table"),
+        ("d.csv", "\n", "empty-table"),
+        ("d.json", '{"a": 1,\n}', "d.json:.*bad-json"),
+        ("d.json", '{"a": 1, "a": 2}', "duplicate-name"),
+        ("d.json", '{"a": [[1, 2], [3]]}', r"ragged-list.*`a\[2\]`"),
+        ("d.json", '{"a": {"b": 1}}', "bad-value"),
+        ("d.json", "[1, 2]", "bad-json"),
+        pytest.param("d.json", "[" * 100_000, "too-deep", id="deep"),
+        ("d.xlsx", "", "unsupported-format"),
+    ],
+)
+def test_refused(read, name, text, words):
+    with pytest.raises(PplError, match=words):
+        read(text, name)
+
+
+def test_random_text_gives_data_or_our_error(read):
+    generator = random.Random(1)
+    pieces = [*',,;\t\n\n\n" .-', "a", "b", "1", "25", "NA"]
+    for _ in range(1500):
+        with contextlib.suppress(PplError):
+            read("".join(generator.choices(pieces, k=generator.randrange(20))))
