@@ -1,0 +1,1 @@
+"""A syntax tree and its data, to a checked graph of plates."""

@@ -147,7 +147,7 @@ class Plate:
 Statement: TypeAlias = Draw | Assign | Factor | Plate
 
 # A number, a label, `NA` (None), or a nested list of them.
-Literal: TypeAlias = "float | str | None | list[Literal]"
+Literal: TypeAlias = "float | str | list[Literal] | None"
 
 
 @dataclass(frozen=True, eq=False)

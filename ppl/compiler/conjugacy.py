@@ -1,0 +1,283 @@
+"""Conjugacy by algebra, for an unknown whose draws are independent given everything else.
+
+The terms that mention θ are collected as Σ coefficient × statistic(θ). The set of statistics and the
+support name the family, the coefficients give its parameters, and its normaliser gives the integral.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppl.algebra.arrays import Scatter
+from ppl.algebra.build import add, apply, lgamma, log, split_power
+from ppl.algebra.collect import is_element
+from ppl.algebra.compose import all_of, flat_index, log_beta
+from ppl.algebra.evaluate import known
+from ppl.algebra.expr import ONE, Axes, Expr, Variable, axes_for, const, positions, sizes
+from ppl.algebra.rewrite import replace_variables, standard_axis
+from ppl.algebra.tensor import Share, Tensor, gather, inverse, logdet, tabulate
+from ppl.compiler import draws
+from ppl.compiler.conditional import Conditional, NoClosedFormError, Piece, improper, mentioning, pieces_of
+from ppl.compiler.limits import Limits
+from ppl.compiler.squares import Square, as_square, shared_factor
+from ppl.distributions import continuous, multivariate
+from ppl.distributions.combinators import Truncated
+from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.family import Family, as_tensor
+from ppl.graph.model import Term, Unknown
+
+
+@dataclass(frozen=True)
+class Match:
+    """exp(the collected terms) is the member's density times exp(`log_constant`), for each of `axes`."""
+
+    axes: Axes
+    member: Member
+    log_constant: Expr
+    coefficients: dict[str, Expr] = field(default_factory=dict)  # by statistic, with θ for the unknown
+    leftover: tuple[Term, ...] = ()
+
+
+@dataclass
+class Conjugate(Conditional):
+    unknowns: tuple[Unknown, ...]
+    terms: Sequence[Term]
+    match: Match
+    distribution: Distribution  # the member, or the member truncated
+    constants: list[Term]
+    reason: str
+
+    def integrated(self) -> list[Term]:
+        mass = self.distribution.log_mass if isinstance(self.distribution, Truncated) else 0
+        return [*self.constants, *self.match.leftover, self.term(self.match.axes, self.match.log_constant + mass)]
+
+    @property
+    def truncated(self) -> bool:
+        return isinstance(self.distribution, Truncated)
+
+    def draw(self) -> list[tuple[Variable, Scatter]]:
+        assert not self.truncated
+        value = as_tensor(draws.draw(self.match.member, self.match.axes))
+        return [(self.variables[0], tabulate(self.match.axes + value.axes, value.body))]
+
+    def marginal(self, unknown: Unknown) -> tuple[Axes, Distribution]:
+        return self.match.axes, self.distribution
+
+    @property
+    def valid(self) -> Expr:
+        """Whether the parameters are those of a distribution."""
+        member = self.match.member
+        tests = [as_tensor(p.domain.test(a)).all() for p, a in zip(member.family.parameters, member.arguments)]
+        return all_of([*tests, *(holds for holds, _ in member.family.conditions(*member.arguments))])
+
+
+def conjugate(unknown: Unknown, terms: Sequence[Term]) -> Conjugate:
+    variable = unknown.variable
+    if variable.integer or unknown.support.structure in ("ordered", "correlation"):
+        raise NoClosedFormError("no conjugate family has its support")
+    terms, limits = mentioning(terms, [variable]), Limits.of(variable)
+    pieces = pieces_of(terms, [variable])
+    constants = [piece.as_term() for piece in pieces if piece.statistic is ONE]
+    free = unknown.support.structure == "free"
+    rest = [piece for piece in pieces if piece.statistic is not ONE and not (free and limits.absorb(piece))]
+    rule = {"free": _scalar, "simplex": _dirichlet, "covariance": _wishart}[unknown.support.structure]
+    match = rule(unknown, rest, limits)
+    distribution: Distribution = match.member
+    if free and match.member.family not in (continuous.Uniform, continuous.Pareto):
+        natural = match.member.support.interval
+        if (limits.lower > natural.lower).any() or (limits.upper < natural.upper).any():
+            if match.member.event:
+                raise NoClosedFormError("a multivariate normal is cut off at its bounds")
+            distribution = Truncated(distribution, *limits.expressions(match.axes))
+    elif match.member.family is continuous.Pareto and np.isfinite(limits.upper).any():
+        distribution = Truncated(distribution, upper=limits.expressions(match.axes)[1])
+    kind = "truncated " * isinstance(distribution, Truncated) + match.member.family.name
+    result = Conjugate((unknown,), terms, match, distribution, constants, f"its terms collect into a {kind}")
+    if (valid := result.valid).static and not known(valid).all():
+        if result.truncated:
+            raise NoClosedFormError(f"its terms make a {match.member.family.name} only within its bounds")
+        raise improper(unknown)
+    return result
+
+
+def _member(family: Family, *arguments: Expr | Tensor) -> Member:
+    return Member(family, arguments)
+
+
+def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+    """| statistics          | family                                       |
+    | (aθ + b)², θ        | normal                                       |
+    | log θ, log(1 − θ)   | Beta                                         |
+    | log θ, θᵖ           | θᵖ is gamma: gamma, inverse gamma, or its root |
+    | log θ, θ ≥ m > 0    | Pareto                                       |
+    """
+    variable, axes = unknown.variable, unknown.axes if not unknown.event else axes_for(unknown.variable.shape)
+    squares = [as_square(piece, [variable]) for piece in pieces]
+    others = [piece for piece, square in zip(pieces, squares) if not square]
+    if len(others) < len(pieces) and all(is_element(piece.statistic, [variable]) for piece in others):
+        return _normal(variable, axes, pieces, [square for square in squares if square], others)
+    shares: dict[str | float, list[Share]] = {}
+    for piece in pieces:
+        statistic, element = _recognise(piece, variable)
+        shares.setdefault(statistic, []).append(Share(piece.axes, element.args, piece.monomial.weight))
+    found = {statistic: gather(axes, some) for statistic, some in shares.items()}
+    named = {s if isinstance(s, str) else "θ" if s == 1 else f"θ^{s:g}": value for s, value in found.items()}
+    logs, powers = found.get("log θ", const(0)), [p for p in found if not isinstance(p, str)]
+    if not powers and limits.within(0, 1):
+        a, b = logs + 1, found.get("log(1 − θ)", const(0)) + 1
+        if found or (limits.lower == 0).all() and (limits.upper == 1).all():
+            return Match(axes, _member(continuous.Beta, a, b), log_beta(a, b), named)
+    lower, upper = limits.expressions(axes)
+    if not found:
+        if not np.isfinite(limits.upper - limits.lower).all():
+            raise improper(unknown)
+        return Match(axes, _member(continuous.Uniform, lower, upper), log(upper - lower))
+    if "log(1 − θ)" not in found and limits.within(0, math.inf):
+        if len(powers) == 1:
+            return _gamma(axes, logs, powers[0], -found[powers[0]], named)
+        if not powers and (limits.lower > 0).all():
+            shape = -logs - 1
+            return Match(axes, _member(continuous.Pareto, shape, lower), -shape * log(lower) - log(shape), named)
+        if not powers and np.isinf(limits.upper).any():
+            raise improper(unknown)
+    if powers == [1] and len(found) == 1 and np.isinf(limits.lower).any() and np.isinf(limits.upper).any():
+        raise improper(unknown)
+    raise NoClosedFormError(f"no family on its support has the statistics {', '.join(named)} together")
+
+
+def _recognise(piece: Piece, variable: Variable) -> tuple[str | float, Expr]:
+    """The statistic's name, or its power; and the element that it is of."""
+    statistic = piece.statistic
+    base, power = split_power(statistic)
+    if is_element(base, [variable]):
+        return power, base
+    if statistic.op == "log":
+        for name, element in (("log θ", statistic.args[0]), ("log(1 − θ)", 1 - statistic.args[0])):
+            if is_element(element, [variable]):
+                return name, element
+    raise piece.obstacle()
+
+
+def _gamma(axes: Axes, logs: Expr, power: float, rate: Expr, named: dict[str, Expr]) -> Match:
+    """∫ θᶜ exp(−r θᵖ) dθ = Γ(a) / (|p| rᵃ), with a = (c + 1)/p."""
+    shape = (logs + 1) / power
+    if abs(power) == 1:
+        member = _member(continuous.Gamma if power == 1 else continuous.InverseGamma, shape, rate)
+    else:
+        member = _member(continuous.GeneralizedGamma, shape, const(power), rate ** (-1 / power))
+    return Match(axes, member, lgamma(shape) - shape * log(rate) - math.log(abs(power)), named)
+
+
+def _normal(variable: Variable, axes: Axes, pieces: list[Piece], squares: list[Square], linear: list[Piece]) -> Match:
+    """−½ Σ w (aθ + b)² + cθ has precision λ = Σ w a² and mean m = (c − Σ w a b)/λ.
+
+    Its integral is its value at m times √(2π/λ). Keeping the squares whole there, and not expanding
+    them, keeps the digits of data that lie far from zero. Vectors that share one matrix P work alike.
+    """
+    vector = squares[0].precision is not None
+    cells = axes[:-1] if vector else axes
+    rows = [_row(square, vector) for square in squares]
+    uses = [(s.axes, flat_index(at[: len(cells)], sizes(cells)), s) for s, (_, at) in zip(squares, rows)]
+    size, here = math.prod(sizes(cells)), flat_index(positions(cells), sizes(cells))
+    # A factor that all of an element's weights share cancels from its mean.
+    shared = None if linear else shared_factor([(a, cell, s.split()[0]) for a, cell, s in uses], size)
+    weights = [square.split()[1] if shared else square.split()[1] * square.split()[0] for square in squares]
+    totals, shifts = [], [Share(p.axes, p.statistic.args, p.monomial.weight) for p in linear]
+    for square, weight, (slope, at) in zip(squares, weights, rows):
+        along = square.precision.axes[:1] if square.precision is not None else ()
+        totals.append(Share(square.axes, at[: len(cells)], weight * slope**2))
+        shifts.append(Share(square.axes + along, at, _unless_zero(square, -weight * slope * square.form.offset)))
+    total = gather(cells, totals)
+    mean, precision = gather(axes, shifts) / total, total * shared(here) if shared else total
+    centre = tabulate(axes, mean, "mean") if axes else None
+    at_mean = replace_variables({variable: centre or (lambda: mean)})
+    leftover = tuple(piece.as_term().map(at_mean) for piece in pieces)
+    log_constant = 0.5 * (math.log(2 * math.pi) - log(precision))
+    if not vector:
+        named = {"θ": mean * precision, "θ^2": -precision / 2}
+        return Match(axes, _member(continuous.Normal, mean, precision**-0.5), log_constant, named, leftover)
+    own = tuple(standard_axis(d, axes[-1].size) for d in range(2))
+    matrices = [(a, cell, s.precision(*positions(own))) for a, cell, s in uses if s.precision is not None]
+    shared_matrix = shared_factor(matrices, size, own)
+    if linear or shared_matrix is None:
+        raise NoClosedFormError("its elements are correlated given the rest")
+    matrix = Tensor.of(sizes(own), Tensor(own, shared_matrix(here)))
+    member = _member(multivariate.MvNormal, Tensor(axes[-1:], mean), inverse(matrix).map(lambda v: v / precision))
+    return Match(cells, member, len(matrix) * log_constant - 0.5 * logdet(matrix), {}, leftover)
+
+
+def _unless_zero(square: Square, share: Expr) -> Expr:
+    """A row that does not count may hold anything, even NaN."""
+    return apply("where", square.guard, share, 0)
+
+
+def _row(square: Square, vector: bool) -> tuple[Expr, tuple[Expr, ...]]:
+    """The slope on the one element that a square involves, and that element's indices."""
+    entries = square.form.entries
+    element, slope = entries[0].statistic, add(*(entry.weight for entry in entries))
+    suits = all(entry.statistic is element and not entry.axes for entry in entries)
+    if square.precision is not None:
+        along = square.precision.axes[0]
+        suits &= element.args[-1:] == (along.at,) and along.size == element.data.shape[-1]
+        suits &= not any(along in expr.axes for expr in (slope, *element.args[:-1]))
+    if not suits or vector != (square.precision is not None):
+        raise NoClosedFormError("its elements are correlated given the rest")
+    return slope, element.args
+
+
+def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+    """Σ cₖ log θₖ on the simplex is a Dirichlet with αₖ = cₖ + 1."""
+    shares = []
+    for piece in pieces:
+        statistic, element = _recognise(piece, unknown.variable)
+        if statistic == "log(1 − θ)" and unknown.event == (2,):
+            shares.append(Share(piece.axes, (*element.args[:-1], 1 - element.args[-1]), piece.monomial.weight))
+        elif statistic == "log θ":
+            shares.append(Share(piece.axes, element.args, piece.monomial.weight))
+        else:
+            raise piece.obstacle()
+    inner = axes_for(unknown.event)
+    counts = gather(unknown.axes + inner, shares)
+    alpha = Tensor(inner, counts + 1)
+    member = _member(multivariate.Dirichlet, alpha)
+    return Match(unknown.axes, member, multivariate.log_multivariate_beta(alpha), {"log θ": counts})
+
+
+def _wishart(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+    """c log det Λ − ½ tr(SΛ) is a Wishart(2c + d + 1, S⁻¹); with Λ⁻¹ for Λ, an InverseWishart(−2c − d − 1, S)."""
+    variable, axes, d = unknown.variable, unknown.axes, unknown.event[0]
+    shares: dict[str, list[Share]] = {"logdet": [], "itself": [], "inverse": []}
+    for piece in pieces:
+        statistic, weight = piece.statistic, piece.monomial.weight
+        if is_element(statistic, [variable]):
+            shares["itself"].append(Share(piece.axes, statistic.args, weight))
+            continue
+        whole = statistic.op == "matrix" and is_element(inner := statistic.args[0], [variable])
+        if not whole or statistic.data.name not in shares or not _is_whole_matrix(statistic, d):
+            raise piece.obstacle()
+        shares[statistic.data.name].append(Share(piece.axes, (*inner.args[:-2], *statistic.args[1:]), weight))
+    if shares["itself"] and shares["inverse"]:
+        raise NoClosedFormError("both the matrix and its inverse appear in its terms")
+    inverted, own = bool(shares["inverse"]), axes_for((d, d))
+    logs, linear = gather(axes, shares["logdet"]), gather(axes + own, shares["inverse" if inverted else "itself"])
+    entry: Callable[..., Expr] = Tensor(own, linear) if linear.static else _stored(axes, own, linear)
+    spread = Tensor.of((d, d), lambda i, j: -entry(i, j) - entry(j, i))
+    df = -2 * logs - d - 1 if inverted else 2 * logs + d + 1
+    member = _member(multivariate.InverseWishart, df, spread) if inverted else _member(multivariate.Wishart, df, inverse(spread))
+    log_constant = multivariate.log_wishart_constant(df, d) - df / 2 * logdet(spread)
+    return Match(axes, member, log_constant, {"log det θ": logs, "θ^-1" if inverted else "θ": linear})
+
+
+def _stored(axes: Axes, own: Axes, body: Expr) -> Callable[..., Expr]:
+    table = tabulate(axes + own, body)
+    return lambda *indices: table(*positions(axes), *indices)
+
+
+def _is_whole_matrix(statistic: Expr, d: int) -> bool:
+    bound, indices = statistic.bound, statistic.args[0].args
+    leading = any(axis in index.axes for axis in bound for index in indices[:-2])
+    return sizes(bound) == (d, d) and indices[-2:] == positions(bound) and not leading

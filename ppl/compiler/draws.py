@@ -1,0 +1,71 @@
+"""Draws from the conjugate families, as expressions of standard draws, so that they compile."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.algebra.build import apply, equal, exp, log, where
+from ppl.algebra.compose import clip, log_sum_exp, random
+from ppl.algebra.expr import Axes, Axis, Expr, axes_for
+from ppl.algebra.interval import decide
+from ppl.algebra.tensor import Tensor, cholesky, inverse, product, stored, summed, transpose
+from ppl.distributions.distribution import SMALLEST, Member
+from ppl.distributions.family import Argument
+
+_BELOW_ONE = float(np.nextafter(1, 0))
+
+
+def _log_gamma(axes: Axes, shape: Expr) -> Expr:
+    """The log of a standard gamma draw. Gamma(a) is Gamma(a + 1) U^(1/a), which does not underflow."""
+    small = decide(shape < 0.1)
+    boosted = log(random("gamma", axes, where(shape > 0, shape + small, shape)))
+    return boosted + where(small, log(1 - random("uniform", axes)) / shape, 0)
+
+
+def _positive(x: Expr) -> Expr:
+    return clip(x, SMALLEST, 1 / SMALLEST)
+
+
+def _noise(axes: Axes, d: int) -> Tensor:
+    k = Axis(d)
+    return Tensor((k,), stored(random("normal", (*axes, k))))
+
+
+def _wishart(axes: Axes, df: Expr, scale: Tensor) -> Tensor:
+    """Bartlett: (LA)(LA)ᵀ, where LLᵀ is the scale, and A is lower with χ diagonals and normals below."""
+    i, j = axes_for(scale.shape)
+    chi = stored(_positive(2 * random("gamma", (*axes, i), (df - i.at) / 2)) ** 0.5)
+    lower = Tensor((i, j), stored(equal(i.at, j.at) * chi + (j.at < i.at) * random("normal", (*axes, i, j))))
+    factor = product(cholesky(scale), lower).map(stored)
+    return product(factor, transpose(factor))
+
+
+def _dirichlet(axes: Axes, alpha: Tensor) -> Tensor:
+    logs = Tensor(alpha.axes, stored(_log_gamma(axes + alpha.axes, alpha.body)))
+    k = Axis(len(alpha))
+    normaliser = stored(log_sum_exp(k, logs(k.at)))
+    return logs.map(lambda own: clip(exp(own - normaliser), SMALLEST, _BELOW_ONE))
+
+
+def _multivariate_normal(axes: Axes, mean: Tensor, cov: Tensor) -> Tensor:
+    factor, noise = cholesky(cov), _noise(axes, len(mean))
+    return Tensor.of(mean.shape, lambda i: mean(i) + summed(len(mean), lambda k: factor(i, k) * noise(k)))
+
+
+_DRAWS = {
+    "Normal": lambda axes, mean, sd: mean + sd * random("normal", axes),
+    "Gamma": lambda axes, shape, rate: _positive(random("gamma", axes, shape) / rate),
+    "InverseGamma": lambda axes, shape, scale: _positive(scale / random("gamma", axes, shape)),
+    "GeneralizedGamma": lambda axes, shape, power, scale: _positive(scale * exp(_log_gamma(axes, shape) / power)),
+    "Beta": lambda axes, a, b: clip(apply("inv_logit", _log_gamma(axes, a) - _log_gamma(axes, b)), SMALLEST, _BELOW_ONE),
+    "Uniform": lambda axes, lower, upper: lower + (upper - lower) * random("uniform", axes),
+    "Pareto": lambda axes, shape, minimum: minimum * (1 - random("uniform", axes)) ** (-1 / shape),
+    "Dirichlet": _dirichlet,
+    "MvNormal": _multivariate_normal,
+    "Wishart": _wishart,
+    "InverseWishart": lambda axes, df, scale: inverse(_wishart(axes, df, inverse(scale)).map(stored)),
+}
+
+
+def draw(member: Member, axes: Axes) -> Argument:
+    return _DRAWS[member.family.name](axes, *member.arguments)  # type: ignore[operator]

@@ -1,0 +1,253 @@
+"""Summing out unknowns that take finitely many values: each on its own, or by variable elimination."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from ppl.algebra import rewrite, rows
+from ppl.algebra.arrays import Call, Part, Scatter
+from ppl.algebra.build import add, exp, summands
+from ppl.algebra.collect import assume
+from ppl.algebra.compose import flat_index, log_sum_exp, possible, random
+from ppl.algebra.evaluate import known, known_ints
+from ppl.algebra.expr import Array, Axes, Axis, Data, Expr, Ints, Variable, axes_for, count, positions, sizes, walk
+from ppl.algebra.tensor import Share, Tensor, gather, tabulate
+from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
+from ppl.compiler.ordering import eliminate
+from ppl.graph.model import Term, Unknown
+from ppl.native import buckets
+
+MOST_VALUES = 5_000  # of one element
+MOST_ENTRIES = 20_000_000  # in all the tables of one elimination
+
+
+def values_of(variable: Variable) -> int:
+    return int(variable.interval.upper - variable.interval.lower) + 1
+
+
+def is_finite(unknown: Unknown) -> bool:
+    lower, upper, *_ = unknown.variable.interval
+    return unknown.variable.integer and unknown.support.structure == "free" and upper - lower < MOST_VALUES
+
+
+class Summed(Conditional):
+    work: float
+
+    @abstractmethod
+    def probabilities(self, variable: Variable) -> Tensor:
+        """For each element, and then each of its values."""
+
+
+def by_cases(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
+    """Split the rows wherever the data choose between expressions of the variables."""
+    for node in walk(term.body, enter=lambda node: node.mentions(variables)):
+        condition = node.args[0] if node.op == "where" else None
+        if condition is not None and condition.static and set(condition.axes) <= set(term.axes):
+            holds = known(condition, term.axes) != 0
+            for case in (True, False):
+                kept = rows.select(term.axes, holds == case)
+                if count(kept.axes):
+                    body = kept.move(assume(term.body, condition, case))
+                    yield from by_cases(Term(kept.axes, body, term.origin), variables)
+            return
+    yield term
+
+
+def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
+    """The distinct reads in a term, if each row reads a fixed few elements."""
+    reads = [n for n in walk(term.body, enter=lambda node: node.mentions(variables)) if n.op in ("read", "own")]
+    direct = [node for node in reads if not node.data.variables.isdisjoint(variables)]
+    for node in direct:
+        fixed = all(index.static for index in node.args) and set(node.axes) <= set(term.axes)
+        if node.data not in variables or not fixed:
+            raise NoClosedFormError(f"a term from line {term.origin.span.line} ties too many of its elements together")
+    return direct
+
+
+def _factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
+    def write_out(node: Expr) -> Expr | None:
+        if node.op == "sum" and node.data.size <= 12:
+            inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
+            if any(other.data in variables and node.data in other.axes for other in inner if other.op == "read"):
+                return add(*rewrite.unrolled(node.data, node.args[0]))
+        return None
+
+    def opened(term: Term) -> Iterator[Term]:
+        sums = [s for s in summands(term.body) if s.op == "sum" and s.mentions(variables)]
+        yield term.map(lambda body: add(*(s for s in summands(body) if s not in sums)))
+        for axis, body in map(rewrite.opened, sums):
+            yield from opened(Term((*term.axes, axis), body, term.origin))
+
+    written = rewrite.Rewriter(write_out, lambda node: node.mentions(variables))
+    cases = [case for term in terms for piece in opened(term) for case in by_cases(piece.map(written), variables)]
+    return [(case, elements_in(case, variables)) for case in cases]
+
+
+def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], most_entries: float = MOST_ENTRIES) -> Summed:
+    variables = [unknown.variable for unknown in unknowns]
+    terms = mentioning(terms, variables)
+    factors = _factors(terms, variables)
+    if sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in factors) > most_entries:
+        raise NoClosedFormError(f"summing over it would take tables of over {most_entries:,.0f} entries")
+    if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in factors):
+        return _Independent(unknowns[0], terms, factors)
+    return _Network(unknowns, terms, factors, most_entries)
+
+
+def _at_values(term: Term, reads: list[Expr], axes: Axes) -> Expr:
+    return rewrite.replace(term.body, {e: axis.at + e.data.interval.lower for e, axis in zip(reads, axes)})
+
+
+class _Independent(Summed):
+    """Given the rest, each element has its own table: log Σₖ exp(its terms at k)."""
+
+    def __init__(self, unknown: Unknown, terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]]) -> None:
+        self.unknowns, self.terms = (unknown,), terms
+        self.axes, self.k = axes_for(unknown.variable.shape), Axis(values_of(unknown.variable), "k")
+        self.constants = [term for term, reads in factors if not reads]
+        shares = []
+        for term, reads in factors:
+            if reads:
+                k = self.k.fresh()
+                shares.append(Share((k, *term.axes), (k.at, *reads[0].args), _at_values(term, reads, (k,))))
+        self.logs = possible(gather((self.k, *self.axes), shares))
+        self.log_total = log_sum_exp(self.k, self.logs)
+        self.work = sum(count(share.axes) for share in shares)
+        self.reason = f"it takes {self.k.size} values" + ", element by element" * bool(self.axes)
+
+    def integrated(self) -> list[Term]:
+        return [*self.constants, self.term(self.axes, self.log_total)]
+
+    def probabilities(self, variable: Variable) -> Tensor:
+        k = self.k.fresh()
+        return Tensor((*self.axes, k), exp(rewrite.substitute(self.logs, {self.k: k.at}) - self.log_total))
+
+    def draw(self) -> list[tuple[Variable, Scatter]]:
+        variable, chances = self.variables[0], self.probabilities(self.variables[0])
+        table = tabulate((chances.axes[-1], *self.axes), chances.body)
+        arguments = [variable.size, self.k.size, table, tabulate(self.axes, random("uniform", self.axes))]
+        chosen = Call(buckets.sample_each, arguments, variable.size, table.size)  # type: ignore[arg-type]
+        cell = flat_index(positions(self.axes), variable.shape)
+        return [(variable, tabulate(self.axes, chosen(cell) + variable.interval.lower))]
+
+
+class _Network(Summed):
+    """Variable elimination (Zhang and Poole 1994). On a chain it is the forward algorithm."""
+
+    def __init__(
+        self, unknowns: Sequence[Unknown], terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]], most: float
+    ) -> None:
+        self.unknowns, self.terms = tuple(unknowns), terms
+        self.constants = [term for term, reads in factors if not reads]
+        factors = [(term, reads) for term, reads in factors if reads]
+        *firsts, self.size = np.cumsum([0, *(variable.size for variable in self.variables)]).tolist()
+        self.first_cell = dict(zip(self.variables, firsts))
+        scopes = [np.stack([known_ints(self._cell(e), term.axes).ravel() for e in reads], axis=1) for term, reads in factors]
+        widths = np.concatenate([np.zeros(0, np.int64), *(np.full(*scope.shape) for scope in scopes)])
+        values = np.repeat([values_of(v) for v in self.variables], [v.size for v in self.variables])
+        cells, fewest = np.concatenate([widths[:0], *(scope.ravel() for scope in scopes)]), max(values.min(), 2.0)
+        self.order = eliminate(self.size, np.repeat(np.arange(len(widths)), widths), cells, lambda k: fewest ** min(k, 64), most)
+        self.values = values[self.order.position.argsort()]
+        self._lay_out(most)
+        parts, links, given = [], [], 0
+        for (term, reads), scope in zip(factors, scopes):
+            states = axes_for(values_of(element.data) for element in reads)
+            axes = (*states, *term.axes)
+            parts.append(Part(axes, flat_index(positions(axes), sizes(axes)) + given, possible(_at_values(term, reads, states))))
+            strides = [count(axes[d + 1 :]) for d in range(len(states))]
+            links.append(self._links(self.order.position[scope], np.broadcast_to(strides, scope.shape), given + np.arange(len(scope))))
+            given += count(axes)
+        links.append(self._message_links(given))
+        entries, sources = np.concatenate(links, axis=1)
+        by_entry = entries.argsort(kind="stable")
+        link_starts = np.searchsorted(entries[by_entry], np.arange(self.starts[-1] + 1))
+        self.work, inputs = len(entries), given + int((np.diff(self.starts) // self.values).sum())
+        tables = [self.starts, self.values, link_starts, sources[by_entry]]
+        size = 1 + int(self.starts[-1]) + inputs
+        self.summed = Call(buckets.sum_out, [self.size, given, *tables, Scatter((given,), parts)], size, self.work, _adjoint)
+        self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
+
+    def _cell(self, element: Expr) -> Expr:
+        return flat_index(element.args, element.data.shape) + self.first_cell[element.data]
+
+    def _lay_out(self, most: float) -> None:
+        """A bucket's own element varies fastest in its table."""
+        order = self.order
+        logs = np.log(self.values[order.members])
+        if np.exp(np.add.reduceat(logs, order.starts[:-1]).clip(max=50)).sum() > most:
+            raise NoClosedFormError(f"eliminating it would take tables of over {most:,.0f} entries")
+        self.strides, entries = np.ones(len(order.members), np.int64), np.ones(self.size, np.int64)
+        for place in range(order.widths.max()):
+            at = order.starts[:-1][wide := order.widths > place] + place
+            self.strides[at] = entries[wide]
+            entries[wide] *= self.values[order.members[at]]
+        self.starts = np.concatenate([[0], entries.cumsum()])
+        self.keys = np.repeat(np.arange(self.size), order.widths) * self.size + order.members
+
+    def _links(self, scope: Ints, strides: Ints, firsts: Ints) -> Ints:
+        """Pairs (entry, input) that add each table, over the steps in a row of `scope`, to its first bucket."""
+        bucket = scope.min(axis=1)
+        lengths = np.diff(self.starts)[bucket]
+        owner = np.repeat(np.arange(len(scope)), lengths)
+        entry = np.arange(len(owner)) - (lengths.cumsum() - lengths)[owner]
+        source = firsts[owner]
+        for member, stride in zip(scope.T, strides.T):
+            within = self.strides[np.searchsorted(self.keys, bucket * self.size + member)]
+            source = source + entry // within[owner] % self.values[member][owner] * stride[owner]
+        return np.stack([self.starts[bucket][owner] + entry, source])
+
+    def _message_links(self, given: int) -> Ints:
+        order, found = self.order, [np.zeros((2, 0), np.int64)]
+        runs = np.diff(self.starts) // self.values
+        firsts = given + runs.cumsum() - runs
+        for width in np.unique(order.widths[order.widths > 1]):
+            senders = np.flatnonzero(order.widths == width)
+            at = order.starts[senders, None] + np.arange(1, width)
+            found.append(self._links(order.members[at], self.strides[at] // self.values[senders, None], firsts[senders]))
+        return np.concatenate(found, axis=1)
+
+    def integrated(self) -> list[Term]:
+        return [*self.constants, self.term((), self.summed(0))]
+
+    @functools.cached_property
+    def _by_value(self) -> Array:
+        """The probability of each value of each step, as a table with a row for each value."""
+        marginals, entry = _marginals(self.summed), Axis(int(self.starts[-1]))
+        bucket = np.repeat(np.arange(self.size), np.diff(self.starts))
+        cell = (np.arange(entry.size) - self.starts[bucket]) % self.values[bucket] * self.size + bucket
+        part = Part((entry,), Data(cell)(entry.at), marginals(marginals.size - entry.size + entry.at))
+        return Scatter((int(self.values.max()), self.size), [part])
+
+    def _step(self, variable: Variable, *indices: Expr) -> Expr:
+        return Data(self.order.position)(self._cell(variable(*indices)))
+
+    def probabilities(self, variable: Variable) -> Tensor:
+        shape = (*variable.shape, values_of(variable))
+        return Tensor.of(shape, lambda *at: self._by_value(at[-1], self._step(variable, *at[:-1])))
+
+    def draw(self) -> list[tuple[Variable, Scatter]]:
+        step = Axis(self.size)
+        tables = [self.starts, self.values, self.order.starts, self.order.members, self.strides]
+        chances = tabulate((step,), random("uniform", (step,)))
+        chosen = Call(buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, 4 * len(self.strides))
+        arrays = []
+        for variable in self.variables:
+            axes = axes_for(variable.shape)
+            arrays.append((variable, tabulate(axes, chosen(self._step(variable, *positions(axes))) + variable.interval.lower)))
+        return arrays
+
+
+def _marginals(summed: Call) -> Call:
+    n, _, starts, *tables, _ = summed.arguments
+    inputs = summed.size - 1 - int(np.asarray(starts)[-1])
+    return Call(buckets.marginals, [n, inputs, starts, *tables, summed], summed.size - 1, summed.work)
+
+
+def _adjoint(summed: Call, received: Array) -> list[tuple[Array, Part]]:
+    (potentials,) = summed.inputs
+    entry = Axis(potentials.size)
+    return [(potentials, Part((entry,), entry.at, received(0) * _marginals(summed)(entry.at)))]

@@ -1,0 +1,260 @@
+"""Coordinates without constraints, for the samplers that move freely."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl.algebra.arrays import Part, Scatter
+from ppl.algebra.build import apply, equal, exp, log, where
+from ppl.algebra.compose import flat_index, log_sum_exp
+from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Variable, axes_for, const, positions, sizes
+from ppl.algebra.interval import bounds
+from ppl.algebra.rewrite import Rewriter, replace_variables
+from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
+from ppl.compiler.limits import Limits
+from ppl.distributions.continuous import Normal
+from ppl.distributions.distribution import Member
+from ppl.distributions.family import INFINITY
+from ppl.graph.model import Origin, Term, Unknown
+
+_OPEN = Variable("u").interval._replace(lower_open=True, upper_open=True)
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A normal stand-in for what an unknown's children say of each element: exp(shift·x − ½ precision·x²)."""
+
+    precision: Variable
+    shift: Variable
+
+
+@dataclass(frozen=True)
+class Chart:
+    """x = `value`(u) and u = `inverse`(x), where u is the variable `free`."""
+
+    unknown: Unknown
+    free: Variable
+    value: Tensor
+    inverse: Tensor
+    log_jacobian: Tensor  # to be summed
+    keeps_bounds: bool = True  # whether the unknown's own bounds hold by construction
+    guide: Guide | None = None
+
+
+def _interval_map(lower: Expr, upper: Expr) -> tuple[Callable[[Expr], Expr], ...]:
+    """From the line onto (lower, upper); back; and the log of the slope."""
+    if lower is NEVER and upper is INFINITY:
+        return (lambda u: u), (lambda x: x), (lambda u: ZERO)
+    if upper is INFINITY:
+        return (lambda u: lower + exp(u)), (lambda x: log(x - lower)), (lambda u: u)
+    if lower is NEVER:
+        return (lambda u: upper - exp(u)), (lambda x: log(upper - x)), (lambda u: u)
+    return (
+        lambda u: lower + (upper - lower) * apply("inv_logit", u),
+        lambda x: log(x - lower) - log(upper - x),
+        lambda u: log(upper - lower) + u - 2 * apply("softplus", u),
+    )
+
+
+def _ends(unknown: Unknown, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]) -> tuple[list[Expr], bool]:
+    fixed, ends, kept = Limits.of(unknown.variable, terms).expressions(axes), [], True
+    for own, end, widest in zip((unknown.support.lower, unknown.support.upper), fixed, unknown.variable.interval):
+        if not own.static and own.variables <= set(usable):
+            ends.append(unknown.at(own, *positions(axes)))
+        else:
+            finite = all(map(math.isfinite, bounds(end)[:2]))
+            ends.append(end if finite else const(widest))
+            kept &= own.static and (finite or own is ends[-1])
+    return ends, kept
+
+
+def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+    variable = unknown.variable
+    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, _OPEN)
+    (lower, upper), kept = _ends(unknown, axes, terms, usable)
+    forth, back, slope = _interval_map(lower, upper)
+    u, x = free(*positions(axes)), variable(*positions(axes))
+    return Chart(unknown, free, Tensor(axes, forth(u)), Tensor(axes, back(x)), Tensor(axes, slope(u)), kept)
+
+
+def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+    """The first element, and the logs of the gaps, on the scale where the bounds are gone."""
+    variable, size = unknown.variable, unknown.event[0]
+    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, _OPEN)
+    (lower, upper), kept = _ends(unknown, axes, (), usable)
+    sign = -1 if lower is NEVER and upper is not INFINITY else 1
+    forth, back, slope = _interval_map(lower, upper)
+    *row, k = positions(axes)
+    line = stored(free(*row, 0) + summed(size - 1, lambda j: where(j < k, exp(free(*row, j + 1)), 0)))
+    own, before = (sign * back(variable(*row, place)) for place in (k, k - 1))
+    jacobian = slope(sign * line) + where(k > 0, free(*row, k), 0)
+    inverse = where(k > 0, log(own - before), own)
+    return Chart(unknown, free, Tensor(axes, forth(sign * line)), Tensor(axes, inverse), Tensor(axes, jacobian), kept)
+
+
+def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
+    shape = unknown.variable.shape
+    free = Variable(unknown.name, (*shape[:-1], shape[-1] - 1), _OPEN, unknown.variable.integer)
+    return free, axes_for(shape), axes_for(free.shape)
+
+
+def _simplex(unknown: Unknown) -> Chart:
+    """Log ratios to the last element. The Jacobian is the product of all the elements."""
+    (free, axes, inner), variable, last = _all_but_last(unknown), unknown.variable, unknown.event[0] - 1
+    *row, k = positions(axes)
+    ratios = Tensor.of(unknown.event, lambda j: where(j < last, free(*row, j), 0) if last else ZERO)
+    logs = ratios(k) - stored(log_sum_exp(ratios.axes[0], ratios.body))
+    inverse = log(variable(*positions(inner))) - log(variable(*positions(inner[:-1]), last))
+    return Chart(unknown, free, Tensor(axes, exp(logs)), Tensor(inner, inverse), Tensor(axes, logs))
+
+
+def _counts(unknown: Unknown) -> Chart:
+    """The last count is what the others leave."""
+    (free, axes, inner), last = _all_but_last(unknown), unknown.event[0] - 1
+    *row, k = positions(axes)
+    assert unknown.support.total is not None
+    left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
+    value = where(k < last, free(*row, k), left) if last else left
+    inside = apply("require", value >= 0)
+    return Chart(unknown, free, Tensor(axes, value), Tensor(inner, unknown.variable(*positions(inner))), Tensor(axes, inside))
+
+
+def _matrix(unknown: Unknown) -> Chart:
+    """LLᵀ, where row i of L is sᵢ(v₁, …, vᵢ₋₁, 1).
+
+    A covariance has sᵢ = eᵘ and v = u. A correlation has unit rows and v = sinh u, which shortens its tails.
+    """
+    variable, d, unit = unknown.variable, unknown.event[0], unknown.support.structure == "correlation"
+    below = np.tril_indices(d, -1 if unit else 0)
+    free = Variable(variable.name, (*variable.shape[:-2], len(below[0])), _OPEN)
+    slots = np.zeros((d, d))
+    slots[below] = np.arange(len(below[0]))
+    axes, inner = axes_for(variable.shape), axes_for(free.shape)
+    *row, i, j = positions(axes)
+    u = free(*row, Data(slots)(i, j)) if free.size else ZERO
+    direction = Tensor(axes[-2:], where(j < i, (exp(u) - exp(-u)) / 2 if unit else u, equal(i, j)))
+    log_scale = -0.5 * log(summed(d, lambda k: direction(i, k) ** 2)) if unit else free(*row, Data(slots.diagonal())(i))
+    factor = Tensor(axes[-2:], stored(direction.body * exp(log_scale)))
+    value = tabulate(axes, product(factor, transpose(factor))(i, j))
+    if unit:
+        jacobian = where(j < i, log((exp(u) + exp(-u)) / 2), equal(i, j) * (d + 1) * log_scale)
+    else:
+        jacobian = equal(i, j) * ((d + 1) * log_scale + math.log(2))
+    *at, slot = positions(inner)
+    a, b = (Data(indices)(slot) for indices in below)
+    lower = cholesky(Tensor.of((d, d), lambda *ij: variable(*at, *ij)))
+    ratio = lower(a, b) / lower(a, a)
+    inverse = log(ratio + (ratio**2 + 1) ** 0.5) if unit else where(equal(a, b), log(lower(a, a)), ratio)
+    return Chart(unknown, free, Tensor(axes, value(*positions(axes))), Tensor(inner, inverse), Tensor(axes, jacobian))
+
+
+def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
+    """Whether it is a normal whose spread is set by other unknowns, and so makes a funnel with them."""
+    member = unknown.distribution
+    if not isinstance(member, Member) or member.family is not Normal or not unknown.axes:
+        return False
+    return not member.arguments[1].static and member.variables <= set(usable)
+
+
+def _guided(unknown: Unknown) -> Chart:
+    """x = m + u/√λ, where λ = 1/σ² + precision and m = (μ/σ² + shift)/λ.
+
+    With no information from the data this is the non-centred form, and with much it is the centred one.
+    It is the exact conditional where the likelihood is normal (compare Kleppe 2019).
+    """
+    variable, axes = unknown.variable, unknown.axes
+    assert isinstance(unknown.distribution, Member)
+    mean, sd = unknown.distribution.arguments
+    free, shift = (Variable(variable.name, variable.shape, _OPEN) for _ in range(2))
+    guide = Guide(Variable("precision", variable.shape, _OPEN._replace(lower=0, lower_open=False)), shift)
+    at = positions(axes)
+    shrink = (1 + guide.precision(*at) * sd**2) ** -0.5
+    centre = mean + (sd * shrink) ** 2 * (shift(*at) - guide.precision(*at) * mean)
+    value, inverse = centre + sd * shrink * free(*at), (variable(*at) - centre) / (sd * shrink)
+    return Chart(unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log(sd * shrink)), guide=guide)
+
+
+def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+    """`usable` are the variables that its bounds may depend on."""
+    structure, variable = unknown.support.structure, unknown.variable
+    if structure == "counts":
+        return _counts(unknown)
+    if variable.integer:
+        free = Variable(variable.name, variable.shape, _OPEN, integer=True)
+        lower, upper, *_ = variable.interval
+        x = Tensor.of(variable.shape, free)
+        inside = x.map(lambda u: apply("require", (u >= lower) & (u <= upper)))
+        return Chart(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
+    if structure == "free":
+        return _elementwise(unknown, terms, usable)
+    return _ordered(unknown, terms, usable) if structure == "ordered" else _simplex(unknown) if structure == "simplex" else _matrix(unknown)
+
+
+class Coordinates:
+    """Some unknowns as one vector without constraints, and the log density over it."""
+
+    def __init__(
+        self,
+        unknowns: Sequence[Unknown],
+        terms: Sequence[Term],
+        others: Collection[Variable] = (),
+        guided: Collection[Unknown] = (),
+    ) -> None:
+        """`others` are the variables that stay put while these move."""
+        self.charts: list[Chart] = []
+        usable, values = set(others), dict[Variable, Tensor]()
+        for unknown in sorted(unknowns, key=lambda unknown: unknown.stage):
+            own = _guided(unknown) if unknown in guided and can_be_guided(unknown, usable) else chart(unknown, terms, usable)
+            earlier = replace_variables(dict(values))
+            value = own.value.map(earlier)
+            if own.guide:  # too much work to repeat at each read
+                value = Tensor(value.axes, stored(value.body))
+            self.charts.append(replace(own, value=value, log_jacobian=own.log_jacobian.map(earlier)))
+            values[unknown.variable] = value
+            usable.add(unknown.variable)
+        self.in_free: Rewriter = replace_variables(values)
+        settled = {own.unknown.variable for own in self.charts if own.keeps_bounds}
+        open_terms = [t for t in terms if not (t.origin.role == "support" and t.origin.variable in settled)]
+        self.terms = [term.map(self.in_free) for term in open_terms if term.body.mentions(values)]
+        for own in self.charts:
+            origin = Origin("prior", own.unknown.name, own.unknown.span)
+            self.terms.append(Term(own.log_jacobian.axes, own.log_jacobian.body, origin))
+        *self.firsts, self.size = np.cumsum([0, *(own.free.size for own in self.charts)]).tolist()
+
+    def to_values(self) -> list[tuple[Variable, Scatter]]:
+        return [(own.unknown.variable, tabulate(own.value.axes, own.value.body)) for own in self.charts]
+
+    def packed(self, size: int) -> Packed:
+        return Packed(self, size)
+
+
+class Packed:
+    """The same, with every coordinate in one vector, `point`. Whole numbers are the floors of theirs."""
+
+    def __init__(self, coordinates: Coordinates, padded_size: int) -> None:
+        self.coordinates, self.size = coordinates, coordinates.size
+        self.point = Variable("point", (padded_size,), _OPEN)
+        places = list(zip(coordinates.charts, coordinates.firsts))
+
+        def reader(free: Variable, first: int) -> Callable[..., Expr]:
+            def read(*indices: Expr) -> Expr:
+                value = self.point(flat_index(indices, free.shape) + first)
+                return apply("floor", value) if free.integer else value
+
+            return read
+
+        pack = replace_variables({own.free: reader(own.free, first) for own, first in places})
+        self.terms = [term.map(pack) for term in coordinates.terms]
+        self.values = [(own.unknown.variable, own.value.map(pack)) for own in coordinates.charts]
+        parts = []
+        for own, first in places:
+            cell = flat_index(positions(own.inverse.axes), sizes(own.inverse.axes)) + first
+            parts.append(Part(own.inverse.axes, cell, own.inverse.body + 0.5 * own.free.integer))
+        self.from_values = Scatter(self.point.shape, parts)
+
+    def to_values(self) -> list[tuple[Variable, Scatter]]:
+        return [(variable, tabulate(value.axes, value.body)) for variable, value in self.values]

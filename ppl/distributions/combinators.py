@@ -1,0 +1,220 @@
+"""Distributions made from others."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ppl.algebra.build import apply, log, require, total, where
+from ppl.algebra.compose import log1m_exp, log_add_exp, possible
+from ppl.algebra.evaluate import Evaluator
+from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Expr, Floats
+from ppl.algebra.interval import decide
+from ppl.algebra.rewrite import substitute
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.discrete import draw_category
+from ppl.distributions.distribution import Check, Distribution, arrays_of, is_unbounded
+from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
+
+_REJECTION_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class _Bounded(Distribution):
+    base: Distribution
+    lower: Expr = NEVER
+    upper: Expr = INFINITY
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def event(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def normalised(self) -> bool:
+        return self.base.normalised
+
+    @property
+    def support(self) -> Support:
+        inner = self.base.support
+        lower, upper = self.lower, self.upper
+        if inner.integer:
+            lower, upper = apply("ceil", lower), apply("floor", upper)
+        return replace(inner, lower=_tighter("max", inner.lower, lower), upper=_tighter("min", inner.upper, upper), closed=True)
+
+    def map(self, change: Callable[[Expr], Expr]) -> Self:
+        checks = tuple(check.map(change) for check in self.checks)
+        return type(self)(self.base.map(change), change(self.lower), change(self.upper), checks)
+
+    def describe(self, show: Callable[[Argument], str]) -> str:
+        given = [(name, bound) for name, bound in (("lower", self.lower), ("upper", self.upper))]
+        bounds = "".join(f", {name} = {show(bound)}" for name, bound in given if not is_unbounded(bound))
+        return f"{type(self).__name__}({self.base.describe(show)}{bounds})"
+
+    def _just_below(self, x: Expr) -> Expr:
+        """The point y for which X > y means X ≥ x."""
+        return apply("ceil", x) - 1 if self.base.support.integer and x is not NEVER else x
+
+
+def _tighter(how: str, own: Expr, given: Expr) -> Expr:
+    verdict = decide(own <= given if how == "max" else given <= own)
+    return (given if verdict.data else own) if verdict.op == "const" else apply(how, own, given)
+
+
+class Truncated(_Bounded):
+    """The base distribution, given that it lies within the bounds."""
+
+    def _log_between(self, after: Expr, upto: Expr) -> Expr:
+        """log P(after < X ≤ upto), from whichever tail keeps its digits."""
+        tail = self.base.log_tail
+        if after is NEVER or upto is INFINITY:
+            return tail(upto, False) if after is NEVER else tail(after, True)
+        from_left = tail(upto, False) + log1m_exp(tail(after, False) - tail(upto, False))
+        from_right = tail(after, True) + log1m_exp(tail(upto, True) - tail(after, True))
+        return where(tail(after, False) < math.log(0.5), from_left, from_right)
+
+    @property
+    def log_mass(self) -> Expr:
+        return self._log_between(self._just_below(self.lower), self.upper) if self.normalised else ZERO
+
+    def log_density(self, x: Expr) -> Expr:
+        return self.base.log_density(x) - self.log_mass
+
+    def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
+        ends = (x, self.upper) if upper else (self._just_below(self.lower), x)
+        return self._log_between(*ends) - self.log_mass
+
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        assert at.rng is not None
+        lower, upper = at(self.lower, axes), at(self.upper, axes)
+        drawn = np.full(valid.shape, np.nan)
+        for _ in range(_REJECTION_ROUNDS):
+            tried = self.base.sample(at, axes, valid)
+            drawn = np.where(np.isnan(drawn) & (tried >= lower) & (tried <= upper), tried, drawn)
+            if not np.isnan(drawn[valid]).any():
+                return drawn
+        return self.invert(at, axes, 1 - at.rng.random(valid.shape))
+
+
+class Censored(_Bounded):
+    """The base distribution, with whatever lies past a bound moved onto it."""
+
+    def log_density(self, x: Expr) -> Expr:
+        density = self.base.log_density(x)
+        if self.upper is not INFINITY:
+            density = where(x >= self.upper, self.base.log_tail(self._just_below(self.upper), True), density)
+        if self.lower is not NEVER:
+            density = where(x <= self.lower, self.base.log_tail(self.lower, False), density)
+        return density
+
+    def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
+        return self.base.log_tail(x, upper)
+
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        return np.clip(self.base.sample(at, axes, valid), at(self.lower, axes), at(self.upper, axes))
+
+
+@dataclass(frozen=True)
+class Mixture(Distribution):
+    weights: Tensor
+    components: tuple[Distribution, ...]
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def event(self) -> tuple[int, ...]:
+        return self.components[0].event
+
+    @property
+    def normalised(self) -> bool:
+        return all(component.normalised for component in self.components)
+
+    @property
+    def support(self) -> Support:
+        def union(a: Support, b: Support) -> Support:
+            lower, upper = apply("min", a.lower, b.lower), apply("max", a.upper, b.upper)
+            return replace(a, lower=lower, upper=upper, closed=a.closed or b.closed)
+
+        return functools.reduce(union, (component.support for component in self.components))
+
+    def map(self, change: Callable[[Expr], Expr]) -> Self:
+        components = tuple(component.map(change) for component in self.components)
+        return type(self)(self.weights.map(change), components, tuple(c.map(change) for c in self.checks))
+
+    def log_weight(self, k: Expr | int) -> Expr:
+        return log(self.weights(k)) - log(self.weights.sum())
+
+    def component_density(self, k: int, x: Argument) -> Expr:
+        """Including the component's own support, which may be narrower than the mixture's."""
+        component, point = self.components[k], as_tensor(x)
+        inside = point.map(lambda element: require(decide(component.support.holds(element)))).sum()
+        return component.log_density(x) + inside
+
+    def _mix(self, value: Callable[[int], Expr]) -> Expr:
+        return log_add_exp([possible(self.log_weight(k) + value(k)) for k in range(len(self.components))])
+
+    def log_density(self, x: Argument) -> Expr:
+        return self._mix(lambda k: self.component_density(k, x))
+
+    def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
+        return self._mix(lambda k: self.components[k].log_tail(x, upper))
+
+    def describe(self, show: Callable[[Argument], str]) -> str:
+        return f"Mixture({show(self.weights)}, [{', '.join(c.describe(show) for c in self.components)}])"
+
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        assert at.rng is not None
+        chosen = draw_category(at.rng, arrays_of(self.weights, at, axes))
+        chosen = chosen.reshape(chosen.shape + (1,) * len(self.event))
+        drawn = [component.sample(at, axes, valid) for component in self.components]
+        return np.select([chosen == k for k in range(len(drawn))], drawn, np.nan)
+
+
+@dataclass(frozen=True)
+class Ordered(Distribution):
+    """Independent draws along `axis`, given that they increase."""
+
+    axis: Axis
+    base: Distribution
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def event(self) -> tuple[int, ...]:
+        return (self.axis.size,)
+
+    @property
+    def identical(self) -> bool:
+        return not any(self.axis in expr.axes for expr in self.base.expressions())
+
+    @property
+    def normalised(self) -> bool:
+        return self.identical and self.base.normalised
+
+    @property
+    def support(self) -> Support:
+        inner = self.base.support
+        if self.axis in inner.lower.axes + inner.upper.axes:
+            lower, upper, *_ = inner.interval
+            inner = replace(inner, lower=ZERO + lower, upper=ZERO + upper)
+        return replace(inner, structure="ordered")
+
+    def map(self, change: Callable[[Expr], Expr]) -> Self:
+        return type(self)(self.axis, self.base.map(change), tuple(c.map(change) for c in self.checks))
+
+    def log_density(self, x: Tensor) -> Expr:
+        """Each of the K! orders of identical components is equally likely."""
+        k = self.axis.fresh()
+        base = self.base.map(lambda expr: substitute(expr, {self.axis: k.at}))
+        density = base.log_density(x(k.at)) + require(decide(base.support.holds(x(k.at))))
+        return total(k, density) + (math.lgamma(k.size + 1) if self.identical else 0)
+
+    def describe(self, show: Callable[[Argument], str]) -> str:
+        return f"Ordered({self.base.describe(show)})"
+
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        each = np.broadcast_to(valid[..., None], (*valid.shape, self.axis.size))
+        return np.sort(self.base.sample(at, (*axes, self.axis), each), axis=-1)

@@ -1,0 +1,344 @@
+"""The continuous families of one number."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl.algebra.build import apply, exp, lgamma, log, where, xlogy
+from ppl.algebra.compose import log1m_exp, log_beta
+from ppl.algebra.expr import ONE, ZERO, Expr, const
+from ppl.distributions.family import POSITIVE, Family, Parameter, provided, support
+
+HALF = const(0.5)
+LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+_SD = Parameter(
+    "sd", POSITIVE, alternatives={"var": (POSITIVE, lambda v, _: v**0.5), "prec": (POSITIVE, lambda p, _: p**-0.5)}
+)
+_RATE = Parameter("rate", POSITIVE, alternatives={"scale": (POSITIVE, lambda scale, *_: 1 / scale)})
+_LOC, _SCALE = Parameter("loc"), Parameter("scale", POSITIVE)
+_SHAPE, _DF = Parameter("shape", POSITIVE), Parameter("df", POSITIVE)
+
+
+def special_case(general: Family, name: str, parameters: tuple[Parameter, ...], to: Any, **more: Any) -> Family:
+    """A family that is `general` at the arguments `to(*arguments)`."""
+
+    def through(function: Any, leading: int) -> Any:
+        return function and (lambda *given: function(*given[:leading], *to(*given[leading:])))
+
+    of_point = ("log_density", "log_cdf", "log_sf", "quantile")
+    fields = {field: through(getattr(general, field), 1) for field in of_point}
+    fields |= {field: through(getattr(general, field), 0) for field in ("support", "mean", "var", "mode")}
+    return replace(general, name=name, parameters=parameters, **{"short_names": (), **fields, **more})
+
+
+Normal = Family(
+    "Normal",
+    (Parameter("mean"), _SD),
+    support=lambda mean, sd: support(),
+    log_density=lambda x, mean, sd: -0.5 * (x - mean) ** 2 / sd**2 - log(sd) - LOG_ROOT_TAU,
+    log_cdf=lambda x, mean, sd: apply("log_Phi", (x - mean) / sd),
+    log_sf=lambda x, mean, sd: apply("log_Phi", (mean - x) / sd),
+    quantile=lambda p, mean, sd: mean + sd * apply("probit", p),
+    mean=lambda mean, sd: mean,
+    var=lambda mean, sd: sd**2,
+    mode=lambda mean, sd: mean,
+    draw=lambda rng, mean, sd: mean + sd * rng.standard_normal(mean.shape),
+    scipy=lambda stats, mean, sd: stats.norm(mean, sd),
+    short_names=("N",),
+)
+
+LogNormal = Family(
+    "LogNormal",
+    (Parameter("mean"), _SD),
+    support=lambda mean, sd: support(0),
+    log_density=lambda x, mean, sd: Normal.log_density(log(x), mean, sd) - log(x),
+    log_cdf=lambda x, mean, sd: apply("log_Phi", (log(x) - mean) / sd),
+    log_sf=lambda x, mean, sd: apply("log_Phi", (mean - log(x)) / sd),
+    quantile=lambda p, mean, sd: exp(mean + sd * apply("probit", p)),
+    mean=lambda mean, sd: exp(mean + sd**2 / 2),
+    var=lambda mean, sd: apply("expm1", sd**2) * exp(2 * mean + sd**2),
+    mode=lambda mean, sd: exp(mean - sd**2),
+    draw=lambda rng, mean, sd: rng.lognormal(mean, sd),
+    scipy=lambda stats, mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
+)
+
+HalfNormal = Family(
+    "HalfNormal",
+    (Parameter("sd", POSITIVE),),
+    support=lambda sd: support(0, closed=True),
+    log_density=lambda x, sd: Normal.log_density(x, ZERO, sd) + math.log(2),
+    log_cdf=lambda x, sd: log(apply("gammainc", 0.5, (x / sd) ** 2 / 2)),
+    log_sf=lambda x, sd: apply("log_Phi", -x / sd) + math.log(2),
+    quantile=lambda p, sd: sd * (2 * apply("gammaincinv", 0.5, p)) ** 0.5,
+    mean=lambda sd: sd * math.sqrt(2 / math.pi),
+    var=lambda sd: sd**2 * (1 - 2 / math.pi),
+    mode=lambda sd: ZERO,
+    draw=lambda rng, sd: abs(rng.normal(0, sd)),
+    scipy=lambda stats, sd: stats.halfnorm(scale=sd),
+)
+
+StudentT = Family(
+    "StudentT",
+    (_DF, _LOC, _SCALE),
+    support=lambda df, loc, scale: support(),
+    log_density=lambda x, df, loc, scale: (
+        -(df + 1) / 2 * apply("log1p", ((x - loc) / scale) ** 2 / df) - log(scale * df**0.5) - log_beta(df / 2, HALF)
+    ),
+    log_cdf=lambda x, df, loc, scale: log(apply("stdtr", df, (x - loc) / scale)),
+    log_sf=lambda x, df, loc, scale: log(apply("stdtr", df, (loc - x) / scale)),
+    quantile=lambda p, df, loc, scale: loc + scale * apply("stdtrit", df, p),
+    mean=lambda df, loc, scale: provided(df > 1, loc),
+    var=lambda df, loc, scale: provided(df > 2, scale**2 * df / (df - 2)),
+    mode=lambda df, loc, scale: loc,
+    draw=lambda rng, df, loc, scale: loc + scale * rng.standard_t(df),
+    scipy=lambda stats, df, loc, scale: stats.t(df, loc, scale),
+)
+
+Cauchy = special_case(
+    StudentT,
+    "Cauchy",
+    (_LOC, _SCALE),
+    lambda loc, scale: (ONE, loc, scale),
+    draw=lambda rng, loc, scale: loc + scale * rng.standard_cauchy(loc.shape),
+    scipy=lambda stats, loc, scale: stats.cauchy(loc, scale),
+)
+
+HalfCauchy = Family(
+    "HalfCauchy",
+    (_SCALE,),
+    support=lambda scale: support(0, closed=True),
+    log_density=lambda x, scale: Cauchy.log_density(x, ZERO, scale) + math.log(2),
+    log_cdf=lambda x, scale: log(apply("atan", x / scale)) + math.log(2 / math.pi),
+    log_sf=lambda x, scale: log(apply("atan", scale / x)) + math.log(2 / math.pi),
+    quantile=lambda p, scale: scale * apply("tan", math.pi / 2 * p),
+    mean=lambda scale: const(math.nan),
+    var=lambda scale: const(math.nan),
+    mode=lambda scale: ZERO,
+    draw=lambda rng, scale: scale * abs(rng.standard_cauchy(scale.shape)),
+    scipy=lambda stats, scale: stats.halfcauchy(scale=scale),
+)
+
+
+def _laplace_log_cdf(z: Expr) -> Expr:
+    return where(z < 0, z - math.log(2), apply("log1p", -exp(-z) / 2))
+
+
+Laplace = Family(
+    "Laplace",
+    (_LOC, _SCALE),
+    support=lambda loc, scale: support(),
+    log_density=lambda x, loc, scale: -apply("abs", x - loc) / scale - log(2 * scale),
+    log_cdf=lambda x, loc, scale: _laplace_log_cdf((x - loc) / scale),
+    log_sf=lambda x, loc, scale: _laplace_log_cdf((loc - x) / scale),
+    mean=lambda loc, scale: loc,
+    var=lambda loc, scale: 2 * scale**2,
+    mode=lambda loc, scale: loc,
+    draw=lambda rng, loc, scale: rng.laplace(loc, scale),
+    scipy=lambda stats, loc, scale: stats.laplace(loc, scale),
+)
+
+Logistic = Family(
+    "Logistic",
+    (_LOC, _SCALE),
+    support=lambda loc, scale: support(),
+    log_density=lambda x, loc, scale: (x - loc) / scale - 2 * apply("softplus", (x - loc) / scale) - log(scale),
+    log_cdf=lambda x, loc, scale: -apply("softplus", (loc - x) / scale),
+    log_sf=lambda x, loc, scale: -apply("softplus", (x - loc) / scale),
+    quantile=lambda p, loc, scale: loc + scale * (log(p) - log(1 - p)),
+    mean=lambda loc, scale: loc,
+    var=lambda loc, scale: (math.pi * scale) ** 2 / 3,
+    mode=lambda loc, scale: loc,
+    draw=lambda rng, loc, scale: rng.logistic(loc, scale),
+    scipy=lambda stats, loc, scale: stats.logistic(loc, scale),
+)
+
+Gamma = Family(
+    "Gamma",
+    (_SHAPE, _RATE),
+    support=lambda shape, rate: support(0),
+    log_density=lambda x, shape, rate: xlogy(shape - 1, x) - rate * x + shape * log(rate) - lgamma(shape),
+    log_cdf=lambda x, shape, rate: log(apply("gammainc", shape, rate * x)),
+    log_sf=lambda x, shape, rate: log(apply("gammaincc", shape, rate * x)),
+    quantile=lambda p, shape, rate: apply("gammaincinv", shape, p) / rate,
+    mean=lambda shape, rate: shape / rate,
+    var=lambda shape, rate: shape / rate**2,
+    mode=lambda shape, rate: apply("max", shape - 1, 0) / rate,
+    draw=lambda rng, shape, rate: rng.standard_gamma(shape) / rate,
+    scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
+)
+
+Exponential = special_case(
+    Gamma,
+    "Exponential",
+    (_RATE,),
+    lambda rate: (ONE, rate),
+    support=lambda rate: support(0, closed=True),
+    log_cdf=lambda x, rate: log1m_exp(-rate * x),
+    log_sf=lambda x, rate: -rate * x,
+    draw=lambda rng, rate: rng.exponential(1 / rate),
+    scipy=lambda stats, rate: stats.expon(scale=1 / rate),
+    short_names=("Exp",),
+)
+
+ChiSquared = special_case(
+    Gamma,
+    "ChiSquared",
+    (_DF,),
+    lambda df: (df / 2, HALF),
+    draw=lambda rng, df: rng.chisquare(df),
+    scipy=lambda stats, df: stats.chi2(df),
+)
+
+InverseGamma = Family(
+    "InverseGamma",
+    (_SHAPE, _SCALE),
+    support=lambda shape, scale: support(0),
+    log_density=lambda x, shape, scale: -(shape + 1) * log(x) - scale / x + shape * log(scale) - lgamma(shape),
+    log_cdf=lambda x, shape, scale: log(apply("gammaincc", shape, scale / x)),
+    log_sf=lambda x, shape, scale: log(apply("gammainc", shape, scale / x)),
+    quantile=lambda p, shape, scale: scale / apply("gammainccinv", shape, p),
+    mean=lambda shape, scale: provided(shape > 1, scale / (shape - 1)),
+    var=lambda shape, scale: provided(shape > 2, (scale / (shape - 1)) ** 2 / (shape - 2)),
+    mode=lambda shape, scale: scale / (shape + 1),
+    draw=lambda rng, shape, scale: scale / rng.standard_gamma(shape),
+    scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
+    short_names=("IG",),
+)
+
+ScaledInvChiSquared = special_case(
+    InverseGamma,
+    "ScaledInvChiSquared",
+    (_DF, Parameter("var", POSITIVE)),
+    lambda df, var: (df / 2, df * var / 2),
+    draw=lambda rng, df, var: df * var / rng.chisquare(df),
+    scipy=lambda stats, df, var: stats.invgamma(df / 2, scale=df * var / 2),
+)
+
+
+def _log_gamma_ratio(a: Expr, h: Expr) -> Expr:
+    """log Γ(a + h)/Γ(a) − h log a. For large a, Stirling's series keeps the digits that subtraction loses."""
+    series = (a + h - 0.5) * apply("log1p", h / a) - h - h / (12 * a * (a + h))
+    return where(a > 1e3, series, lgamma(a + h) - lgamma(a) - h * log(a))
+
+
+def _generalized_gamma_mean(shape: Expr, power: Expr, scale: Expr) -> Expr:
+    return provided(shape + 1 / power > 0, scale * exp(_log_gamma_ratio(shape, 1 / power)) * shape ** (1 / power))
+
+
+def _generalized_gamma_tail(lower: bool) -> Any:
+    def log_tail(x: Expr, shape: Expr, power: Expr, scale: Expr) -> Expr:
+        below, above = (apply(name, shape, (x / scale) ** power) for name in ("gammainc", "gammaincc"))
+        return log(where(power > 0 if lower else power < 0, below, above))
+
+    return log_tail
+
+
+# (x / scale)^power is a standard gamma. With power −2 it is the sd whose variance is an inverse gamma.
+GeneralizedGamma = Family(
+    "GeneralizedGamma",
+    (_SHAPE, Parameter("power"), _SCALE),
+    support=lambda shape, power, scale: support(0),
+    log_density=lambda x, shape, power, scale: (
+        shape * power * log(x / scale) - (x / scale) ** power + log(apply("abs", power) / x) - lgamma(shape)
+    ),
+    log_cdf=_generalized_gamma_tail(lower=True),
+    log_sf=_generalized_gamma_tail(lower=False),
+    mean=_generalized_gamma_mean,
+    var=lambda shape, power, scale: provided(
+        shape + 2 / power > 0,
+        _generalized_gamma_mean(shape, power, scale) ** 2
+        * apply("expm1", _log_gamma_ratio(shape, 2 / power) - 2 * _log_gamma_ratio(shape, 1 / power)),
+    ),
+    mode=lambda shape, power, scale: scale * apply("max", shape - 1 / power, 0) ** (1 / power),
+    draw=lambda rng, shape, power, scale: scale * rng.standard_gamma(shape) ** (1 / power),
+    scipy=lambda stats, shape, power, scale: stats.gengamma(shape, power, scale=scale),
+    public=False,
+)
+
+Weibull = special_case(
+    GeneralizedGamma,
+    "Weibull",
+    (_SHAPE, _SCALE),
+    lambda shape, scale: (ONE, shape, scale),
+    log_cdf=lambda x, shape, scale: log1m_exp(-((x / scale) ** shape)),
+    log_sf=lambda x, shape, scale: -((x / scale) ** shape),
+    quantile=lambda p, shape, scale: scale * (-apply("log1p", -p)) ** (1 / shape),
+    draw=lambda rng, shape, scale: scale * rng.weibull(shape),
+    scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
+    public=True,
+)
+
+Beta = Family(
+    "Beta",
+    (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
+    support=lambda a, b: support(0, 1),
+    log_density=lambda x, a, b: xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b),
+    log_cdf=lambda x, a, b: log(apply("betainc", a, b, x)),
+    log_sf=lambda x, a, b: log(apply("betainc", b, a, 1 - x)),
+    quantile=lambda p, a, b: apply("betaincinv", a, b, p),
+    mean=lambda a, b: a / (a + b),
+    var=lambda a, b: a * b / (a + b) ** 2 / (a + b + 1),
+    mode=lambda a, b: where(
+        (a > 1) & (b > 1), (a - 1) / (a + b - 2), provided((a < b) & (b >= 1) | (b < a) & (a >= 1), a > b)
+    ),
+    draw=lambda rng, a, b: rng.beta(a, b),
+    scipy=lambda stats, a, b: stats.beta(a, b),
+)
+
+# The predictive of a gamma or an exponential whose rate has a gamma posterior.
+BetaPrime = Family(
+    "BetaPrime",
+    (*Beta.parameters, _SCALE),
+    support=lambda a, b, scale: support(0),
+    log_density=lambda x, a, b, scale: (
+        xlogy(a - 1, x / scale) - (a + b) * apply("log1p", x / scale) - log_beta(a, b) - log(scale)
+    ),
+    log_cdf=lambda x, a, b, scale: log(apply("betainc", a, b, x / (x + scale))),
+    log_sf=lambda x, a, b, scale: log(apply("betainc", b, a, scale / (x + scale))),
+    mean=lambda a, b, scale: provided(b > 1, scale * a / (b - 1)),
+    var=lambda a, b, scale: provided(b > 2, scale**2 * a * (a + b - 1) / (b - 2) / (b - 1) ** 2),
+    mode=lambda a, b, scale: scale * apply("max", a - 1, 0) / (b + 1),
+    draw=lambda rng, a, b, scale: scale * rng.standard_gamma(a) / rng.standard_gamma(b),
+    scipy=lambda stats, a, b, scale: stats.betaprime(a, b, scale=scale),
+    public=False,
+)
+
+Uniform = Family(
+    "Uniform",
+    (Parameter("lower"), Parameter("upper")),
+    conditions=lambda lower, upper: [(lower < upper, "`lower` below `upper`")],
+    support=lambda lower, upper: support(lower, upper, closed=True),
+    log_density=lambda x, lower, upper: -log(upper - lower),
+    log_cdf=lambda x, lower, upper: log((x - lower) / (upper - lower)),
+    log_sf=lambda x, lower, upper: log((upper - x) / (upper - lower)),
+    quantile=lambda p, lower, upper: lower + p * (upper - lower),
+    mean=lambda lower, upper: (lower + upper) / 2,
+    var=lambda lower, upper: (upper - lower) ** 2 / 12,
+    draw=lambda rng, lower, upper: lower + (upper - lower) * rng.random(lower.shape),
+    scipy=lambda stats, lower, upper: stats.uniform(lower, upper - lower),
+    short_names=("Unif",),
+)
+
+Pareto = Family(
+    "Pareto",
+    (_SHAPE, Parameter("minimum", POSITIVE)),
+    support=lambda shape, minimum: support(minimum, closed=True),
+    log_density=lambda x, shape, minimum: log(shape) + shape * log(minimum) - (shape + 1) * log(x),
+    log_cdf=lambda x, shape, minimum: log1m_exp(shape * log(minimum / x)),
+    log_sf=lambda x, shape, minimum: shape * log(minimum / x),
+    quantile=lambda p, shape, minimum: minimum * (1 - p) ** (-1 / shape),
+    mean=lambda shape, minimum: provided(shape > 1, minimum * shape / (shape - 1)),
+    var=lambda shape, minimum: provided(shape > 2, minimum**2 * shape / (shape - 1) ** 2 / (shape - 2)),
+    mode=lambda shape, minimum: minimum,
+    draw=lambda rng, shape, minimum: minimum * (1 + rng.pareto(shape)),
+    scipy=lambda stats, shape, minimum: stats.pareto(shape, scale=minimum),
+)
+
+Flat = Family("Flat", (), support=support, log_density=lambda x: ZERO)
+HalfFlat = Family("HalfFlat", (), support=lambda: support(0), log_density=lambda x: ZERO)
+LogFlat = Family("LogFlat", (), support=lambda: support(0), log_density=lambda x: -log(x))

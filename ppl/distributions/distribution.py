@@ -1,0 +1,184 @@
+"""A distribution: a family at given arguments, which may vary over a plate."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ppl.algebra.build import apply, where
+from ppl.algebra.compose import all_of
+from ppl.algebra.evaluate import Evaluator
+from ppl.algebra.expr import NEVER, Axes, Expr, Floats, Variable, positions
+from ppl.algebra.interval import decide
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
+from ppl.errors import Span
+
+SMALLEST = 1e-300  # draws are kept this far from an open bound at zero
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition on arguments. `demand` says what it asks, and `value` is what to show if it fails."""
+
+    holds: Tensor
+    demand: str
+    span: Span
+    value: Tensor | None = None
+    implied: bool = False
+
+    def map(self, change: Callable[[Expr], Expr]) -> Check:
+        return replace(self, holds=self.holds.map(change), value=None if self.value is None else self.value.map(change))
+
+
+class Distribution(ABC):
+    checks: tuple[Check, ...]
+
+    @property
+    @abstractmethod
+    def event(self) -> tuple[int, ...]:
+        """The shape of one draw."""
+
+    @property
+    @abstractmethod
+    def support(self) -> Support: ...
+
+    @property
+    @abstractmethod
+    def normalised(self) -> bool:
+        """Whether the density integrates to 1."""
+
+    @abstractmethod
+    def map(self, change: Callable[[Expr], Expr]) -> Self: ...
+
+    @abstractmethod
+    def log_density(self, x: Argument) -> Expr:
+        """For `x` inside the support, and valid arguments."""
+
+    @abstractmethod
+    def describe(self, show: Callable[[Argument], str]) -> str: ...
+
+    @abstractmethod
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        """Draws, which matter only where `valid`."""
+
+    def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
+        raise NotImplementedError
+
+    def log_tail(self, x: Expr, upper: bool) -> Expr:
+        """log P(X > x) or log P(X ≤ x), for any x. Raises NotImplementedError if there is no CDF."""
+        support = self.support
+        if support.integer:
+            x = apply("floor", x)
+        before = decide(x < support.lower if support.integer else x <= support.lower)
+        beyond = decide(x >= support.upper)
+        ends = (0, NEVER) if upper else (NEVER, 0)
+        return where(before, ends[0], where(beyond, ends[1], self.inner_log_tail(x, upper)))
+
+    def expressions(self) -> Iterator[Expr]:
+        found: list[Expr] = []
+
+        def note(expr: Expr) -> Expr:
+            found.append(expr)
+            return expr
+
+        self.map(note)
+        return iter(found)
+
+    @property
+    def variables(self) -> frozenset[Variable]:
+        return frozenset().union(*(expr.variables for expr in self.expressions()))
+
+    def draw(self, at: Evaluator, axes: Axes) -> Floats:
+        """An array of (draw, *axes, *event), with NaN where an argument is not valid."""
+        holds = all_of(check.holds.map(decide).all() for check in self.checks)
+        valid = np.broadcast_to(at(holds, axes) != 0, (at.draws, *at.shape(axes)))
+        if not valid.any():
+            return np.full((*valid.shape, *self.event), np.nan)
+        with np.errstate(all="ignore"):
+            drawn = np.asarray(self.sample(at, axes, valid), dtype=np.float64)
+        lower, upper, *_ = self.support.interval
+        if not self.support.integer:  # rounding must not put a draw on a bound, where its log is infinite
+            drawn = np.clip(drawn, SMALLEST if lower == 0 else lower, np.nextafter(1, 0) if upper == 1 else upper)
+        return np.where(valid.reshape(valid.shape + (1,) * len(self.event)), drawn, np.nan)
+
+    def invert(self, at: Evaluator, axes: Axes, probability: Floats, upper: bool = False) -> Floats:
+        """The least x with P(X ≤ x) ≥ `probability`, or with P(X > x) ≤ it, by bisection on a float's bits."""
+        point = Variable("x", tuple(axis.size for axis in axes))
+        log_tail = self.log_tail(point(*positions(axes)), upper)
+        shape = np.broadcast_shapes(np.shape(probability), (at.draws, *at.shape(axes)))
+        target = np.log(probability) + (1e-13 if upper else -1e-13) * self.support.integer
+        low, high = (np.full(shape, sign * np.float64(math.inf).view(np.int64)) for sign in (-1, 1))
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            values = at.given(point(*positions(axes)), _from_rank(middle), axes)(log_tail, axes)
+            reached = values <= target if upper else values >= target
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return _from_rank(high)
+
+
+def _from_rank(rank: Any) -> Floats:
+    """Floats of one sign are ordered as their bits are."""
+    return np.asarray(np.sign(rank) * np.abs(rank).view(np.float64))
+
+
+def arrays_of(argument: Argument, at: Evaluator, axes: Axes) -> Floats:
+    tensor = as_tensor(argument)
+    values = at(tensor.body, axes + tensor.axes)
+    return np.broadcast_to(values, (at.draws, *values.shape[1:]))
+
+
+@dataclass(frozen=True)
+class Member(Distribution):
+    """One member of a family."""
+
+    family: Family
+    arguments: tuple[Argument, ...]
+    checks: tuple[Check, ...] = ()
+    order: int = 0  # the length of a draw, if no argument shows it
+
+    @property
+    def event(self) -> tuple[int, ...]:
+        lengths = (len(argument) for argument in self.arguments if isinstance(argument, Tensor))
+        return (next(lengths, self.order),) * self.family.rank
+
+    @property
+    def support(self) -> Support:
+        return self.family.support(*self.arguments)
+
+    @property
+    def normalised(self) -> bool:
+        return self.family.draw is not None
+
+    def map(self, change: Callable[[Expr], Expr]) -> Self:
+        arguments = tuple(mapped(argument, change) for argument in self.arguments)
+        return replace(self, arguments=arguments, checks=tuple(check.map(change) for check in self.checks))
+
+    def log_density(self, x: Argument) -> Expr:
+        return self.family.log_density(x, *self.arguments)
+
+    def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
+        function = self.family.log_sf if upper else self.family.log_cdf
+        if function is None:
+            raise NotImplementedError
+        return function(x, *self.arguments)
+
+    def describe(self, show: Callable[[Argument], str]) -> str:
+        return f"{self.family.name}({', '.join(map(show, self.arguments))})"
+
+    def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        assert self.family.draw is not None
+        arrays = [arrays_of(argument, at, axes) for argument in self.arguments]
+        if not valid.all():  # NumPy would refuse them all, so borrow a valid row's arguments
+            first = np.unravel_index(valid.argmax(), valid.shape)
+            arrays = [np.where(valid.reshape(valid.shape + (1,) * (a.ndim - valid.ndim)), a, a[first]) for a in arrays]
+        return np.asarray(self.family.draw(at.rng, *arrays, *[self.order] * bool(self.order)))
+
+
+def is_unbounded(bound: Expr) -> bool:
+    return bound is NEVER or bound is INFINITY

@@ -1,0 +1,202 @@
+"""From a syntax tree and its data to the checked graph."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+
+from ppl.algebra import rows
+from ppl.algebra.build import add, require
+from ppl.algebra.compose import flat_index
+from ppl.algebra.evaluate import known
+from ppl.algebra.expr import TRUE, ZERO, Data, Expr, Ints, positions
+from ppl.algebra.interval import decide
+from ppl.algebra.tensor import Tensor, whole
+from ppl.data import Dataset
+from ppl.distributions.combinators import Ordered
+from ppl.distributions.distribution import Distribution
+from ppl.distributions.family import Argument, Support, as_tensor
+from ppl.errors import Message, PplError
+from ppl.graph.checks import Checker, conjuncts, no_cdf
+from ppl.graph.elaborate import Elaborator
+from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
+from ppl.graph.order import names_read
+from ppl.graph.resolve import Piece, cycle_error
+from ppl.graph.statements import CircularError, Site
+from ppl.graph.values import Value, position_among
+from ppl.syntax import parse_expression, tree
+
+
+def build_graph(program: tree.Program, data: Dataset) -> Graph:
+    return _Builder(program, data).graph(program)
+
+
+def _required(conditions: Tensor) -> Expr:
+    """The log indicator of whatever in the conditions is still open once the data are checked."""
+    open_ones = (part for part in conjuncts(decide(conditions.body)) if not part.static)
+    return add(*(Tensor(conditions.axes, require(part)).sum() for part in open_ones))
+
+
+def _inside(support: Support, point: Argument) -> Expr:
+    return _required(as_tensor(point).map(support.holds))
+
+
+class _Builder(Checker):
+    def graph(self, program: tree.Program) -> Graph:
+        self.doubts = []
+        if not self.sites:
+            raise PplError("empty-model", f"{program.source.name} has no statements", fix="try `theta ~ Beta(1, 1)`")
+        condensed = nx.condensation(self.names)
+        self.stages = {name: stage for stage, c in enumerate(nx.topological_sort(condensed)) for name in condensed.nodes[c]["members"]}
+        # Parents go first, which keeps the recursion shallow.
+        for site in sorted(self.sites, key=lambda site: self.stages.get(site.name, len(self.stages))):
+            try:
+                self._check(site)
+            except CircularError:
+                others = self.knotted.get(site.name, frozenset()) - {site.name}
+                raise cycle_error(site.name, others, site) from None
+        sites = [site for site in self.sites if not self.is_empty(site)]
+        drawn = [site for site in sites if isinstance(site.node, tree.Draw)]
+        pieces = [piece for site in drawn for piece in self.pieces(site.name) if piece.site is site]
+        observations = [self._observation(site) for site in drawn if self.observed(site).any()]
+        factors = [self._factor(site) for site in sites if isinstance(site.node, tree.Factor)]
+        derived = [name for name, own in self.defining.items() if all(isinstance(s.node, tree.Assign) for s in own)]
+        quantities = {name: self._quantity(name) for name in self.defining}
+        unknowns = [self._unknown(piece) for piece in pieces]
+        graph = Graph(program, self._network(), unknowns, observations, factors, quantities, derived, self.doubts, self.query)
+        graph.warnings += self._unused_rows()
+        return graph
+
+    def _check(self, site: Site) -> None:
+        domain = self.domain(site.plates)
+        for depth, plate in enumerate(site.plates):
+            self.check_uses(self.uses.pop(plate, ()), self.domain(site.plates[:depth]).indices)
+        if self.is_empty(site):
+            return
+        right = self.definition(site).right
+        if site.name in self.knotted:
+            self.knot(self.knotted[site.name])
+        if not isinstance(site.node, tree.Factor):
+            self.pieces(site.name)
+        self.check_uses(self.uses.get(site, ()), domain.indices)
+        if isinstance(right, Expr):
+            self.resolve(right)
+        else:
+            self.check_arguments(right.map(self.resolve), domain.indices)
+
+    def _density(self, site: Site, distribution: Distribution, point: Argument) -> Expr:
+        if isinstance(distribution, Ordered) and not distribution.identical and distribution.variables:
+            cause = "Ordered cannot be normalised when its components differ and depend on random variables"
+            raise PplError("bad-combination", cause, site.right.span, "make the components identical, or their arguments fixed")
+        try:
+            density = distribution.log_density(point)
+        except NotImplementedError:
+            raise no_cdf(site.right.span) from None
+        return add(density, *(_required(check.holds) for check in distribution.checks if not check.implied))
+
+    def _unknown(self, piece: Piece) -> Unknown:
+        site, variable, axes, show = piece.site, self.variable(piece), piece.rows.axes, self.shown(piece)
+        support = self.support(piece).map(self.resolve)
+        unknown = Unknown(variable, axes, support, None, site.node.span, cells=piece.cells, stage=self.stages[site.name])
+        if show is not None:
+            unknown = replace(unknown, shown=lambda value: show(value, list(positions(axes))))
+        if piece.kind == "loose":
+            return unknown
+        distribution = self.latent_distribution(piece).map(self.resolve)
+        prior = Origin("prior", site.name, site.node.span, variable)
+        terms = [
+            Term(axes, self._density(site, distribution, unknown.point), prior),
+            Term(axes, _inside(replace(support, closed=True), unknown.point), replace(prior, role="support")),
+        ]
+        kept = tuple(term for term in terms if term.body is not ZERO)
+        return replace(unknown, distribution=distribution, terms=kept, levels=self._levels(piece))
+
+    def _levels(self, piece: Piece) -> Ints | None:
+        if piece.site.name not in self.knotted:
+            return None
+        axes, levels = self.definition(piece.site).axes, self.knot(self.knotted[piece.site.name]).levels[piece.site]
+        table = Data(levels.reshape([axis.size for axis in axes]))(*positions(axes))
+        return known(piece.rows.move(table), piece.rows.axes).astype(np.int64)
+
+    def _observation(self, site: Site) -> Observation:
+        definition, observed, layout = self.definition(site), self.observed(site), self.layout(site.name)
+        assert isinstance(definition.right, Distribution)
+        kept = rows.select(definition.axes, observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
+        distribution = definition.right.map(kept.move).map(self.resolve)
+        places = [kept.move(place) for place in definition.places]
+        cell = flat_index(places, layout.array.shape)
+        named, labels = self.whole(site.target.name), self.right_side(site).labels
+
+        def drawn(element: Expr) -> Argument:
+            value = replace(named, dims=(), body=element)
+            body = position_among(labels, value) if labels else value.number
+            return Tensor(definition.event, body) if definition.event else body
+
+        given = Data(self.given(site.name), site.name)(*places)
+        seen = TRUE if observed.all() else ~Data(np.isnan(self.given(site.name)))(*places)
+        self.check_observed(site, distribution, drawn(given), cell, seen)
+        point = drawn(self.resolve(layout.array(*places)))
+        support = distribution.support
+        body = self._density(site, distribution, point) + _inside(support, point)
+        if support.total is not None:
+            body += _required(Tensor((), support.tied(point)[0]))
+        self.check_possible(site, body, cell)
+        return Observation(distribution, point, Term(kept.axes, body, Origin("likelihood", site.name, site.node.span)))
+
+    def _factor(self, site: Site) -> Term:
+        definition = self.definition(site)
+        assert isinstance(definition.right, Expr)
+        return Term(definition.axes, self.resolve(definition.right), Origin("factor", "factor", site.node.span))
+
+    def _quantity(self, name: str) -> Quantity:
+        layout = self.layout(name)
+        value = whole(layout.array)
+        return Quantity(name, value.map(self.resolve if layout.array.size else lambda _: ZERO), layout.dims)
+
+    def query(self, text: str) -> Quantity:
+        elaborate = Elaborator(self, {})
+        value: Value = elaborate(parse_expression(text, "query"))
+        self.check_uses(elaborate.uses, {})
+        return Quantity(text, value.tensor.map(self.resolve), tuple(dim.labels for dim in value.dims))
+
+    def _unused_rows(self) -> list[Message]:
+        """A plate that stops short silently drops observations."""
+        warnings = []
+        for name in self.defining.keys() & self.data.keys():
+            sites = self.defining[name]
+            read = any(name in names_read(site.right) for site in self.sites)
+            have = int((~np.isnan(self.given(name))).sum())
+            used = sum(int(self.observed(site).sum()) for site in self.active(name))
+            if used < have and not read:
+                cause = f"only {used} of the {have} values of `{name}` in {self.data[name].origin} are used"
+                warnings.append(Message("unused-data", cause, sites[0].target.span, "check the ranges of its plates"))
+        return sorted(warnings, key=lambda warning: warning.cause)
+
+    def _network(self) -> nx.DiGraph[str]:
+        """A node for each name. Names that refer to one another's earlier elements share one scan node."""
+        names: nx.DiGraph[str] = self.names.copy()
+        for number, site in enumerate(s for s in self.sites if isinstance(s.node, tree.Factor)):
+            node, indices = f"factor {number + 1}", {plate.index.name for plate in site.plates}
+            names.add_node(node, kind="factor", shape=(), statements=(site.node.span.text,), plates=_plates([site]))
+            names.add_edges_from((name, node) for name in names_read(site.right) if name not in indices)
+        names.remove_nodes_from([n for n in self.names if n not in self.defining and n not in self.data])
+        for name in self.names.nodes & names.nodes:
+            sites = self.defining.get(name, [])
+            kind = "input" if not sites else "observed" if name in self.data else "deterministic"
+            if any(piece.kind != "computed" for piece in self.pieces(name)) and name not in self.data:
+                kind = "latent"
+            statements = tuple(site.node.span.text for site in sites)
+            names.add_node(name, kind=kind, shape=self.layout(name).array.shape, statements=statements, plates=_plates(sites))
+        for knot in set(self.knotted.values()):
+            members = [name for name in self.defining if name in knot]
+            details = {name: dict(names.nodes[name]) for name in members}
+            names = nx.relabel_nodes(names, dict.fromkeys(members, scan := " & ".join(members)))
+            names.remove_edges_from([(scan, scan)])
+            names.nodes[scan].update({"kind": "scan"} if members[1:] else {}, members=details)
+        return names
+
+
+def _plates(sites: list[Site]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(f"{p.index.name} in {p.over.span.text}" for site in sites for p in site.plates))

@@ -1,0 +1,171 @@
+"""The checks that are made when data are bound, each naming the row at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.algebra.build import where
+from ppl.algebra.compose import all_of, flat_index
+from ppl.algebra.evaluate import Evaluator, known
+from ppl.algebra.expr import FALSE, TRUE, Axis, Data, Expr, const
+from ppl.algebra.interval import decide
+from ppl.algebra.show import figure
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.distribution import Check, Distribution
+from ppl.distributions.family import Argument, Support, as_tensor, is_whole
+from ppl.errors import PplError, Span
+from ppl.graph.elaborate import IndexUse, NameUse
+from ppl.graph.resolve import Resolver
+from ppl.graph.statements import Site
+from ppl.graph.values import Value, is_text, label_text
+
+
+def conjuncts(condition: Expr) -> Iterator[Expr]:
+    if condition.op == "and":
+        for arg in condition.args:
+            yield from conjuncts(arg)
+    elif condition is not TRUE:
+        yield condition
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The first position at which a condition fails."""
+
+    places: Mapping[Axis, int]
+
+    def value(self, expr: Expr) -> float:
+        at = {axis: np.array([self.places.get(axis, 0)]) for axis in expr.axes}
+        return float(Evaluator(rows=at)(expr, expr.axes).flat[0])
+
+    def shown(self, value: Value) -> str:
+        number = self.value(value.body)
+        if np.isnan(number):
+            return "missing"
+        return repr(value.labels[int(number) - 1]) if value.labels and is_text(value.labels) else figure(number)
+
+    def place(self, indices: Mapping[str, Value]) -> str:
+        named = {n: v for n, v in indices.items() if v.body.axes and set(v.body.axes) <= set(self.places)}
+        others = [str(p + 1) for axis, p in self.places.items() if not any(axis in v.body.axes for v in named.values())]
+        words = [f"{name} = {self.shown(value)}" for name, value in named.items()]
+        element = f" in row {others[0]}" if len(others) == 1 else f" at [{','.join(others)}]" if others else ""
+        return element + (f" when {', '.join(words)}" if words else "")
+
+
+def failure(condition: Expr) -> Failure | None:
+    """Where the data alone break a condition."""
+    for part in conjuncts(condition):
+        part = part if part.static or decide(part) is not FALSE else FALSE
+        if part.static and not (holds := known(part) != 0).all():
+            return Failure(dict(zip(part.axes, map(int, np.unravel_index(holds.argmin(), holds.shape)))))
+    return None
+
+
+class Checker(Resolver):
+    """Raises at the first fault in the data. What depends on latent values is left in `doubts`."""
+
+    doubts: list[Check]
+
+    def check_left(self, site: Site) -> None:
+        self.definition(site)
+        left = [index for index in self.left_indices(site) if index]
+        for use in self.uses.get(site, ()):
+            if isinstance(use, IndexUse) and any(use.index is index for index in left):
+                self._check_index(use, self.domain(site.plates).indices)
+
+    def check_uses(self, uses: Sequence[IndexUse | NameUse], indices: Mapping[str, Value]) -> None:
+        for use in uses:
+            if isinstance(use, IndexUse):
+                self._check_index(use, indices)
+            else:
+                self._check_available(use, indices)
+
+    def _check_index(self, use: IndexUse, indices: Mapping[str, Value]) -> None:
+        position, guard, dim = self.resolve(use.position), self.resolve(use.guard), use.dim
+        inside = (position >= 1) & (position <= dim.size) & is_whole(position)
+        holds = decide(inside) if guard is TRUE else decide(~guard | inside)
+        allowed = f"has the labels {_some(dim.labels)}" if dim.labels else f"is indexed by whole numbers from 1 to {dim.size}"
+        if not position.static or not holds.static:
+            if holds is not TRUE:
+                self.doubts.append(Check(Tensor((), holds), f"`{use.array}` {allowed}", use.index.span))
+        elif failed := failure(~guard | inside):
+            index = Value((), self.resolve(use.index.body), use.index.span, use.index.labels)
+            text, value = index.span.text, failed.shown(index)
+            said = f"the index is {value}" if text == value else f"the index `{text}` {'reaches' if ':' in text else 'is'} {value}"
+            fix = None
+            if value == "0" and not dim.labels:
+                fix = "indices start at 1"
+                if index.body.op == "read" and index.body.data.name:
+                    fix += f"; to use codes as they are, define `{use.array}[levels({index.body.data.name})] ~ …`"
+            raise PplError("index-out-of-range", f"{said}{failed.place(indices)}, but `{use.array}` {allowed}", index.span, fix)
+
+    def _check_available(self, use: NameUse, indices: Mapping[str, Value]) -> None:
+        name = use.name.name
+        available = self.available(name)
+        if available.all():
+            return
+        reached, _ = self.reach(available.shape, tuple(map(self.resolve, use.indices)))
+        guard = all_of(part for part in conjuncts(self.resolve(use.guard)) if part.static)
+        if failed := failure(~guard | Data(available)(*reached)):
+            element = self.element_name(name, int(failed.value(flat_index(reached, available.shape))))
+            if name not in self.data:
+                raise PplError("undefined-element", f"`{element}` is used, but no statement defines it", use.name.span)
+            cause = f"`{element}` is missing in {self.data[name].origin}, and nothing in the model gives it a value"
+            fix = f"remove that row, or give `{name}` a distribution so that the value is inferred"
+            raise PplError("missing-input", cause, use.name.span, fix)
+
+    def check_arguments(self, distribution: Distribution, indices: Mapping[str, Value]) -> None:
+        for check in distribution.checks:
+            if failed := failure(check.holds.body):
+                shown = check.value is not None and check.value.body.static
+                value = f"is {figure(failed.value(check.value.body))}" if shown and check.value else "is not so"
+                cause = f"{check.demand}, but {'it' if shown else 'that'} {value}{failed.place(indices)}"
+                raise PplError("invalid-argument", cause, check.span)
+            if decide(check.holds.body) is not TRUE and not check.holds.body.static:
+                self.doubts.append(check)
+
+    def check_observed(self, site: Site, distribution: Distribution, point: Argument, cell: Expr, seen: Expr) -> None:
+        """`cell` gives each element's place in the name, and `seen` whether it is observed."""
+        support, element = distribution.support, as_tensor(point).body
+        lower, upper, *_ = support.interval
+        widest = Support(*(own if own.static else const(end) for own, end in ((support.lower, lower), (support.upper, upper))), support.integer, support.closed)
+        finite = (element > -np.inf) & (element < np.inf)
+        if failed := failure(~seen | (widest.holds(element) & finite)):
+            ends = [failed.value(end) for end in (widest.lower, widest.upper)]
+            raise self._impossible(site, failed, cell, f"but {site.right.span.text} gives only {_range_text(*ends, widest)}")
+        if support.structure != "free":
+            tied, wanted = support.tied(point)
+            if failed := failure(tied):
+                raise self._impossible(site, failed, cell, f"and the elements of that draw must {wanted}")
+
+    def check_possible(self, site: Site, log_density: Expr, cell: Expr) -> None:
+        if log_density.static and (failed := failure(where(log_density > -np.inf, 1, 0))):
+            raise self._impossible(site, failed, cell, f"which has probability zero under {site.right.span.text}")
+
+    def _impossible(self, site: Site, failed: Failure, cell: Expr, why: str) -> PplError:
+        place = int(failed.value(cell))
+        value = Value((), const(self.given(site.name).flat[place]), site.node.span, self.text_labels(site.name))
+        cause = f"`{self.element_name(site.name, place)}` is {failed.shown(value)} in {self.data[site.name].origin}, {why}"
+        return PplError("impossible-observation", " ".join(cause.split()), site.node.span)
+
+
+def _some(labels: Sequence[str | float]) -> str:
+    return ", ".join(map(label_text, labels[:5])) + (", …" if len(labels) > 5 else "")
+
+
+def _range_text(lower: float, upper: float, support: Support) -> str:
+    kind, closed = "whole numbers" if support.integer else "numbers", support.integer or support.closed
+    if np.isinf(lower) and np.isinf(upper):
+        return f"finite {kind}"
+    if np.isinf(upper):
+        return f"{kind} from {figure(lower)} up" if closed else f"{kind} above {figure(lower)}"
+    if np.isinf(lower):
+        return f"{kind} up to {figure(upper)}"
+    return f"{kind} from {figure(lower)} to {figure(upper)}" if closed else f"{kind} strictly between {figure(lower)} and {figure(upper)}"
+
+
+def no_cdf(span: Span) -> PplError:
+    return PplError("bad-combination", "this distribution's CDF cannot be computed, so it cannot be cut off", span)

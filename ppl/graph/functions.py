@@ -1,0 +1,198 @@
+"""The language's operators and functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from ppl.algebra import tensor
+from ppl.algebra.build import apply, equal, exp, log, reduce, total, where
+from ppl.algebra.compose import log_sum_exp
+from ppl.algebra.expr import NEVER, ONE, Expr, const
+from ppl.algebra.tensor import Tensor
+from ppl.errors import PplError, Span
+from ppl.graph.values import Dim, Value, elementwise, merge, mismatch, new_dim, present, scalar
+
+OPERATORS: dict[str, Callable[..., Expr]] = {
+    "+": Expr.__add__,
+    "-": lambda a, b=None: -a if b is None else a - b,
+    "*": Expr.__mul__,
+    "/": Expr.__truediv__,
+    "^": Expr.__pow__,
+    "<": Expr.__lt__,
+    "<=": Expr.__le__,
+    ">": Expr.__gt__,
+    ">=": Expr.__ge__,
+    "==": equal,
+    "!=": lambda a, b: ~equal(a, b),
+    "and": Expr.__and__,
+    "or": Expr.__or__,
+    "not": Expr.__invert__,
+}
+
+
+def _named(name: str) -> Callable[[Expr], Expr]:
+    return lambda x: apply(name, x)
+
+
+_PLAIN = "exp log log1p expm1 abs floor ceil round sin cos tan tanh inv_logit probit Phi lgamma"
+
+ELEMENTWISE: dict[str, Callable[[Expr], Expr]] = {
+    **{name: _named(name) for name in _PLAIN.split()},
+    "log10": lambda x: log(x) / math.log(10),
+    "sqrt": lambda x: x**0.5,
+    "logit": lambda p: log(p) - log(1 - p),
+    "cloglog": lambda p: log(-log(1 - p)),
+    "inv_cloglog": lambda x: -apply("expm1", -exp(x)),
+}
+
+INVERSE_LINKS = {"log": "exp", "logit": "inv_logit", "probit": "Phi", "cloglog": "inv_cloglog"}
+
+
+def _reduced(op: str, value: Value, body: Expr) -> Expr:
+    body = where(present(value.dims), body, {"sum": 0, "product": 1, "greatest": -math.inf}[op])
+    for axis in reversed(value.axes):
+        body = reduce(op, axis, body)
+    return body
+
+
+def _count(value: Value) -> Expr:
+    return math.prod((dim.length or const(dim.size) for dim in value.dims), start=ONE)
+
+
+def _mean(value: Value) -> Expr:
+    return _reduced("sum", value, value.number) / _count(value)
+
+
+def _var(value: Value) -> Expr:
+    return _reduced("sum", value, (value.number - _mean(value)) ** 2) / (_count(value) - 1)
+
+
+def _logsumexp(value: Value) -> Expr:
+    body = where(present(value.dims), value.number, NEVER)
+    for axis in value.axes:
+        body = log_sum_exp(axis, body)
+    return body
+
+
+# Each takes a whole array to one number.
+REDUCTIONS: dict[str, Callable[[Value], Expr]] = {
+    "sum": lambda value: _reduced("sum", value, value.number),
+    "prod": lambda value: _reduced("product", value, value.number),
+    "max": lambda value: _reduced("greatest", value, value.number),
+    "min": lambda value: -_reduced("greatest", value, -value.number),
+    "mean": _mean,
+    "var": _var,
+    "sd": lambda value: _var(value) ** 0.5,
+    "logsumexp": _logsumexp,
+}
+
+
+def _needs(value: Value, suits: bool, wanted: str) -> None:
+    if not suits:
+        raise PplError("shape-mismatch", f"{wanted} is needed here, but {value.describe()}", value.span)
+
+
+def _softmax(span: Span, value: Value) -> Value:
+    """Along the last axis."""
+    _needs(value, bool(value.dims), "a vector")
+    normaliser = _logsumexp(replace(value, dims=value.dims[-1:]))
+    return Value(value.dims, exp(value.number - normaliser), span)
+
+
+def _cumsum(span: Span, value: Value) -> Value:
+    _needs(value, len(value.dims) == 1, "a vector")
+    (dim,) = value.dims
+    upto = replace(dim, axis=dim.axis.fresh())
+    return Value((upto,), total(dim.axis, where(dim.axis.at <= upto.axis.at, value.number, 0)), span)
+
+
+def matmul(span: Span, left: Value, right: Value) -> Value:
+    for value in (left, right):
+        _needs(value, len(value.dims) in (1, 2), "a vector or a matrix")
+    inner = merge(left.dims[-1], right.dims[0])
+    if inner is None:
+        raise mismatch([left, right], span)
+    k = replace(inner, axis=inner.axis.fresh())
+    k.axis.name = "k"
+    outer = [replace(dim, axis=dim.axis.fresh()) for dim in (*left.dims[:-1], *right.dims[1:])]
+    rows, columns = outer[: len(left.dims) - 1], outer[len(left.dims) - 1 :]
+    a = Tensor(left.axes, left.number)(*(dim.axis.at for dim in (*rows, k)))
+    b = Tensor(right.axes, right.number)(*(dim.axis.at for dim in (k, *columns)))
+    return Value(tuple(outer), total(k.axis, where(present([k]), a * b, 0)), span)
+
+
+def _square(value: Value) -> Tensor:
+    _needs(value, len(value.dims) == 2 and value.shape[0] == value.shape[1], "a square matrix")
+    return value.tensor
+
+
+def _of_square(function: Callable[[Tensor], Tensor]) -> Callable[[Span, Value], Value]:
+    def call(span: Span, value: Value) -> Value:
+        result = function(_square(value))
+        return Value(tuple(Dim(a, dim.labels) for a, dim in zip(result.axes, value.dims)), result.body, span)
+
+    return call
+
+
+def _transpose(span: Span, value: Value) -> Value:
+    _needs(value, len(value.dims) in (1, 2), "a matrix")
+    return replace(value, dims=value.dims[::-1], span=span)
+
+
+def _diag(span: Span, value: Value) -> Value:
+    """A vector's diagonal matrix, or a matrix's diagonal."""
+    if len(value.dims) == 1:
+        (dim,) = value.dims
+        other = Dim(dim.axis.fresh(), dim.labels)
+        return Value((dim, other), equal(dim.axis.at, other.axis.at) * value.tensor.body, span)
+    k = value.dims[0].axis.at if value.dims else ONE
+    return Value(value.dims[:1], _square(value)(k, k), span)
+
+
+def identity(span: Span, order: float) -> Value:
+    rows, columns = new_dim(order, span), new_dim(order, span, name="j")
+    return Value((rows, columns), equal(rows.axis.at, columns.axis.at), span)
+
+
+def _length(span: Span, value: Value) -> Value:
+    """Of the first axis, as for a table's rows."""
+    return scalar((value.dims[0].length or value.dims[0].size) if value.dims else 1, span)
+
+
+def _extreme(name: str) -> Callable[..., Value]:
+    def call(span: Span, *values: Value) -> Value:
+        if len(values) == 1:
+            return scalar(REDUCTIONS[name](values[0]), span)
+        return elementwise(lambda a, b: apply(name, a, b), values, span)
+
+    return call
+
+
+def _lifted(function: Callable[..., Expr]) -> Callable[..., Value]:
+    return lambda span, *values: elementwise(function, values, span)
+
+
+def _reducing(function: Callable[[Value], Expr]) -> Callable[..., Value]:
+    return lambda span, value: scalar(function(value), span)
+
+
+# Each function with the numbers of arguments that it takes. `ifelse`, `levels` and `identity` need
+# more than their arguments' values, and live with the elaborator.
+FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
+    **{name: ((1,), _lifted(function)) for name, function in ELEMENTWISE.items()},
+    **{name: ((1,), _reducing(function)) for name, function in REDUCTIONS.items()},
+    "min": ((1, 2), _extreme("min")),
+    "max": ((1, 2), _extreme("max")),
+    "pow": ((2,), _lifted(Expr.__pow__)),
+    "softmax": ((1,), _softmax),
+    "cumsum": ((1,), _cumsum),
+    "length": ((1,), _length),
+    "dot": ((2,), matmul),
+    "transpose": ((1,), _transpose),
+    "inverse": ((1,), _of_square(lambda matrix: tensor.inverse(matrix, definite=False))),
+    "cholesky": ((1,), _of_square(tensor.cholesky)),
+    "logdet": ((1,), _reducing(lambda value: tensor.logdet(_square(value), definite=False))),
+    "diag": ((1,), _diag),
+}

@@ -1,0 +1,66 @@
+"""Where things live while native code runs.
+
+Each chain has one workspace of floats. It holds the variables, the temporaries, the data's scalars,
+and the addresses of the random generator (first) and of the data's tables, which all chains share.
+No number from the data is written into the code, so new data of the same shape find it in the cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.algebra.expr import Array, Floats
+from ppl.native.routine import ALIGNMENT
+
+
+def padded(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def aligned_zeros(size: int, dtype: Any = np.float64) -> NDArray[Any]:
+    """Zeros that start on a cache line, with room after them for a vector load to run over."""
+    block = np.zeros(size + 2 * ALIGNMENT, dtype)
+    return block[-block.ctypes.data // 8 % ALIGNMENT :][:size]
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.size = ALIGNMENT
+        self._places: dict[Hashable, int] = {}
+        self._scalars: dict[int, float] = {}
+        self._tables: dict[int, NDArray[Any]] = {}
+
+    def reserve(self, size: int) -> int:
+        place, self.size = self.size, self.size + padded(size)
+        return place
+
+    def place(self, array: Array) -> int:
+        if array not in self._places:
+            self._places[array] = self.reserve(array.size)
+        return self._places[array]
+
+    def scalar(self, value: float) -> int:
+        place = self.reserve(1)
+        self._scalars[place] = value
+        return place
+
+    def table(self, key: Hashable, make: Callable[[], NDArray[Any]]) -> int:
+        """The place of a table's address."""
+        if key not in self._places:
+            values = make()
+            place = self._places[key] = self.reserve(1)
+            self._tables[place] = aligned_zeros(values.size, values.dtype)
+            self._tables[place].reshape(values.shape)[...] = values
+        return self._places[key]
+
+    def workspace(self, rng: np.random.Generator) -> Floats:
+        work = aligned_zeros(self.size)
+        work[list(self._scalars)] = list(self._scalars.values())
+        addresses = work.view(np.uint64)
+        addresses[0] = rng.bit_generator.ctypes.bit_generator.value
+        addresses[list(self._tables)] = [table.ctypes.data for table in self._tables.values()]
+        return work

@@ -1,0 +1,113 @@
+"""A program: kernels made from expressions, strung together with routines, over one workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.algebra.arrays import Scatter
+from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.gradient import gradient
+from ppl.native.emit import Emitter
+from ppl.native.ir import CODE, FLOATS, VOID, Function, Module, Value
+from ppl.native.loops import emit_assignments
+from ppl.native.lower import Lowering
+from ppl.native.memory import Memory
+from ppl.native.routine import Routine
+
+if TYPE_CHECKING:
+    from ppl.native.engine import Library
+
+
+@dataclass(frozen=True)
+class Code:
+    """A generated function of the workspace. Routines take one as a `Kernel`."""
+
+    function: Function
+
+
+class Program:
+    def __init__(self, lanes: int | None = None) -> None:
+        from ppl.native import engine
+
+        self.module, self.memory = Module(lanes or engine.host_lanes()), Memory()
+        self._library: Library | None = None
+        self._callables: dict[str, Callable[..., Any]] = {}
+
+    def _emitter(self, name: str) -> Emitter:
+        return Emitter(Function(self.module, f"{name}.{len(self.module.functions)}", [FLOATS]), self.memory)
+
+    def assign(self, *assignments: tuple[Variable, Scatter]) -> Code:
+        """Sets variables to arrays, all computed before any is set."""
+        lower, emitter = Lowering(), self._emitter("assign")
+        emit_assignments(emitter, [(variable, lower(array)) for variable, array in assignments])
+        return Code(emitter.f)
+
+    def differentiate(self, value: Variable, total: Scatter, slopes: dict[Variable, Variable]) -> Code:
+        """Sets `value` to a scalar, and `slopes[x]` to its derivative by each x, in shared loops."""
+        total, emitter = Lowering()(total), self._emitter("gradient")
+        emit_assignments(emitter, [(value, total), *zip(slopes.values(), gradient(total, list(slopes)))])
+        return Code(emitter.f)
+
+    def invoke(self, routine: Routine[..., Any], *arguments: Variable | Code | np.ndarray | float) -> Code:
+        """Calls `routine(workspace, *arguments)`."""
+        emitter = self._emitter(routine.name)
+        f, values = emitter.f, [emitter.work]
+        for argument, kind in zip(arguments, routine.kinds[1:], strict=True):
+            if isinstance(argument, Code):
+                values.append(Value(f, CODE, 1, f"@{argument.function.name}"))
+            elif isinstance(argument, Variable):
+                values.append(emitter.pointer(argument))
+            elif isinstance(argument, np.ndarray):
+                values.append(emitter.integers(argument))
+            else:
+                values.append(f.constant(argument, kind))
+        routine.emit_call(f, values)
+        return Code(f)
+
+    def sequence(self, codes: Sequence[Code]) -> Code:
+        if len(codes) == 1:
+            return codes[0]
+        f = self._emitter("sequence").f
+        for code in codes:
+            f.call(f"@{code.function.name}", VOID, f.parameters)
+        return Code(f)
+
+    def export(self, *items: Code | Routine[..., Any]) -> None:
+        """Let Python call these, or hand them to routines, once the program is compiled."""
+        for item in items:
+            self._function(item).exported = True
+
+    def _function(self, item: Code | Routine[..., Any]) -> Function:
+        return item.function if isinstance(item, Code) else item.define(self.module)
+
+    def compile(self) -> None:
+        from ppl.native.engine import Library
+
+        self._library = Library(self.module)
+        exported = (function for function in self.module.functions.values() if function.exported)
+        self._callables = {function.name: self._library.function(function) for function in exported}
+
+    def call(self, item: Code | Routine[..., Any], *arguments: Any) -> Any:
+        assert self._library is not None
+        addresses = self._library.addresses
+        given = (addresses[a.function.name] if isinstance(a, Code) else a for a in arguments)
+        return self._callables[self._function(item).name](*given)
+
+
+class Workspace:
+    """One chain's state. `workspace[variable]` is a view that can be written."""
+
+    def __init__(self, program: Program, rng: np.random.Generator) -> None:
+        self.program, self.rng = program, rng
+        self.work = program.memory.workspace(rng)
+
+    def __getitem__(self, variable: Variable) -> Floats:
+        place = self.program.memory.place(variable)
+        return self.work[place : place + variable.size].reshape(variable.shape)
+
+    def run(self, item: Code | Routine[..., Any], *arguments: Any) -> Any:
+        return self.program.call(item, self.work, *arguments)
