@@ -68,7 +68,7 @@ def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
     return direct
 
 
-def _factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
+def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
     def write_out(node: Expr) -> Expr | None:
         if node.op == "sum" and node.data.size <= 12:
             inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
@@ -90,12 +90,12 @@ def _factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Ter
 def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], most_entries: float = MOST_ENTRIES) -> Summed:
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
-    factors = _factors(terms, variables)
-    if sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in factors) > most_entries:
+    found = factors(terms, variables)
+    if sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found) > most_entries:
         raise NoClosedFormError(f"summing over it would take tables of over {most_entries:,.0f} entries")
-    if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in factors):
-        return _Independent(unknowns[0], terms, factors)
-    return _Network(unknowns, terms, factors, most_entries)
+    if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in found):
+        return _Independent(unknowns[0], terms, found)
+    return _Network(unknowns, terms, found, most_entries)
 
 
 def _at_values(term: Term, reads: list[Expr], axes: Axes) -> Expr:

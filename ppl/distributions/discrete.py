@@ -222,3 +222,13 @@ OrderedLogistic = Family(
     draw=lambda rng, eta, cuts: 1 + (rng.logistic(eta)[..., None] > cuts).sum(axis=-1),
     scipy=lambda stats, eta, cuts: _listed(stats, np.diff([0, *special.expit(cuts - eta), 1])),
 )
+
+# The posterior of a finite unknown: the probabilities of `first`, `first + 1`, and so on.
+Listed = Family(
+    "Discrete",
+    (Parameter("first", INTEGER), WEIGHTS),
+    support=lambda first, p: support(first, first + len(p) - 1, integer=True),
+    log_density=lambda x, first, p: log(p(x - first)),
+    draw=lambda rng, first, p: first + draw_category(rng, p),
+    public=False,
+)

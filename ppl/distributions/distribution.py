@@ -90,6 +90,17 @@ class Distribution(ABC):
         self.map(note)
         return iter(found)
 
+    def arguments_used(self) -> list[Expr]:
+        """The arguments as the user wrote them, without the checks on them."""
+        found: list[Expr] = []
+
+        def note(argument: Argument) -> str:
+            found.append(as_tensor(argument).body)
+            return ""
+
+        self.describe(note)
+        return found
+
     @property
     def variables(self) -> frozenset[Variable]:
         return frozenset().union(*(expr.variables for expr in self.expressions()))
@@ -108,18 +119,27 @@ class Distribution(ABC):
         return np.where(valid.reshape(valid.shape + (1,) * len(self.event)), drawn, np.nan)
 
     def invert(self, at: Evaluator, axes: Axes, probability: Floats, upper: bool = False) -> Floats:
-        """The least x with P(X ≤ x) ≥ `probability`, or with P(X > x) ≤ it, by bisection on a float's bits."""
+        """The least x with P(X ≤ x) ≥ `probability`, or with P(X > x) ≤ it."""
         point = Variable("x", tuple(axis.size for axis in axes))
         log_tail = self.log_tail(point(*positions(axes)), upper)
         shape = np.broadcast_shapes(np.shape(probability), (at.draws, *at.shape(axes)))
         target = np.log(probability) + (1e-13 if upper else -1e-13) * self.support.integer
-        low, high = (np.full(shape, sign * np.float64(math.inf).view(np.int64)) for sign in (-1, 1))
-        for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            values = at.given(point(*positions(axes)), _from_rank(middle), axes)(log_tail, axes)
-            reached = values <= target if upper else values >= target
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return _from_rank(high)
+
+        def reached(x: Floats) -> Any:
+            values = at.given(point(*positions(axes)), x, axes)(log_tail, axes)
+            return values <= target if upper else values >= target
+
+        return bisect(reached, shape)
+
+
+def bisect(reached: Callable[[Floats], Any], shape: tuple[int, ...]) -> Floats:
+    """The least float at which an increasing test holds, by bisection on the float's bits."""
+    low, high = (np.full(shape, sign * np.float64(math.inf).view(np.int64)) for sign in (-1, 1))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        holds = reached(_from_rank(middle))
+        low, high = np.where(holds, low, middle), np.where(holds, middle, high)
+    return _from_rank(high)
 
 
 def _from_rank(rank: Any) -> Floats:

@@ -1,0 +1,98 @@
+"""The plan: plain data, with a reason on every step. The samplers and `explain` both read it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from ppl.algebra.expr import Axes, Floats, Variable
+from ppl.compiler.conditional import Conditional
+from ppl.distributions.distribution import Distribution
+from ppl.errors import Message
+from ppl.graph.model import Graph, Term, Unknown
+
+METHODS = ("auto", "exact", "gibbs", "mh", "nuts", "importance")
+
+# Each can be switched off, and the posterior must come out the same.
+PASSES = {
+    "set-aside": "draw forward what has no observation below it",
+    "exact": "solve in closed form",
+    "sum-out": "sum out finite unknowns",
+    "gaussian": "integrate out, or draw as one block, the linear-Gaussian unknowns",
+    "conjugate": "integrate out conjugate unknowns",
+    "compress": "reduce the data to sufficient statistics and counts of equal rows",
+    "recentre": "choose between the centred and non-centred forms",
+}
+
+Method: TypeAlias = Literal[
+    "exact", "forward", "integrated", "gibbs", "enumeration", "slice", "nuts", "mh", "importance"
+]
+
+
+@dataclass(frozen=True)
+class Step:
+    method: Method
+    unknowns: tuple[Unknown, ...]
+    reason: str
+    conditional: Conditional | None = None  # where the step draws from one
+    guided: tuple[Unknown, ...] = ()  # whose centring is chosen during warm-up
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(unknown.name for unknown in self.unknowns))
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """Each draw over `axes` is a mixture of `distribution` at the values `given`, a row for each component."""
+
+    axes: Axes
+    distribution: Distribution
+    given: Mapping[Variable, Floats]
+    weights: Floats  # (component, *axes), or broadcastable to that
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An independent part that is solved exactly.
+
+    To draw from it, choose a row of `cases` by `weights`, and go through `conditionals` from last to first.
+    """
+
+    conditionals: tuple[Conditional, ...]
+    cases: Mapping[Variable, Floats]
+    weights: Floats
+    log_evidence: float
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An independent part that is sampled: `moves` run on `terms`, and `integrated` is drawn back, last first."""
+
+    terms: tuple[Term, ...]
+    moves: tuple[Step, ...]
+    integrated: tuple[Step, ...] = ()
+
+    @property
+    def unknowns(self) -> list[Unknown]:
+        return [unknown for step in self.moves for unknown in step.unknowns]
+
+
+@dataclass
+class Plan:
+    graph: Graph
+    method: str
+    solutions: list[Solution] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    forward: list[Step] = field(default_factory=list)
+    marginals: dict[Variable, ClosedForm] = field(default_factory=dict)
+    log_constant: float = 0.0  # of the observations that involve no unknown
+    notes: list[str] = field(default_factory=list)  # on what was done to the data
+    warnings: list[Message] = field(default_factory=list)
+
+    @property
+    def steps(self) -> list[Step]:
+        sampled = (step for problem in self.problems for step in (*problem.moves, *problem.integrated))
+        return [*(step for solution in self.solutions for step in solution.steps), *sampled, *self.forward]

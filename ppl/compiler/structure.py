@@ -1,0 +1,67 @@
+"""Questions about the graph's shape: what matters to the observations, what is independent, what is smooth."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import networkx as nx
+
+from ppl.algebra.elementary import LOGICAL, ROUNDING
+from ppl.algebra.expr import Expr, Variable, walk_deep
+from ppl.graph.model import Graph, Term, Unknown
+
+
+def ancestors(unknowns: Sequence[Unknown], start: set[Variable]) -> set[Variable]:
+    """The variables `start`, and all that their priors depend on."""
+    by_variable, found, pending = {u.variable: u for u in unknowns}, set(start), list(start)
+    while pending:
+        unknown = by_variable[pending.pop()]
+        parents = unknown.distribution.variables - found if unknown.distribution else frozenset()
+        found |= parents
+        pending += parents
+    return found
+
+
+def unobserved_below(graph: Graph) -> list[Unknown]:
+    """The unknowns with no observation and no factor below them. They integrate to 1, whatever their parents."""
+    needed = {variable for term in graph.evidence_terms for variable in term.body.variables}
+    needed |= {u.variable for u in graph.unknowns if not (u.distribution and u.distribution.normalised)}
+    needed = ancestors(graph.unknowns, needed)
+    return [unknown for unknown in graph.unknowns if unknown.variable not in needed]
+
+
+def independent_parts(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> list[tuple[list[Unknown], list[Term]]]:
+    joined = nx.utils.UnionFind(unknown.variable for unknown in unknowns)
+    for term in terms:
+        joined.union(*term.body.variables)
+    parts: dict[Variable, tuple[list[Unknown], list[Term]]] = {}
+    for unknown in unknowns:
+        if unknown.distribution:  # a bound can tie two unknowns together without a term
+            joined.union(unknown.variable, *unknown.distribution.variables)
+    for unknown in unknowns:
+        parts.setdefault(joined[unknown.variable], ([], []))[0].append(unknown)
+    for term in terms:
+        if term.body.variables:
+            parts[joined[next(iter(term.body.variables))]][1].append(term)
+    return list(parts.values())
+
+
+def at_a_jump(graph: Graph, unknowns: Sequence[Unknown]) -> set[Variable]:
+    """The variables in which the density may jump: those that are compared, rounded, or bound a child.
+
+    A latent continuous child moves with its bounds, so they make no jump.
+    """
+    written: list[Expr] = [factor.body for factor in graph.factors]
+    found: set[Variable] = set()
+    for child in (*graph.observations, *unknowns):
+        if child.distribution:
+            written += child.distribution.arguments_used()
+            support = child.distribution.support
+            if not isinstance(child, Unknown) or child.variable.integer:
+                found |= support.lower.variables | support.upper.variables
+    for node in walk_deep(*written, enter=lambda node: not node.static):
+        if node.op in LOGICAL or node.op in ROUNDING:
+            found |= node.variables
+        elif node.op == "read":
+            found.update(*(index.variables for index in node.args))
+    return found

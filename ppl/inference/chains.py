@@ -1,0 +1,196 @@
+"""Compiles a plan's sampled parts into one program, and runs its chains on threads."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppl.algebra.expr import Floats, Ints, Variable
+from ppl.compiler.forward import draw_forward
+from ppl.compiler.plan import Plan, Step
+from ppl.errors import Message
+from ppl.graph.model import log_density
+from ppl.inference.metropolis import Proposing
+from ppl.inference.move import Context, Draw, Move, Settings, windows
+from ppl.inference.nuts import Nuts
+from ppl.inference.sites import SiteMove
+from ppl.inference.start import Starter, Values
+from ppl.native.program import Program, Workspace
+from ppl.native.routine import Kernel, copy, routine
+
+_DONE, _STOP = 0, 1  # in the control block: the sweeps made so far, and a request to stop
+Progress = Callable[[float], None]
+
+
+@routine
+def iterate(work: Floats, sweep: Kernel, count: int, control: Floats) -> None:
+    for _ in range(count):
+        if control[_STOP] > 0.0:
+            return
+        sweep(work)
+        control[_DONE] += 1.0
+
+
+@routine
+def record(work: Floats, sweep: Kernel, finish: Kernel, draws: int, thin: int, blocks: int, layout: Ints, control: Floats, out: Floats) -> None:
+    """`layout` has the place and size of each variable to keep."""
+    for _ in range(draws):
+        iterate(work, sweep, thin, control)
+        if control[_STOP] > 0.0:
+            return
+        finish(work)
+        for block in range(blocks):
+            copy(out, work[layout[2 * block] :], layout[2 * block + 1])
+            out = out[layout[2 * block + 1] :]
+
+
+@routine
+def replay(work: Floats, sweep: Kernel, draws: int, blocks: int, layout: Ints, out: Floats) -> None:
+    """Take each row's values in, run `sweep`, and write them back."""
+    for _ in range(draws):
+        row = out
+        for block in range(blocks):
+            copy(work[layout[2 * block] :], row, layout[2 * block + 1])
+            row = row[layout[2 * block + 1] :]
+        sweep(work)
+        for block in range(blocks):
+            copy(out, work[layout[2 * block] :], layout[2 * block + 1])
+            out = out[layout[2 * block + 1] :]
+
+
+class Weigh(Move):
+    """The likelihood of a draw from the prior."""
+
+    def __init__(self, context: Context) -> None:
+        self.statistics = Variable("log_weight")
+        self.sweep = context.program.assign((self.statistics, log_density(context.problem.terms)))
+
+
+def _move(context: Context, step: Step) -> Move:
+    if step.conditional is not None:
+        return Draw(context, step)
+    if step.method == "nuts":
+        return Nuts(context, step)
+    if step.method == "importance":
+        return Weigh(context) if context.settings.proposal == "prior" else Proposing(context, step)
+    return Proposing(context, step) if step.method == "mh" and not step.unknowns[0].variable.integer else SiteMove(context, step)
+
+
+@dataclass
+class Sample:
+    values: dict[Variable, Floats] = field(default_factory=dict)  # (chain × draw, …)
+    log_weights: Floats | None = None  # (chain, draw)
+    diagnostics: list[dict[str, object]] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
+
+
+class _Part:
+    def __init__(self, context: Context) -> None:
+        program, self.problem = context.program, context.problem
+        self.moves = [_move(context, step) for step in self.problem.moves]
+        if context.settings.proposal != "prior":
+            self.starter, density = Starter(self.problem), self.moves[0].density
+            if density is None:
+                total = Variable("density")
+                density = program.assign((total, log_density(self.problem.terms))), total
+            self.density = density
+            program.export(density[0])
+
+    def score(self, space: Workspace, point: Values) -> float:
+        for variable, values in point.items():
+            space[variable][...] = values
+        for move in self.moves:
+            if move.enter:
+                space.run(move.enter)
+        space.run(self.density[0])
+        steep = any(isinstance(m, Nuts) and m.alone and not np.isfinite(space[m.gradient]).all() for m in self.moves)
+        return -np.inf if steep else float(space[self.density[1]].sum())
+
+    def start(self, space: Workspace) -> None:
+        self.score(space, self.starter.find(space.rng, functools.partial(self.score, space)))
+        for move in self.moves:
+            move.start(space)
+
+
+class Sampler:
+    def __init__(self, plan: Plan, settings: Settings, lanes: int | None = None) -> None:
+        self.plan, self.settings, self.program = plan, settings, Program(lanes)
+        program, self.warming = self.program, Variable("warming", (1,))
+        self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.problems]
+        self.moves = [move for part in self.parts for move in part.moves]
+        self.sweep = program.sequence([move.sweep for move in self.moves])
+        finishing = [move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave]
+        for problem in plan.problems:
+            finishing += [program.assign(*step.conditional.draw()) for step in reversed(problem.integrated) if step.conditional]
+        self.finish = program.sequence(finishing)
+        self.variables = [u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns]
+        self.kept = self.variables + [move.statistics for move in self.moves if move.statistics]
+        self.layout = np.array([(program.memory.place(variable), variable.size) for variable in self.kept])
+        program.export(self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record]))
+        program.compile()
+
+    def run(self, seeds: list[np.random.SeedSequence], progress: Progress | None = None) -> Sample:
+        settings = self.settings
+        out = np.empty((settings.chains, settings.draws, int(self.layout[:, 1].sum())))
+        controls = np.zeros((settings.chains, 16))  # a cache line apart
+        total = settings.chains * (settings.warmup + settings.draws * settings.thin)
+        with ThreadPoolExecutor(settings.threads) as pool:
+            try:
+                pending = {pool.submit(self._chain, *own) for own in zip(seeds, controls, out)}
+                while pending:
+                    done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    if progress:
+                        progress(controls[:, _DONE].sum() / total)
+            finally:
+                controls[:, _STOP] = 1
+        return self._sample(out)
+
+    def _columns(self, out: Floats) -> dict[Variable, Floats]:
+        return dict(zip(self.kept, np.split(out, self.layout[:, 1].cumsum(), axis=-1)))
+
+    def _chain(self, seed: np.random.SeedSequence, control: Floats, out: Floats) -> None:
+        settings, space = self.settings, Workspace(self.program, np.random.default_rng(seed))
+        if settings.proposal == "prior":
+            unknowns = [unknown for problem in self.plan.problems for unknown in problem.unknowns]
+            for variable, values in draw_forward(unknowns, {}, settings.draws, space.rng).items():
+                self._columns(out)[variable][...] = values.reshape(settings.draws, -1)
+            space.run(replay, self.sweep, settings.draws, len(self.layout), self.layout, out)
+            return
+        self.warm_up(space, control)
+        space.run(record, self.sweep, self.finish, settings.draws, settings.thin, len(self.layout), self.layout, control, out)
+
+    def warm_up(self, space: Workspace, control: Floats) -> None:
+        for part in self.parts:
+            part.start(space)
+        warmup = self.settings.warmup
+        lengths = windows(warmup) if any(move.adapts for move in self.moves) else [warmup]
+        space[self.warming][0] = 1
+        for number, length in enumerate(lengths):
+            for move in self.moves if number and not control[_STOP] else ():
+                move.adapt(space, length)
+            space.run(iterate, self.sweep, length, control)
+        space[self.warming][0] = 0
+        for move in self.moves:
+            move.settle(space)
+
+    def _sample(self, out: Floats) -> Sample:
+        columns = self._columns(out)
+        sample = Sample({variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables})
+        steps = [step for problem in self.plan.problems for step in problem.moves]
+        for step, move in zip(steps, self.moves):
+            if move.statistics is None:
+                continue
+            statistics = columns[move.statistics]
+            figures, warnings = move.diagnose(statistics)
+            sample.diagnostics += [{"method": step.method, "variables": step.names, **figures}] if figures else []
+            sample.warnings += warnings
+            if step.method == "importance":
+                logs = np.where(np.isnan(statistics[..., 0]), -np.inf, statistics[..., 0])
+                sample.log_weights = logs if sample.log_weights is None else sample.log_weights + logs
+        return sample

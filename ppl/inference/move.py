@@ -1,0 +1,134 @@
+"""What every sampler's step has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.algebra.arrays import Scatter
+from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.tensor import tabulate
+from ppl.compiler.plan import Problem, Step
+from ppl.compiler.transforms import Coordinates, Packed
+from ppl.errors import Message
+from ppl.native.memory import padded
+from ppl.native.program import Code, Program, Workspace
+from ppl.native.routine import routine
+
+
+@dataclass(frozen=True)
+class Settings:
+    chains: int = 4
+    draws: int = 1000
+    warmup: int = 1000
+    thin: int = 1
+    threads: int = 1
+    proposal: str | None = None
+    target_accept: float = 0.8
+    max_depth: int = 10
+
+
+@dataclass(frozen=True)
+class Context:
+    program: Program
+    problem: Problem
+    settings: Settings
+    warming: Variable  # 1 during warm-up, and 0 after it
+
+    def others(self, step: Step) -> list[Variable]:
+        return [unknown.variable for unknown in self.problem.unknowns if unknown not in step.unknowns]
+
+
+class Move:
+    """`sweep` updates some unknowns. The other codes may be absent."""
+
+    sweep: Code
+    enter: Code | None = None  # takes in the unknowns' values, before the first sweep
+    leave: Code | None = None  # writes them out before they are recorded, if `sweep` does not
+    density: tuple[Code, Variable] | None = None  # of the whole problem, after `enter`
+    statistics: Variable | None = None  # recorded with each draw
+    adapts = False
+
+    def start(self, space: Workspace) -> None:
+        """Called once the starting values are in place."""
+
+    def adapt(self, space: Workspace, coming: int) -> None:
+        """Called between windows of the warm-up, with the length of the next one."""
+
+    def settle(self, space: Workspace) -> None:
+        """Called when the warm-up is over."""
+
+    def diagnose(self, statistics: Floats) -> tuple[dict[str, object], list[Message]]:
+        """Figures and warnings, from the statistics of (chain, draw)."""
+        return {}, []
+
+
+class Draw(Move):
+    """A Gibbs step: one draw from a full conditional."""
+
+    def __init__(self, context: Context, step: Step) -> None:
+        assert step.conditional is not None
+        self.sweep = context.program.assign(*step.conditional.draw())
+
+
+class FreeMove(Move):
+    """A move in unconstrained coordinates."""
+
+    def __init__(self, context: Context, step: Step) -> None:
+        self.context, self.step, self.alone = context, step, len(context.problem.moves) == 1
+        self.coordinates = Coordinates(step.unknowns, context.problem.terms, context.others(step), step.guided)
+
+    def pack(self) -> Packed:
+        return self.coordinates.packed(padded(max(self.coordinates.size, 1)))
+
+    def surround(self, inner: Code, enter: Sequence[tuple[Variable, Scatter]], leave: Sequence[tuple[Variable, Scatter]]) -> None:
+        """Other moves need the values after each sweep, and may shift the bounds behind the coordinates."""
+        program = self.context.program
+        self.enter, self.leave = program.assign(*enter), program.assign(*leave)
+        program.export(self.enter, self.leave)
+        shifts = any(not array.variables.isdisjoint(self.context.others(self.step)) for _, array in enter)
+        self.sweep = inner if self.alone else program.sequence([self.enter] * shifts + [inner, self.leave])
+
+    def surround_charts(self, inner: Code) -> None:
+        enter = [(own.free, tabulate(own.inverse.axes, own.inverse.body)) for own in self.coordinates.charts]
+        self.surround(inner, enter, self.coordinates.to_values())
+
+
+def windows(warmup: int) -> list[int]:
+    """Short at first, while the chain finds its way, and then doubling. The last only tunes step sizes."""
+    last = warmup // 8
+    found, length, left = [], 10, warmup - last
+    while left > 0:
+        found.append(length if left >= 3 * length else left)
+        left -= found[-1]
+        length *= 2 if len(found) > 1 else 1
+    return [*found, last] if last else found
+
+
+class History:
+    """The most recent warm-up states, thinned to fit. Routines fill it through `remember`."""
+
+    _MOST_VALUES = 4_000_000
+
+    def __init__(self, width: int, warmup: int) -> None:
+        self.width = width
+        self.capacity = int(np.clip(self._MOST_VALUES // width, 10, max(windows(warmup), default=10) + 10))
+        self.variable = Variable("history", (8 + self.capacity * width,))
+
+    def restart(self, space: Workspace, coming: int) -> None:
+        space[self.variable][:3] = 0, -(-max(coming, 1) // self.capacity), self.capacity
+
+    def rows(self, space: Workspace) -> Floats:
+        store = space[self.variable]
+        kept = min(-(-int(store[0]) // int(store[1])), self.capacity)
+        return store[8 : 8 + kept * self.width].reshape(kept, self.width)
+
+
+@routine
+def remember(history: Floats, width: int) -> int:
+    """Where in the history to write this state."""
+    row = int(history[0]) // int(history[1]) % int(history[2])
+    history[0] += 1.0
+    return 8 + row * width

@@ -1,0 +1,145 @@
+"""NUTS as a move: its warm-up, and what it reports."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.algebra.arrays import Part, Scatter
+from ppl.algebra.compose import flat_index
+from ppl.algebra.evaluate import Evaluator
+from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.gradient import NoDerivativeError, derivative
+from ppl.compiler import finite
+from ppl.compiler.conditional import NoClosedFormError, mentioning
+from ppl.compiler.plan import Step
+from ppl.compiler.transforms import Chart
+from ppl.errors import Message
+from ppl.graph.model import log_density
+from ppl.inference import metric, trajectory
+from ppl.inference.move import Context, FreeMove, History
+from ppl.native.program import Workspace
+
+_EARLY_DEPTH = 6  # before there is a metric, long trajectories are mostly wasted
+_GUIDE_DRAWS = 10
+_LEAST_E_BFMI = 0.3
+
+
+class Nuts(FreeMove):
+    adapts = True
+
+    def __init__(self, context: Context, step: Step) -> None:
+        super().__init__(context, step)
+        program, self.packed = context.program, self.pack()
+        point, self.size = self.packed.point, self.packed.size
+        self.n = n = point.size
+        self.log_density, self.gradient = Variable("density"), Variable("gradient", (n,))
+        self.evaluate = program.differentiate(self.log_density, log_density(self.packed.terms), {point: self.gradient})
+        self.metric = Variable("metric", (1 + 2 * metric.most_rank(self.size), n))
+        self.state = Variable("state", (trajectory.state_size(n, context.settings.max_depth),))
+        self.history, self.statistics = History(2 * n, context.settings.warmup), Variable("result", (5,))
+        arguments = (point, self.log_density, self.gradient, self.size, n, self.metric, self.state, self.history.variable)
+        inner = program.invoke(trajectory.transition, self.evaluate, *arguments, not self.alone, context.warming, self.statistics)
+        self.surround(inner, [(point, self.packed.from_values)], self.packed.to_values())
+        program.export(self.evaluate)
+        self.density = (self.evaluate, self.log_density) if self.alone else None
+        self.guides = [(own, slopes) for own in self.coordinates.charts if own.guide and (slopes := self._slopes(own))]
+        self.values = dict(self.packed.to_values())
+
+    def _slopes(self, chart: Chart) -> tuple[Scatter, Scatter] | None:
+        """The first and second derivatives, by each element, of the terms other than its prior."""
+        variable = chart.unknown.variable
+        terms = [t for t in mentioning(self.context.problem.terms, [variable]) if t.origin.variable is not variable]
+        firsts, seconds = [], []
+        try:
+            for term, reads in finite.factors(terms, [variable]):
+                for element in reads:
+                    slope, cell = derivative(term.body, element), flat_index(element.args, variable.shape)
+                    firsts.append(Part(term.axes, cell, slope))
+                    seconds.append(Part(term.axes, cell, derivative(slope, element)))
+        except (NoClosedFormError, NoDerivativeError):
+            return None
+        return Scatter(variable.shape, firsts), Scatter(variable.shape, seconds)
+
+    def _refresh(self, space: Workspace) -> None:
+        space.run(self.evaluate)
+        state, first = space[self.state], trajectory.HEADER
+        state[trajectory.LOG_DENSITY] = space[self.log_density]
+        state[first : first + 2 * self.n] = np.concatenate([space[self.packed.point], space[self.gradient]])
+
+    def _restart(self, space: Workspace, step: float, coming: int, depth: int) -> None:
+        state = space[self.state]
+        state[trajectory.STEP], state[trajectory.MOST_DEPTH] = step, min(depth, self.context.settings.max_depth)
+        state[trajectory.ANCHOR] = state[trajectory.AVERAGE] = math.log(step)
+        state[trajectory.COUNT] = state[trajectory.SHORTFALL] = 0
+        self.history.restart(space, coming)
+
+    def start(self, space: Workspace) -> None:
+        self._refresh(space)
+        slopes = np.nan_to_num(abs(space[self.gradient][: self.size]), nan=1.0)
+        space[self.metric][0, : self.size] = slopes.clip(1, 1e20) ** -0.5
+        space[self.state][trajectory.TARGET] = self.context.settings.target_accept
+        self._restart(space, 0.5, 10, _EARLY_DEPTH)
+
+    def adapt(self, space: Workspace, coming: int) -> None:
+        rows, size, stored = self.history.rows(space), self.size, space[self.metric]
+        fitted = metric.fit(rows[:, :size], rows[:, self.n : self.n + size], stored[0, :size])
+        rank = len(fitted.eigenvalues)
+        stored[0, :size] = fitted.scales
+        stored[1 : 1 + 2 * rank : 2, :size] = fitted.directions
+        stored[2 : 2 + 2 * rank : 2, :size] = fitted.directions * (np.sqrt(fitted.eigenvalues) - 1)[:, None]
+        space[self.state][trajectory.RANK] = rank
+        # The coordinates must stop changing well before the last metric is fitted to them.
+        if self.guides and len(rows) < coming <= self.context.settings.warmup // 6:
+            self._guide(space, rows[len(rows) // 2 :, : self.n])
+        step = math.exp(space[self.state][trajectory.AVERAGE])
+        self._restart(space, max(step, 1e-10), coming, _EARLY_DEPTH if coming <= 20 else 64)
+
+    def _guide(self, space: Workspace, points: Floats) -> None:
+        """Average each element's local normal approximation over recent draws, and keep the chain in place."""
+        assert self.enter and self.leave
+        guides = [v for own in self.coordinates.charts if own.guide for v in (own.guide.precision, own.guide.shift)]
+        values = {variable: space[variable][None] for variable in (*guides, *self.context.others(self.step))}
+        at = Evaluator({**values, self.packed.point: points[:: -(-len(points) // _GUIDE_DRAWS)]})
+        at = Evaluator({**values, **{variable: at.array(array) for variable, array in self.values.items()}})
+        space.run(self.leave)
+        for chart, (first, second) in self.guides:
+            assert chart.guide is not None
+            x, precision = at.values[chart.unknown.variable], np.maximum(-at.array(second).mean(axis=0), 0)
+            shift = np.where(precision > 0, (precision * x + at.array(first)).mean(axis=0), 0)
+            usable = np.isfinite(precision + shift)
+            space[chart.guide.precision][...], space[chart.guide.shift][...] = np.where(usable, [precision, shift], 0)
+        space.run(self.enter)
+        self._refresh(space)
+
+    def settle(self, space: Workspace) -> None:
+        self._restart(space, math.exp(space[self.state][trajectory.AVERAGE]), 1, 64)
+
+    def diagnose(self, statistics: Floats) -> tuple[dict[str, object], list[Message]]:
+        energy, depth = statistics[..., trajectory.ENERGY], statistics[..., trajectory.DEPTH]
+        divergences, total = int(statistics[..., trajectory.DIVERGENT].sum()), depth.size
+        at_limit = int((depth >= self.context.settings.max_depth).sum())
+        e_bfmi = None
+        if self.alone and energy.shape[1] >= 100 and energy.var(axis=1).all():
+            e_bfmi = float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min())
+        figures: dict[str, object] = {
+            "divergences": divergences,
+            "mean_tree_depth": float(depth.mean()),
+            "max_tree_depth": int(depth.max()),
+            "leapfrog_steps": float(statistics[..., trajectory.LEAPS].mean()),
+            "acceptance_rate": float(statistics[..., trajectory.ACCEPTANCE].mean()),
+            "e_bfmi": e_bfmi,
+            "metric": metric.kind(self.size),
+        }
+        names, warnings = ", ".join(self.step.names), []
+        if divergences:
+            cause = f"{divergences} of {total:,} NUTS transitions diverged, so part of the posterior of {names} may be missed"
+            warnings.append(Message("divergences", cause, fix="try `--target-accept 0.95`, or firmer priors on the scales"))
+        if at_limit > 0.01 * total:
+            cause = f"{at_limit} of {total:,} NUTS trajectories were cut off at their longest, so {names} moved slowly"
+            warnings.append(Message("tree-depth", cause, fix="look for unknowns that the data cannot tell apart"))
+        if e_bfmi is not None and e_bfmi < _LEAST_E_BFMI:
+            cause = f"E-BFMI is {e_bfmi:.2f}: NUTS moves slowly between the centre and the tails of {names}"
+            warnings.append(Message("low-e-bfmi", cause, fix="try priors with lighter tails, or more draws"))
+        return figures, warnings

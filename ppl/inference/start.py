@@ -1,0 +1,114 @@
+"""Starting values: a few points near the origin, then the prior, then a search that mends what is impossible."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ppl.algebra.arrays import Part, Scatter
+from ppl.algebra.build import apply
+from ppl.algebra.compose import flat_index
+from ppl.algebra.evaluate import Evaluator
+from ppl.algebra.expr import ZERO, Expr, Floats, Variable, walk
+from ppl.algebra.tensor import whole
+from ppl.compiler.forward import draw_forward
+from ppl.compiler.limits import Limits
+from ppl.compiler.plan import Problem
+from ppl.compiler.transforms import Coordinates
+from ppl.errors import PplError
+from ppl.graph.model import Term
+
+Values = dict[Variable, Floats]
+
+_CANDIDATES = 4
+_MOST_REPAIRS = 400
+
+
+def _impossible(term: Term) -> Expr:
+    return ~(apply("abs", term.body) < np.inf)
+
+
+class Starter:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.coordinates = problem, Coordinates(problem.unknowns, problem.terms)
+        self.values = self.coordinates.to_values()
+        self.limits = {u.variable: Limits.of(u.variable, problem.terms) for u in problem.unknowns if u.variable.integer}
+
+    def find(self, rng: np.random.Generator, score: Callable[[Values], float]) -> Values:
+        """`score` gives a point's log density."""
+        for candidates in self._candidates(rng):
+            points = [{v: values[n % len(values)] for v, values in candidates.items()} for n in range(_CANDIDATES)]
+            scores = np.array([score(point) for point in points])
+            if np.isfinite(scores).any():
+                return points[int(np.where(np.isfinite(scores), scores, -np.inf).argmax())]
+        cause = "no starting values were found at which the density and its gradient can be computed"
+        raise PplError("no-start", cause, self.problem.unknowns[0].span, "check the scale of the data and of the priors")
+
+    def _candidates(self, rng: np.random.Generator) -> Iterator[Values]:
+        yield self._constrained(self._free(rng, 2.0, _CANDIDATES))
+        for spread in (1.0, 0.1, 2.0, 10.0, 0.01):
+            with contextlib.suppress(KeyError):  # a parent was integrated out
+                if all(u.distribution and u.distribution.normalised for u in self.problem.unknowns):
+                    yield draw_forward(self.problem.unknowns, {}, _CANDIDATES, rng)
+            yield self._constrained(self._free(rng, spread, _CANDIDATES))
+        yield self._constrained(self._repaired(rng))
+
+    def _free(self, rng: np.random.Generator, spread: float, count: int) -> Values:
+        free = {}
+        for chart in self.coordinates.charts:
+            noise = rng.uniform(-1, 1, (count, *chart.free.shape))
+            free[chart.free] = spread * noise
+            if chart.free.integer:
+                lower, upper = np.zeros(()), np.full((), np.inf)
+                if chart.unknown.support.structure == "free":
+                    limits = self.limits[chart.unknown.variable]
+                    lower, upper = np.ceil(limits.lower), np.floor(limits.upper)
+                reach = np.floor(abs(noise) * np.minimum(upper - lower + 1, 5 * spread + 1 if np.isinf(upper - lower).any() else np.inf))
+                free[chart.free] = np.where(np.isfinite(lower), lower + reach, np.minimum(upper, np.rint(5 * spread * noise)))
+        return free
+
+    def _constrained(self, free: Values) -> Values:
+        at = Evaluator(free)
+        return {variable: at.array(array) for variable, array in self.values}
+
+    def _repaired(self, rng: np.random.Generator) -> Values:
+        """Redraw the elements that impossible rows involve, at every scale, while that does no harm."""
+        terms = self.coordinates.terms
+        faults = Scatter((len(terms),), [Part(t.axes, ZERO + n, _impossible(t)) for n, t in enumerate(terms)])
+        blame = {chart.free: self._blame(chart.free) for chart in self.coordinates.charts}
+        free = self._free(rng, 1.0, 1)
+        for _ in range(_MOST_REPAIRS):
+            at = Evaluator(free)
+            if not at.array(faults).any():
+                return free
+            fresh = self._free(rng, 10 ** (rng.exponential(1.5) - 1), 1)
+            share = rng.choice([0.3, 1.0])
+            tried = {
+                variable: np.where((at.array(own) > 0) & (rng.random(free[variable].shape) < share), fresh[variable], free[variable])
+                if rng.random() < 0.6
+                else free[variable]
+                for variable, own in blame.items()
+            }
+            if Evaluator(tried).array(faults).sum() <= at.array(faults).sum():
+                free = tried
+        worst = [t for t, count in zip(terms, Evaluator(free).array(faults)[0]) if count]
+        origin = next((t for t in worst if t.origin.role == "likelihood"), (worst or terms)[0]).origin
+        cause = "no starting values were found that give this statement a density above zero"
+        raise PplError("no-start", cause, origin.span, "check that the priors allow what was observed")
+
+    def _blame(self, variable: Variable) -> Scatter:
+        parts = []
+        for term in self.coordinates.terms:
+            for node in walk(term.body, enter=lambda node: variable in node.variables):
+                if node.op == "read" and variable in node.data.variables:
+                    element = node if node.data is variable else _anywhere(variable)
+                    axes = term.axes + tuple(axis for axis in element.axes if axis not in term.axes)
+                    fault = _impossible(term) if node.data is variable else Scatter((), [Part(term.axes, ZERO, _impossible(term))])()
+                    parts.append(Part(axes if node.data is variable else element.axes, flat_index(element.args, variable.shape), fault))
+        return Scatter(variable.shape, parts)
+
+
+def _anywhere(variable: Variable) -> Expr:
+    return whole(variable).body
