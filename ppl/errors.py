@@ -46,6 +46,14 @@ class Message:
     span: Span | None = None
     fix: str | None = None
 
+    def to_dict(self) -> dict[str, str | None]:
+        return {
+            "code": self.code,
+            "cause": self.cause,
+            "place": self.span and str(self.span),
+            "fix": self.fix,
+        }
+
     def render(self, severity: str) -> str:
         place = f"{self.span}: " if self.span else ""
         lines = [f"{place}{severity}[{self.code}]: {self.cause}"]

@@ -67,7 +67,9 @@ class _Collector:
             return [replace(m, coefficient=free * m.coefficient) for m in self.expand(bound)]
         if self.cases_left and (condition := self.condition_in(expr)):
             self.cases_left -= 1
-            return self.expand(where(condition, assume(expr, condition, True), assume(expr, condition, False)))
+            return self.expand(
+                where(condition, assume(expr, condition, True), assume(expr, condition, False))
+            )
         factored = rewrite.Rewriter(self.factor, self.depends)(expr)
         return [Monomial((), TRUE, ONE, expr)] if factored is expr else self.expand(factored)
 

@@ -100,7 +100,9 @@ class Evaluator:
         if not source.size:
             return np.full((1, *self.shape(axes)), np.nan)
         draw = np.arange(len(source)).reshape(-1, *[1] * len(axes))
-        cells = [np.fmin(np.fmax(i, 0), size - 1).astype(np.intp) for i, size in zip(indices, source.shape[1:])]
+        cells = [
+            np.fmin(np.fmax(i, 0), size - 1).astype(np.intp) for i, size in zip(indices, source.shape[1:])
+        ]
         return np.asarray(source[(draw, *cells)])
 
     def _reduce(self, node: Expr) -> Floats:
@@ -132,7 +134,9 @@ class Evaluator:
         cache = self._arrays if array.variables else _known_arrays
         if array not in cache:
             whole = Evaluator(self.values, self.rng, self.draws) if self.rows else self
-            cache[array] = whole._computed(array).reshape(-1, *array.shape) if array.size else np.zeros((1, 0))
+            cache[array] = (
+                whole._computed(array).reshape(-1, *array.shape) if array.size else np.zeros((1, 0))
+            )
         return cache[array]
 
     def _computed(self, array: Array) -> Floats:
@@ -166,7 +170,9 @@ class Evaluator:
         cells = np.fmin(np.fmax(self(part.cell, axes), 0), size - 1).astype(np.intp)
         cells = cells + size * np.arange(draws).reshape(-1, *[1] * len(axes))
         with np.errstate(all="ignore"):
-            np.add.at(out.reshape(-1), cells.ravel(), np.broadcast_to(self(part.body, axes), cells.shape).ravel())
+            np.add.at(
+                out.reshape(-1), cells.ravel(), np.broadcast_to(self(part.body, axes), cells.shape).ravel()
+            )
 
 
 def _align(value: Floats, have: Axes, want: Axes) -> Floats:
@@ -193,7 +199,11 @@ def matrix_function(name: str, matrices: Floats, definite: bool) -> Floats:
         valid &= (abs(unit - unit.mT) <= 1e-8).all(axis=(-2, -1))
         valid &= np.linalg.eigvalsh(unit)[..., 0] > 1e-15
     else:
-        valid &= np.linalg.slogdet(matrices).sign > 0 if name == "logdet" else np.linalg.slogdet(matrices).sign != 0
+        valid &= (
+            np.linalg.slogdet(matrices).sign > 0
+            if name == "logdet"
+            else np.linalg.slogdet(matrices).sign != 0
+        )
     matrices = np.where(valid[..., None, None], matrices, identity)
     if name == "logdet":
         return np.where(valid, np.linalg.slogdet(matrices).logabsdet, np.nan)

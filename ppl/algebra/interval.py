@@ -51,7 +51,7 @@ def _within(interval: Interval, lower: float, upper: float) -> list[_End]:
 
 def _magnitude(interval: Interval) -> Interval:
     ends = [(abs(x), is_open) for x, is_open in _ends(interval)]
-    return _spanning(ends + [(0.0, False)] * (interval.lower < 0 < interval.upper))
+    return _spanning(ends + [(0.0, False)] * bool(interval.lower < 0 < interval.upper))
 
 
 def _power(base: Interval, exponent: Expr) -> Interval:

@@ -74,7 +74,9 @@ def _sum(expr: Expr) -> tuple[str, int]:
             constant += scale
         elif _is_position(rest):  # an axis is its plate's index less 1
             constant -= scale
-            pieces.append((scale < 0, ("" if abs(scale) == 1 else f"{figure(abs(scale))} * ") + rest.data.name))
+            pieces.append(
+                (scale < 0, ("" if abs(scale) == 1 else f"{figure(abs(scale))} * ") + rest.data.name)
+            )
         else:
             pieces.append((scale < 0, show(abs(scale) * rest, _PRODUCT)))
     if constant:

@@ -1,0 +1,1 @@
+"""The few public classes, which tie the layers together."""

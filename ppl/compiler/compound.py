@@ -90,7 +90,11 @@ class _Averaging:
         for element, order in ((p, 1), (1 - p, -1)):
             if self.parent.family is continuous.Beta and self.is_element(element):
                 a, b = self.parent_at(element).arguments[::order]
-                return Member(discrete.Bernoulli, (a / (a + b),)) if n is ONE else Member(discrete.BetaBinomial, (n, a, b))
+                return (
+                    Member(discrete.Bernoulli, (a / (a + b),))
+                    if n is ONE
+                    else Member(discrete.BetaBinomial, (n, a, b))
+                )
         return None
 
     def multinomial(self, n: Expr | None, p: Tensor) -> Member | None:
@@ -110,7 +114,11 @@ class _Averaging:
         if not found or not set(found[0].axes).isdisjoint(cov.axes):
             return None
         multiple, matrix = found
-        if family is multivariate.Wishart and matrix.op == "matrix" and matrix.args[1:] == positions(cov.axes):
+        if (
+            family is multivariate.Wishart
+            and matrix.op == "matrix"
+            and matrix.args[1:] == positions(cov.axes)
+        ):
             if matrix.data.name != "inverse" or not self.is_element(matrix.args[0], matrix.bound):
                 return None
             df, scale = self.parent_at(matrix.args[0]).arguments

@@ -13,12 +13,22 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.algebra import rows
-from ppl.algebra.build import add, equal, split_factors, split_power, summands, total, total_over, where
+from ppl.algebra.build import add, equal, split_factors, split_power, total_over, where
 from ppl.algebra.collect import Monomial, collect
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import ONE, TRUE, ZERO, Axes, Axis, Data, Expr, Floats, Ints, count, positions, sizes, walk
-from ppl.algebra.rewrite import substitute
-from ppl.compiler.finite import by_cases
+from ppl.algebra.expr import (
+    ONE,
+    ZERO,
+    Axes,
+    Data,
+    Expr,
+    Floats,
+    Ints,
+    count,
+    positions,
+    sizes,
+    walk,
+)
 from ppl.graph.model import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
@@ -75,7 +85,9 @@ def _merged(monomials: list[Monomial]) -> list[Monomial]:
 def _columns(expr: Expr, axes: Axes) -> list[Expr]:
     """The largest static parts through which an expression depends on the axes."""
     dynamic = list(walk(expr, enter=lambda node: not node.static))
-    found = (arg for node in dynamic for arg in node.args if arg.static and not set(arg.axes).isdisjoint(axes))
+    found = (
+        arg for node in dynamic for arg in node.args if arg.static and not set(arg.axes).isdisjoint(axes)
+    )
     return list(dict.fromkeys(found))
 
 
@@ -90,7 +102,11 @@ def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] |
             distinct, codes = np.unique(values, return_inverse=True)
             if len(distinct) > most:
                 return None
-            keys, group = np.unique(group * len(distinct) + codes, return_inverse=True) if groups > 1 else (distinct, codes)
+            keys, group = (
+                np.unique(group * len(distinct) + codes, return_inverse=True)
+                if groups > 1
+                else (distinct, codes)
+            )
             if (groups := len(keys)) > most:
                 return None
     first = np.zeros(groups, np.int64)
@@ -99,23 +115,33 @@ def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] |
 
 
 def _at_rows(axes: Axes, chosen: Ints) -> rows.Selection:
-    return rows.take(axes, np.unravel_index(chosen, sizes(axes)) if axes else ()) if axes else rows.flatten(())
+    return (
+        rows.take(axes, np.unravel_index(chosen, sizes(axes)) if axes else ()) if axes else rows.flatten(())
+    )
 
 
 def _counted(term: Term, monomials: list[Monomial]) -> Term | None:
     """Σ_rows c(row) f(columns) = Σ_groups (Σ c) f(the group's columns)."""
     axes = tuple(axis for axis in term.axes if axis in monomials[0].statistic.axes)
     summed = [total_over([axis for axis in term.axes if axis not in axes], m.weight) for m in monomials]
-    found = _groups(_columns(monomials[0].statistic, axes), axes, _WORTHWHILE * count(axes)) if count(axes) >= _FEWEST_ROWS else None
+    found = (
+        _groups(_columns(monomials[0].statistic, axes), axes, _WORTHWHILE * count(axes))
+        if count(axes) >= _FEWEST_ROWS
+        else None
+    )
     if found is None:
         if axes == term.axes:
             return None
-        return replace(term, axes=axes, body=add(*(_times(c, m.statistic) for c, m in zip(summed, monomials))))
+        return replace(
+            term, axes=axes, body=add(*(_times(c, m.statistic) for c, m in zip(summed, monomials)))
+        )
     group, first = found
     weights = np.array([np.bincount(group, known(weight, axes).ravel()) for weight in summed])
     counts = weights.any(axis=0)
     kept = _at_rows(axes, first[counts])
-    products = (_times(Data(w[counts])(kept.axes[0].at), kept.move(m.statistic)) for w, m in zip(weights, monomials))
+    products = (
+        _times(Data(w[counts])(kept.axes[0].at), kept.move(m.statistic)) for w, m in zip(weights, monomials)
+    )
     return replace(term, axes=kept.axes, body=add(*products) if counts.any() else ZERO)
 
 
@@ -130,7 +156,9 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
     The square is never expanded, so data far from zero, and nearly collinear columns, keep their digits.
     """
     axes = term.axes
-    square, scale = split_factors(monomial.statistic, lambda f: split_power(f)[1] == 2 and f.args[0].op == "add")
+    square, scale = split_factors(
+        monomial.statistic, lambda f: split_power(f)[1] == 2 and f.args[0].op == "add"
+    )
     if split_power(square)[1] != 2 or count(axes) < _FEWEST_ROWS:
         return None
     atoms = _merged(collect(square.args[0], square.variables, by_cases=False))
@@ -140,8 +168,12 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
     local_width = sum(count(atom.axes) for atom in local)
     if width * count(axes) > _MOST_DESIGN or width > _WORTHWHILE * count(axes):
         return None
-    columns = [column for expr in (scale, *(atom.statistic for atom in local)) for column in _columns(expr, axes)]
-    found = _groups(columns, axes, _WORTHWHILE * count(axes) / (width if _columns(scale, axes) else max(local_width, 1)))
+    columns = [
+        column for expr in (scale, *(atom.statistic for atom in local)) for column in _columns(expr, axes)
+    ]
+    found = _groups(
+        columns, axes, _WORTHWHILE * count(axes) / (width if _columns(scale, axes) else max(local_width, 1))
+    )
     weight = -known(monomial.weight, axes).ravel()
     if found is None or not (weight >= 0).all():
         return None

@@ -88,5 +88,9 @@ def pieces_of(terms: Sequence[Term], variables: Collection[Variable], by_cases: 
 
 
 def improper(unknown: Unknown) -> PplError:
-    cause = f"the posterior of `{unknown.name}` is improper: the data do not pin it down, and nor does its prior"
-    return PplError("improper-posterior", cause, unknown.span, "give it a proper prior, or add data that inform it")
+    cause = (
+        f"the posterior of `{unknown.name}` is improper: the data do not pin it down, and nor does its prior"
+    )
+    return PplError(
+        "improper-posterior", cause, unknown.span, "give it a proper prior, or add data that inform it"
+    )

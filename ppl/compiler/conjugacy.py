@@ -53,7 +53,11 @@ class Conjugate(Conditional):
 
     def integrated(self) -> list[Term]:
         mass = self.distribution.log_mass if isinstance(self.distribution, Truncated) else 0
-        return [*self.constants, *self.match.leftover, self.term(self.match.axes, self.match.log_constant + mass)]
+        return [
+            *self.constants,
+            *self.match.leftover,
+            self.term(self.match.axes, self.match.log_constant + mass),
+        ]
 
     @property
     def truncated(self) -> bool:
@@ -71,7 +75,9 @@ class Conjugate(Conditional):
     def valid(self) -> Expr:
         """Whether the parameters are those of a distribution."""
         member = self.match.member
-        tests = [as_tensor(p.domain.test(a)).all() for p, a in zip(member.family.parameters, member.arguments)]
+        tests = [
+            as_tensor(p.domain.test(a)).all() for p, a in zip(member.family.parameters, member.arguments)
+        ]
         return all_of([*tests, *(holds for holds, _ in member.family.conditions(*member.arguments))])
 
 
@@ -141,7 +147,9 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
             return _gamma(axes, logs, powers[0], -found[powers[0]], named)
         if not powers and (limits.lower > 0).all():
             shape = -logs - 1
-            return Match(axes, _member(continuous.Pareto, shape, lower), -shape * log(lower) - log(shape), named)
+            return Match(
+                axes, _member(continuous.Pareto, shape, lower), -shape * log(lower) - log(shape), named
+            )
         if not powers and np.isinf(limits.upper).any():
             raise improper(unknown)
     if powers == [1] and len(found) == 1 and np.isinf(limits.lower).any() and np.isinf(limits.upper).any():
@@ -172,7 +180,9 @@ def _gamma(axes: Axes, logs: Expr, power: float, rate: Expr, named: dict[str, Ex
     return Match(axes, member, lgamma(shape) - shape * log(rate) - math.log(abs(power)), named)
 
 
-def _normal(variable: Variable, axes: Axes, pieces: list[Piece], squares: list[Square], linear: list[Piece]) -> Match:
+def _normal(
+    variable: Variable, axes: Axes, pieces: list[Piece], squares: list[Square], linear: list[Piece]
+) -> Match:
     """−½ Σ w (aθ + b)² + cθ has precision λ = Σ w a² and mean m = (c − Σ w a b)/λ.
 
     Its integral is its value at m times √(2π/λ). Keeping the squares whole there, and not expanding
@@ -190,7 +200,9 @@ def _normal(variable: Variable, axes: Axes, pieces: list[Piece], squares: list[S
     for square, weight, (slope, at) in zip(squares, weights, rows):
         along = square.precision.axes[:1] if square.precision is not None else ()
         totals.append(Share(square.axes, at[: len(cells)], weight * slope**2))
-        shifts.append(Share(square.axes + along, at, _unless_zero(square, -weight * slope * square.form.offset)))
+        shifts.append(
+            Share(square.axes + along, at, _unless_zero(square, -weight * slope * square.form.offset))
+        )
     total = gather(cells, totals)
     mean, precision = gather(axes, shifts) / total, total * shared(here) if shared else total
     centre = tabulate(axes, mean, "mean") if axes else None
@@ -206,7 +218,9 @@ def _normal(variable: Variable, axes: Axes, pieces: list[Piece], squares: list[S
     if linear or shared_matrix is None:
         raise NoClosedFormError("its elements are correlated given the rest")
     matrix = Tensor.of(sizes(own), Tensor(own, shared_matrix(here)))
-    member = _member(multivariate.MvNormal, Tensor(axes[-1:], mean), inverse(matrix).map(lambda v: v / precision))
+    member = _member(
+        multivariate.MvNormal, Tensor(axes[-1:], mean), inverse(matrix).map(lambda v: v / precision)
+    )
     return Match(cells, member, len(matrix) * log_constant - 0.5 * logdet(matrix), {}, leftover)
 
 
@@ -235,7 +249,9 @@ def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     for piece in pieces:
         statistic, element = _recognise(piece, unknown.variable)
         if statistic == "log(1 − θ)" and unknown.event == (2,):
-            shares.append(Share(piece.axes, (*element.args[:-1], 1 - element.args[-1]), piece.monomial.weight))
+            shares.append(
+                Share(piece.axes, (*element.args[:-1], 1 - element.args[-1]), piece.monomial.weight)
+            )
         elif statistic == "log θ":
             shares.append(Share(piece.axes, element.args, piece.monomial.weight))
         else:
@@ -263,11 +279,18 @@ def _wishart(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     if shares["itself"] and shares["inverse"]:
         raise NoClosedFormError("both the matrix and its inverse appear in its terms")
     inverted, own = bool(shares["inverse"]), axes_for((d, d))
-    logs, linear = gather(axes, shares["logdet"]), gather(axes + own, shares["inverse" if inverted else "itself"])
+    logs, linear = (
+        gather(axes, shares["logdet"]),
+        gather(axes + own, shares["inverse" if inverted else "itself"]),
+    )
     entry: Callable[..., Expr] = Tensor(own, linear) if linear.static else _stored(axes, own, linear)
     spread = Tensor.of((d, d), lambda i, j: -entry(i, j) - entry(j, i))
     df = -2 * logs - d - 1 if inverted else 2 * logs + d + 1
-    member = _member(multivariate.InverseWishart, df, spread) if inverted else _member(multivariate.Wishart, df, inverse(spread))
+    member = (
+        _member(multivariate.InverseWishart, df, spread)
+        if inverted
+        else _member(multivariate.Wishart, df, inverse(spread))
+    )
     log_constant = multivariate.log_wishart_constant(df, d) - df / 2 * logdet(spread)
     return Match(axes, member, log_constant, {"log det θ": logs, "θ^-1" if inverted else "θ": linear})
 

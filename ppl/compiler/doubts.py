@@ -40,12 +40,19 @@ def broken_checks(graph: Graph) -> list[Check]:
     doubts = [
         check
         for check in graph.doubts
-        if not check.implied and not (check.holds.body.op == "lt" and is_nonnegative(check.holds.body.args[1] - check.holds.body.args[0]) and not _can_be_zero(check))
+        if not check.implied
+        and not (
+            check.holds.body.op == "lt"
+            and is_nonnegative(check.holds.body.args[1] - check.holds.body.args[0])
+            and not _can_be_zero(check)
+        )
     ]
     doubts += [check for check in graph.doubts if check.implied and _may_be_undefined(check)]
     if not doubts:
         return []
-    needed = ancestors(graph.unknowns, {variable for check in doubts for variable in check.holds.body.variables})
+    needed = ancestors(
+        graph.unknowns, {variable for check in doubts for variable in check.holds.body.variables}
+    )
     unknowns = [_drawable(unknown) for unknown in graph.unknowns if unknown.variable in needed]
     widest = max(*(variable.size for variable in needed), *(count(check.holds.body.axes) for check in doubts))
     trials = int(np.clip(_MOST_VALUES // widest, 2, _TRIALS))
@@ -80,6 +87,8 @@ def _moderate(values: dict[Variable, np.ndarray], variables: frozenset[Variable]
 
 
 def warning(check: Check) -> Message:
-    cause = f"{check.demand}, but the priors allow `{check.span.text}` to break that; there the density is zero"
+    cause = (
+        f"{check.demand}, but the priors allow `{check.span.text}` to break that; there the density is zero"
+    )
     fix = "use priors that keep it in range, such as HalfNormal for a scale or Beta for a probability"
     return Message("may-be-invalid", cause, check.span, fix)

@@ -56,8 +56,12 @@ _DRAWS = {
     "Normal": lambda axes, mean, sd: mean + sd * random("normal", axes),
     "Gamma": lambda axes, shape, rate: _positive(random("gamma", axes, shape) / rate),
     "InverseGamma": lambda axes, shape, scale: _positive(scale / random("gamma", axes, shape)),
-    "GeneralizedGamma": lambda axes, shape, power, scale: _positive(scale * exp(_log_gamma(axes, shape) / power)),
-    "Beta": lambda axes, a, b: clip(apply("inv_logit", _log_gamma(axes, a) - _log_gamma(axes, b)), SMALLEST, _BELOW_ONE),
+    "GeneralizedGamma": lambda axes, shape, power, scale: _positive(
+        scale * exp(_log_gamma(axes, shape) / power)
+    ),
+    "Beta": lambda axes, a, b: clip(
+        apply("inv_logit", _log_gamma(axes, a) - _log_gamma(axes, b)), SMALLEST, _BELOW_ONE
+    ),
     "Uniform": lambda axes, lower, upper: lower + (upper - lower) * random("uniform", axes),
     "Pareto": lambda axes, shape, minimum: minimum * (1 - random("uniform", axes)) ** (-1 / shape),
     "Dirichlet": _dirichlet,

@@ -37,13 +37,22 @@ def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> tupl
     unknowns, terms = list(unknowns), list(terms)
     for unknown in list(unknowns):
         mixture = unknown.distribution
-        if isinstance(mixture, Mixture) and not unknown.variable.integer and all(c.holds.body.static for c in mixture.checks):
+        if (
+            isinstance(mixture, Mixture)
+            and not unknown.variable.integer
+            and all(c.holds.body.static for c in mixture.checks)
+        ):
             last = len(mixture.components) - 1
             shape = unknown.variable.shape[: len(unknown.axes)]
             chosen = Variable(f"the component of {unknown.name}", shape, Interval(0, last), integer=True)
             which = chosen(*positions(unknown.axes))
-            cases = (where(equal(which, k), mixture.component_density(k, unknown.point), 0) for k in range(last + 1))
-            terms[terms.index(unknown.terms[0])] = replace(unknown.terms[0], body=add(mixture.log_weight(which), *cases))
+            cases = (
+                where(equal(which, k), mixture.component_density(k, unknown.point), 0)
+                for k in range(last + 1)
+            )
+            terms[terms.index(unknown.terms[0])] = replace(
+                unknown.terms[0], body=add(mixture.log_weight(which), *cases)
+            )
             unknowns.append(Unknown(chosen, unknown.axes, support(0, last, integer=True), None, unknown.span))
     return unknowns, terms
 
@@ -53,7 +62,9 @@ def _next_conditional(unknowns: list[Unknown], terms: list[Term]) -> Conditional
     attempts: list[Callable[[], Conditional]] = []
     if normals := linear_gaussian(unknowns, terms):
         attempts += [partial(conjugate, normals[0], terms)] * (len(normals) == 1)
-        attempts.append(lambda: GaussianBlock(normals, compress(mentioning(terms, [u.variable for u in normals]), True)))
+        attempts.append(
+            lambda: GaussianBlock(normals, compress(mentioning(terms, [u.variable for u in normals]), True))
+        )
     by_stage = sorted(unknowns, key=lambda u: (u.variable.interval.lower > -math.inf, -u.stage))
     attempts += [partial(conjugate, unknown, terms) for unknown in by_stage if unknown not in normals]
     obstacles = []
@@ -67,7 +78,9 @@ def _next_conditional(unknowns: list[Unknown], terms: list[Term]) -> Conditional
 
 def solve(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Solved:
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
-        raise NoClosedFormError(f"a whole number with over {finite.MOST_VALUES:,} possible values cannot be summed out")
+        raise NoClosedFormError(
+            f"a whole number with over {finite.MOST_VALUES:,} possible values cannot be summed out"
+        )
     written = list(unknowns)
     unknowns, terms = _with_indicators(unknowns, terms)
     conditionals: list[Conditional] = []
@@ -77,7 +90,11 @@ def solve(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Solved:
             conditionals.append(_next_conditional(left, terms))
         except NoClosedFormError as obstacle:
             done = ", ".join(f"`{u.name}`" for c in conditionals for u in c.unknowns)
-            raise NoClosedFormError(f"once {done} is integrated out, what is left is not conjugate") if done else obstacle
+            raise (
+                NoClosedFormError(f"once {done} is integrated out, what is left is not conjugate")
+                if done
+                else obstacle
+            )
         terms = conditionals[-1].eliminate(terms)
         left = [unknown for unknown in left if unknown not in conditionals[-1].unknowns]
     discrete = [unknown for unknown in unknowns if unknown.variable.integer]
@@ -115,17 +132,24 @@ def _all_cases(unknowns: list[Unknown]) -> dict[Variable, Floats]:
     strides = np.cumprod([1, *counts])
     table = np.arange(strides[-1])[:, None] // strides[:-1] % counts
     columns = np.split(table, np.cumsum([u.variable.size for u in unknowns]), axis=1)
-    return {u.variable: own.reshape(-1, *u.variable.shape) + u.variable.interval.lower for u, own in zip(unknowns, columns)}
+    return {
+        u.variable: own.reshape(-1, *u.variable.shape) + u.variable.interval.lower
+        for u, own in zip(unknowns, columns)
+    }
 
 
-def _check_valid(conditionals: list[Conditional], cases: dict[Variable, Floats], logs: Floats, unknowns: list[Unknown]) -> None:
+def _check_valid(
+    conditionals: list[Conditional], cases: dict[Variable, Floats], logs: Floats, unknowns: list[Unknown]
+) -> None:
     """Parameters that depend on other unknowns could not be checked when their family was recognised."""
     vague = [u for u in unknowns if u.distribution and not u.distribution.normalised]
     for conditional in conditionals:
         if isinstance(conditional, Conjugate) and not (valid := conditional.valid).static:
             listed = valid.variables <= cases.keys()
             if not over_draws(valid, conditional.match.axes, cases, len(logs)).all() if listed else vague:
-                raise NoClosedFormError(f"the integral over `{conditional.unknowns[0].name}` might not be finite")
+                raise NoClosedFormError(
+                    f"the integral over `{conditional.unknowns[0].name}` might not be finite"
+                )
     if vague and (np.isnan(logs) | np.isposinf(logs)).any():
         raise improper(vague[0])
     if not np.isfinite(logs).any():
@@ -135,7 +159,9 @@ def _check_valid(conditionals: list[Conditional], cases: dict[Variable, Floats],
         raise PplError("impossible-data", f"no value of {names} makes the data possible", unknowns[0].span)
 
 
-def _steps(conditionals: list[Conditional], listed: list[Unknown], cases: int, written: list[Unknown]) -> tuple[Step, ...]:
+def _steps(
+    conditionals: list[Conditional], listed: list[Unknown], cases: int, written: list[Unknown]
+) -> tuple[Step, ...]:
     steps = []
     mixed = f"; a mixture over {cases:,} cases" if cases > 1 else ""
     for conditional in conditionals:
@@ -157,7 +183,10 @@ class Solved:
         for place, conditional in enumerate(solution.conditionals):
             for unknown in conditional.unknowns:
                 if isinstance(conditional, finite.Summed):
-                    yield unknown.variable, _listed(unknown.variable, _known(conditional.probabilities(unknown.variable)))
+                    yield (
+                        unknown.variable,
+                        _listed(unknown.variable, _known(conditional.probabilities(unknown.variable))),
+                    )
                 elif (own := conditional.marginal(unknown)) and (form := self.average(*own, after=place + 1)):
                     yield unknown.variable, form
         for variable, values in solution.cases.items():
@@ -191,7 +220,11 @@ def _over_one_element(axes: Axes, child: Distribution, summed: finite.Summed) ->
     """Each draw depends on one finite element, so it is a mixture over that element's values."""
     nodes = walk(*child.expressions(), enter=lambda node: not node.static)
     reads = [node for node in nodes if node.op == "read" and node.data.variables]
-    if len(reads) != 1 or (variable := reads[0].data) not in summed.variables or not set(reads[0].axes) <= set(axes):
+    if (
+        len(reads) != 1
+        or (variable := reads[0].data) not in summed.variables
+        or not set(reads[0].axes) <= set(axes)
+    ):
         return None
     probabilities = summed.probabilities(variable)
     k = probabilities.axes[-1].fresh()

@@ -14,7 +14,20 @@ from ppl.algebra.build import add, exp, summands
 from ppl.algebra.collect import assume
 from ppl.algebra.compose import flat_index, log_sum_exp, possible, random
 from ppl.algebra.evaluate import known, known_ints
-from ppl.algebra.expr import Array, Axes, Axis, Data, Expr, Ints, Variable, axes_for, count, positions, sizes, walk
+from ppl.algebra.expr import (
+    Array,
+    Axes,
+    Axis,
+    Data,
+    Expr,
+    Ints,
+    Variable,
+    axes_for,
+    count,
+    positions,
+    sizes,
+    walk,
+)
 from ppl.algebra.tensor import Share, Tensor, gather, tabulate
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.ordering import eliminate
@@ -59,12 +72,16 @@ def by_cases(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
 
 def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
     """The distinct reads in a term, if each row reads a fixed few elements."""
-    reads = [n for n in walk(term.body, enter=lambda node: node.mentions(variables)) if n.op in ("read", "own")]
+    reads = [
+        n for n in walk(term.body, enter=lambda node: node.mentions(variables)) if n.op in ("read", "own")
+    ]
     direct = [node for node in reads if not node.data.variables.isdisjoint(variables)]
     for node in direct:
         fixed = all(index.static for index in node.args) and set(node.axes) <= set(term.axes)
         if node.data not in variables or not fixed:
-            raise NoClosedFormError(f"a term from line {term.origin.span.line} ties too many of its elements together")
+            raise NoClosedFormError(
+                f"a term from line {term.origin.span.line} ties too many of its elements together"
+            )
     return direct
 
 
@@ -72,7 +89,9 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
     def write_out(node: Expr) -> Expr | None:
         if node.op == "sum" and node.data.size <= 12:
             inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
-            if any(other.data in variables and node.data in other.axes for other in inner if other.op == "read"):
+            if any(
+                other.data in variables and node.data in other.axes for other in inner if other.op == "read"
+            ):
                 return add(*rewrite.unrolled(node.data, node.args[0]))
         return None
 
@@ -83,7 +102,9 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
             yield from opened(Term((*term.axes, axis), body, term.origin))
 
     written = rewrite.Rewriter(write_out, lambda node: node.mentions(variables))
-    cases = [case for term in terms for piece in opened(term) for case in by_cases(piece.map(written), variables)]
+    cases = [
+        case for term in terms for piece in opened(term) for case in by_cases(piece.map(written), variables)
+    ]
     return [(case, elements_in(case, variables)) for case in cases]
 
 
@@ -91,7 +112,10 @@ def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], most_entries: fl
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
     found = factors(terms, variables)
-    if sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found) > most_entries:
+    if (
+        sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found)
+        > most_entries
+    ):
         raise NoClosedFormError(f"summing over it would take tables of over {most_entries:,.0f} entries")
     if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in found):
         return _Independent(unknowns[0], terms, found)
@@ -105,7 +129,9 @@ def _at_values(term: Term, reads: list[Expr], axes: Axes) -> Expr:
 class _Independent(Summed):
     """Given the rest, each element has its own table: log Σₖ exp(its terms at k)."""
 
-    def __init__(self, unknown: Unknown, terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]]) -> None:
+    def __init__(
+        self, unknown: Unknown, terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]]
+    ) -> None:
         self.unknowns, self.terms = (unknown,), terms
         self.axes, self.k = axes_for(unknown.variable.shape), Axis(values_of(unknown.variable), "k")
         self.constants = [term for term, reads in factors if not reads]
@@ -139,27 +165,51 @@ class _Network(Summed):
     """Variable elimination (Zhang and Poole 1994). On a chain it is the forward algorithm."""
 
     def __init__(
-        self, unknowns: Sequence[Unknown], terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]], most: float
+        self,
+        unknowns: Sequence[Unknown],
+        terms: Sequence[Term],
+        factors: list[tuple[Term, list[Expr]]],
+        most: float,
     ) -> None:
         self.unknowns, self.terms = tuple(unknowns), terms
         self.constants = [term for term, reads in factors if not reads]
         factors = [(term, reads) for term, reads in factors if reads]
         *firsts, self.size = np.cumsum([0, *(variable.size for variable in self.variables)]).tolist()
         self.first_cell = dict(zip(self.variables, firsts))
-        scopes = [np.stack([known_ints(self._cell(e), term.axes).ravel() for e in reads], axis=1) for term, reads in factors]
+        scopes = [
+            np.stack([known_ints(self._cell(e), term.axes).ravel() for e in reads], axis=1)
+            for term, reads in factors
+        ]
         widths = np.concatenate([np.zeros(0, np.int64), *(np.full(*scope.shape) for scope in scopes)])
         values = np.repeat([values_of(v) for v in self.variables], [v.size for v in self.variables])
-        cells, fewest = np.concatenate([widths[:0], *(scope.ravel() for scope in scopes)]), max(values.min(), 2.0)
-        self.order = eliminate(self.size, np.repeat(np.arange(len(widths)), widths), cells, lambda k: fewest ** min(k, 64), most)
+        cells, fewest = (
+            np.concatenate([widths[:0], *(scope.ravel() for scope in scopes)]),
+            max(values.min(), 2.0),
+        )
+        self.order = eliminate(
+            self.size, np.repeat(np.arange(len(widths)), widths), cells, lambda k: fewest ** min(k, 64), most
+        )
         self.values = values[self.order.position.argsort()]
         self._lay_out(most)
         parts, links, given = [], [], 0
         for (term, reads), scope in zip(factors, scopes):
             states = axes_for(values_of(element.data) for element in reads)
             axes = (*states, *term.axes)
-            parts.append(Part(axes, flat_index(positions(axes), sizes(axes)) + given, possible(_at_values(term, reads, states))))
+            parts.append(
+                Part(
+                    axes,
+                    flat_index(positions(axes), sizes(axes)) + given,
+                    possible(_at_values(term, reads, states)),
+                )
+            )
             strides = [count(axes[d + 1 :]) for d in range(len(states))]
-            links.append(self._links(self.order.position[scope], np.broadcast_to(strides, scope.shape), given + np.arange(len(scope))))
+            links.append(
+                self._links(
+                    self.order.position[scope],
+                    np.broadcast_to(strides, scope.shape),
+                    given + np.arange(len(scope)),
+                )
+            )
             given += count(axes)
         links.append(self._message_links(given))
         entries, sources = np.concatenate(links, axis=1)
@@ -168,7 +218,9 @@ class _Network(Summed):
         self.work, inputs = len(entries), given + int((np.diff(self.starts) // self.values).sum())
         tables = [self.starts, self.values, link_starts, sources[by_entry]]
         size = 1 + int(self.starts[-1]) + inputs
-        self.summed = Call(buckets.sum_out, [self.size, given, *tables, Scatter((given,), parts)], size, self.work, _adjoint)
+        self.summed = Call(
+            buckets.sum_out, [self.size, given, *tables, Scatter((given,), parts)], size, self.work, _adjoint
+        )
         self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
 
     def _cell(self, element: Expr) -> Expr:
@@ -207,7 +259,11 @@ class _Network(Summed):
         for width in np.unique(order.widths[order.widths > 1]):
             senders = np.flatnonzero(order.widths == width)
             at = order.starts[senders, None] + np.arange(1, width)
-            found.append(self._links(order.members[at], self.strides[at] // self.values[senders, None], firsts[senders]))
+            found.append(
+                self._links(
+                    order.members[at], self.strides[at] // self.values[senders, None], firsts[senders]
+                )
+            )
         return np.concatenate(found, axis=1)
 
     def integrated(self) -> list[Term]:
@@ -233,11 +289,18 @@ class _Network(Summed):
         step = Axis(self.size)
         tables = [self.starts, self.values, self.order.starts, self.order.members, self.strides]
         chances = tabulate((step,), random("uniform", (step,)))
-        chosen = Call(buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, 4 * len(self.strides))
+        chosen = Call(
+            buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, 4 * len(self.strides)
+        )
         arrays = []
         for variable in self.variables:
             axes = axes_for(variable.shape)
-            arrays.append((variable, tabulate(axes, chosen(self._step(variable, *positions(axes))) + variable.interval.lower)))
+            arrays.append(
+                (
+                    variable,
+                    tabulate(axes, chosen(self._step(variable, *positions(axes))) + variable.interval.lower),
+                )
+            )
         return arrays
 
 

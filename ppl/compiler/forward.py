@@ -26,13 +26,18 @@ def draw_forward(
             continue
         for unknown in stage:
             assert unknown.distribution is not None
-            needed = [*unknown.distribution.expressions(), unknown.variable(*positions(unknown.axes), *[0] * len(unknown.event))]
+            needed = [
+                *unknown.distribution.expressions(),
+                unknown.variable(*positions(unknown.axes), *[0] * len(unknown.event)),
+            ]
             for chunk, at in in_chunks(needed, everything, draws, rng):
                 drawn[unknown.variable][chunk] = unknown.distribution.draw(at, unknown.axes)
     return drawn
 
 
-def _draw_by_levels(unknowns: list[Unknown], values: dict[Variable, Floats], draws: int, rng: np.random.Generator) -> None:
+def _draw_by_levels(
+    unknowns: list[Unknown], values: dict[Variable, Floats], draws: int, rng: np.random.Generator
+) -> None:
     """Within a recurrence, the rows on one level are drawn together."""
     jobs = []
     for unknown in unknowns:

@@ -19,7 +19,21 @@ from ppl.algebra.build import equal, log, total, where
 from ppl.algebra.collect import Affine, Monomial
 from ppl.algebra.compose import flat_index, lookup, random
 from ppl.algebra.evaluate import known, known_ints, number
-from ppl.algebra.expr import ONE, TRUE, Array, Axes, Axis, Data, Expr, Ints, Variable, axes_for, count, positions, sizes
+from ppl.algebra.expr import (
+    ONE,
+    TRUE,
+    Array,
+    Axes,
+    Axis,
+    Data,
+    Expr,
+    Ints,
+    Variable,
+    axes_for,
+    count,
+    positions,
+    sizes,
+)
 from ppl.algebra.tensor import cholesky, tabulate
 from ppl.compiler.conditional import Conditional, NoClosedFormError, improper, mentioning, pieces_of
 from ppl.compiler.ordering import eliminate
@@ -52,7 +66,10 @@ def _plain(square: Square) -> Square:
     if square.precision is not None:  # rᵀPr = Σⱼ (Σₐ Lₐⱼ rₐ)², where LLᵀ = P
         a, j = square.precision.axes[0], Axis(len(square.precision))
         lower = where(a.at >= j.at, cholesky(square.precision)(a.at, j.at), 0)
-        entries = [Monomial((a, *e.axes), e.guard & (a.at >= j.at), e.coefficient * lower, e.statistic) for e in form.entries]
+        entries = [
+            Monomial((a, *e.axes), e.guard & (a.at >= j.at), e.coefficient * lower, e.statistic)
+            for e in form.entries
+        ]
         axes, form = (*axes, j), Affine(total(a, lower * form.offset), tuple(entries))
     entries = [_at_fixed_indices(entry) for entry in form.entries]
     kept = rows.select(axes, known(guard, axes) != 0 if guard.static else np.array(True))
@@ -69,7 +86,9 @@ def _at_fixed_indices(entry: Monomial) -> Monomial:
         if not index.static:
             k = Axis(array.shape[d])
             indices[d] = k.at
-            entry = replace(entry, axes=(*entry.axes, k), coefficient=where(equal(index, k.at), entry.coefficient, 0))
+            entry = replace(
+                entry, axes=(*entry.axes, k), coefficient=where(equal(index, k.at), entry.coefficient, 0)
+            )
     return replace(entry, statistic=array(*indices))
 
 
@@ -117,7 +136,9 @@ class GaussianBlock(Conditional):
         row, cell, present = np.concatenate(found, axis=1)
         used = present != 0
         pairs = np.unique(row[used] * self.size + cell[used])
-        self.order = eliminate(self.size, pairs // self.size, pairs % self.size, lambda k: k * k / 2, MOST_WORK)
+        self.order = eliminate(
+            self.size, pairs // self.size, pairs % self.size, lambda k: k * k / 2, MOST_WORK
+        )
         column = self.order.position[np.where(used, cell, 0)]
         leading = np.full(self.rows, self.size)
         np.minimum.at(leading, row[used], column[used])
@@ -130,23 +151,40 @@ class GaussianBlock(Conditional):
         each = np.split(slot, np.cumsum([part.shape[1] for part in found[1:]]))
         self.design = Scatter(
             (len(keys) + 1,),
-            [Part(s.axes + e.axes, _table(at, s.axes + e.axes), e.weight) for (s, _, e), at in zip(entries, each)],
+            [
+                Part(s.axes + e.axes, _table(at, s.axes + e.axes), e.weight)
+                for (s, _, e), at in zip(entries, each)
+            ],
         )
-        self.row_of = [_table(rank[first : first + count(s.axes)], s.axes) for s, first in zip(self.squares, firsts)]
-        self.work = float((self.order.widths**2).sum() + (np.diff(self.row_starts) ** 2).sum()) / 2 + self.rows
+        self.row_of = [
+            _table(rank[first : first + count(s.axes)], s.axes) for s, first in zip(self.squares, firsts)
+        ]
+        self.work = (
+            float((self.order.widths**2).sum() + (np.diff(self.row_starts) ** 2).sum()) / 2 + self.rows
+        )
 
     def _shared_scale(self) -> Callable[[Expr], Expr] | None:
         """If continuous unknowns only scale the weights of whole components, m and the factor are constants."""
         uses = []
         for square in self.squares:
-            if any(map(is_continuous, [square.guard, square.form.offset, *(e.weight for e in square.form.entries)])):
+            if any(
+                map(
+                    is_continuous,
+                    [square.guard, square.form.offset, *(e.weight for e in square.form.entries)],
+                )
+            ):
                 return None
-            uses += [(square.axes + e.axes, self._cell(e.statistic), square.split()[0]) for e in square.form.entries]
+            uses += [
+                (square.axes + e.axes, self._cell(e.statistic), square.split()[0])
+                for e in square.form.entries
+            ]
         return shared_factor(uses, self.size) if uses else None
 
     def _solve(self) -> None:
         def by_row(value: Callable[[Square], Expr]) -> Scatter:
-            return Scatter((self.rows,), [Part(s.axes, at, value(s)) for s, at in zip(self.squares, self.row_of)])
+            return Scatter(
+                (self.rows,), [Part(s.axes, at, value(s)) for s, at in zip(self.squares, self.row_of)]
+            )
 
         weights = by_row(lambda s: s.split()[1] if self.scale else where(s.guard, s.weight, 0))
         pattern = (self.size, self.rows, self.order.starts, self.order.members, self.row_starts, self.columns)
@@ -162,10 +200,18 @@ class GaussianBlock(Conditional):
         if self.scale is None:
             return [*self.constants, self.term((), log_volume - 0.5 * self.solved(0))]
         cell = Axis(self.size)
-        terms = [*self.constants, self.term((), log_volume), self.term((cell,), -0.5 * log(self.scale(cell.at)))]
+        terms = [
+            *self.constants,
+            self.term((), log_volume),
+            self.term((cell,), -0.5 * log(self.scale(cell.at))),
+        ]
         for square, row in zip(self.squares, self.row_of):
             scale, weight = square.split()
-            terms.append(self.term(square.axes, -0.5 * scale * weight * self.solved(sparse.HEADER + self.size + row) ** 2))
+            terms.append(
+                self.term(
+                    square.axes, -0.5 * scale * weight * self.solved(sparse.HEADER + self.size + row) ** 2
+                )
+            )
         return terms
 
     def _spread(self, variable: Variable, axes: Axes) -> tuple[Expr, Expr]:
@@ -176,11 +222,18 @@ class GaussianBlock(Conditional):
     def draw(self) -> list[tuple[Variable, Scatter]]:
         cell = Axis(self.size)
         noise = tabulate((cell,), random("normal", (cell,)))
-        deviation = Call(sparse.correlate, [*self.solved.arguments[:4], self.solved, noise], self.size, len(self.order.members))
+        deviation = Call(
+            sparse.correlate,
+            [*self.solved.arguments[:4], self.solved, noise],
+            self.size,
+            len(self.order.members),
+        )
         arrays = []
         for variable in self.variables:
             step, factor = self._spread(variable, axes := axes_for(variable.shape))
-            arrays.append((variable, tabulate(axes, self.solved(sparse.HEADER + step) + factor * deviation(step))))
+            arrays.append(
+                (variable, tabulate(axes, self.solved(sparse.HEADER + step) + factor * deviation(step)))
+            )
         return arrays
 
     @functools.cached_property
@@ -208,7 +261,9 @@ def _adjoint(solved: Call, received: Array) -> list[tuple[Array, Part]]:
     assert isinstance(n, int) and isinstance(count_rows, int) and isinstance(a, Array)
     assert isinstance(b, Array) and isinstance(w, Array) and isinstance(columns, np.ndarray)
     pattern = [count_rows, starts, members, row_starts, columns]
-    leverage = Call(sparse.leverages, [*pattern, a, _covariances(solved)], count_rows + len(columns), solved.work)
+    leverage = Call(
+        sparse.leverages, [*pattern, a, _covariances(solved)], count_rows + len(columns), solved.work
+    )
     r, e = Axis(count_rows), Axis(len(columns))
     owner = Data(np.repeat(np.arange(count_rows), np.diff(np.asarray(row_starts))))(e.at)
 

@@ -58,4 +58,6 @@ class Limits:
 
     def expressions(self, axes: Axes) -> list[Expr]:
         ends = (self.lower, self.upper)
-        return [const(end.flat[0]) if (end == end.flat[0]).all() else Data(end)(*positions(axes)) for end in ends]
+        return [
+            const(end.flat[0]) if (end == end.flat[0]).all() else Data(end)(*positions(axes)) for end in ends
+        ]

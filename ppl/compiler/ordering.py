@@ -33,7 +33,9 @@ class Elimination:
         return np.diff(self.starts)
 
 
-def eliminate(size: int, groups: Ints, cells: Ints, cost: Callable[[int], float], most_cost: float) -> Elimination:
+def eliminate(
+    size: int, groups: Ints, cells: Ints, cost: Callable[[int], float], most_cost: float
+) -> Elimination:
     """Least degree first, for a graph in which the cells of each group are all neighbours.
 
     `groups` is sorted. `cost` prices a clique by its width.

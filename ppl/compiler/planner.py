@@ -23,7 +23,9 @@ from ppl.errors import PplError
 from ppl.graph.model import Graph, Term, Unknown, log_density
 
 
-def make_plan(graph: Graph, method: str = "auto", without: Collection[str] = (), from_prior: bool = False) -> Plan:
+def make_plan(
+    graph: Graph, method: str = "auto", without: Collection[str] = (), from_prior: bool = False
+) -> Plan:
     plan, exactly = Plan(graph, method), method in ("auto", "exact") and "exact" not in without
     broken = doubts.broken_checks(graph)
     plan.warnings = [*graph.warnings, *dict.fromkeys(map(doubts.warning, broken))]
@@ -91,16 +93,27 @@ def _predict(plan: Plan, aside: list[Unknown], doubtful: set[object]) -> None:
         if isinstance(child, Ordered) or (isinstance(child, Member) and child.family is LKJ):
             continue
         if not child.variables:
-            plan.marginals[unknown.variable] = ClosedForm(unknown.axes, child, {}, np.ones([1] * (1 + len(unknown.axes))))
+            plan.marginals[unknown.variable] = ClosedForm(
+                unknown.axes, child, {}, np.ones([1] * (1 + len(unknown.axes)))
+            )
         elif child.variables.isdisjoint(doubtful):
             forms = (Solved(solution).average(unknown.axes, child) for solution in plan.solutions)
             if form := next(filter(None, forms), None):
                 plan.marginals[unknown.variable] = form
     # A child of several normal or finite unknowns needs their joint posterior, so solve again with it included.
     wanted = {u.variable for u in aside if u.variable not in plan.marginals and _joins_a_block(u)}
-    sampled = {u.variable for problem in plan.problems for step in problem.moves + problem.integrated for u in step.unknowns}
+    sampled = {
+        u.variable
+        for problem in plan.problems
+        for step in problem.moves + problem.integrated
+        for u in step.unknowns
+    }
     graph = plan.graph
-    wanted = {v for v in wanted if structure.ancestors(graph.unknowns, {v}).isdisjoint(sampled | doubtful)} if len(wanted) < 200 else set()
+    wanted = (
+        {v for v in wanted if structure.ancestors(graph.unknowns, {v}).isdisjoint(sampled | doubtful)}
+        if len(wanted) < 200
+        else set()
+    )
     needed = structure.ancestors(graph.unknowns, wanted)
     unknowns = [unknown for unknown in graph.unknowns if unknown.variable in needed or unknown not in aside]
     for members, terms in structure.independent_parts(unknowns, _terms_of(graph, unknowns)) if wanted else ():

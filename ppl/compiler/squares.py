@@ -94,7 +94,11 @@ def _pattern(factor: Expr, axes: Axes) -> tuple[Expr, dict[Axis, Expr]]:
             args = list(node.args)
             for d, index in enumerate(args):
                 blank = standard_axis(-1 - d - 64 * node.data.serial, node.data.shape[d])
-                if index.static and set(index.axes) <= set(axes) and indices.setdefault(blank, index) is index:
+                if (
+                    index.static
+                    and set(index.axes) <= set(axes)
+                    and indices.setdefault(blank, index) is index
+                ):
                     args[d] = blank.at
             reads[node] = read(node.data, *args)
     return standardised(replace(factor, reads)), indices

@@ -64,12 +64,16 @@ class Strategy:
 
     def nuts(self) -> Problem:
         if not self.continuous:
-            raise self.unsuited("NUTS follows gradients", "has no continuous unknown to follow them in", "gibbs")
+            raise self.unsuited(
+                "NUTS follows gradients", "has no continuous unknown to follow them in", "gibbs"
+            )
         self.sum_out()
         self.compress()
         moves = self.smooth_moves(self.continuous, rough=(), fewest=1)
         if all(move.method != "nuts" for move in moves):
-            raise self.unsuited("NUTS follows gradients", "has a density with no gradient in closed form", "gibbs")
+            raise self.unsuited(
+                "NUTS follows gradients", "has a density with no gradient in closed form", "gibbs"
+            )
         return self.problem([self.single_move(u) for u in self.unknowns if u.variable.integer] + moves)
 
     def gibbs(self) -> Problem:
@@ -79,9 +83,19 @@ class Strategy:
 
     def mh(self) -> Problem:
         self.compress()
-        moves = [Step("mh", (u,), "symmetric jumps between whole numbers") for u in self.unknowns if u.variable.integer]
+        moves = [
+            Step("mh", (u,), "symmetric jumps between whole numbers")
+            for u in self.unknowns
+            if u.variable.integer
+        ]
         if self.continuous:
-            moves.append(Step("mh", tuple(self.continuous), "one joint proposal on the unconstrained scale, fitted in warm-up"))
+            moves.append(
+                Step(
+                    "mh",
+                    tuple(self.continuous),
+                    "one joint proposal on the unconstrained scale, fitted in warm-up",
+                )
+            )
         return self.problem(moves)
 
     def importance(self, from_prior: bool) -> Problem:
@@ -94,12 +108,18 @@ class Strategy:
         else:
             self.sum_out()
         self.compress()
-        reason = "drawn from the prior, and weighted by the likelihood" if from_prior else "drawn from a t distribution fitted in warm-up, and weighted"
+        reason = (
+            "drawn from the prior, and weighted by the likelihood"
+            if from_prior
+            else "drawn from a t distribution fitted in warm-up, and weighted"
+        )
         return self.problem([Step("importance", tuple(self.unknowns), reason)])
 
     def unsuited(self, need: str, lack: str, instead: str) -> PplError:
         cause = f"{need}, and the part of the model with `{self.unknowns[0].name}` {lack}"
-        return PplError("unsuitable-method", cause, self.unknowns[0].span, f"use `--method {instead}` or `--method auto`")
+        return PplError(
+            "unsuitable-method", cause, self.unknowns[0].span, f"use `--method {instead}` or `--method auto`"
+        )
 
     def integrate(self, conditional: Conditional) -> None:
         self.integrated.append(Step("integrated", conditional.unknowns, conditional.reason, conditional))
@@ -137,7 +157,11 @@ class Strategy:
         normals = self._without_latent_children(linear_gaussian(self.unknowns, self.terms))
         variables = {unknown.variable for unknown in normals}
         others = [unknown for unknown in self.unknowns if unknown not in normals]
-        if not normals or not others or sum(u.variable.size for u in others if u.variable.integer) > _MOST_CONJUGATE_PARENTS:
+        if (
+            not normals
+            or not others
+            or sum(u.variable.size for u in others if u.variable.integer) > _MOST_CONJUGATE_PARENTS
+        ):
             return
         with contextlib.suppress(NoClosedFormError):
             block = GaussianBlock(normals, self.terms)
@@ -171,12 +195,18 @@ class Strategy:
         """A draw from the full conditional, where that is known; otherwise a slice step."""
         found: Conditional
         if unknown.variable.integer:
-            if not finite.is_finite(unknown) or (unknown.axes and finite.values_of(unknown.variable) > _MOST_ENUMERATED):
+            if not finite.is_finite(unknown) or (
+                unknown.axes and finite.values_of(unknown.variable) > _MOST_ENUMERATED
+            ):
                 return Step("slice", (unknown,), "a whole number with too many values to list")
             with contextlib.suppress(NoClosedFormError):
                 found = finite.sum_out([unknown], self.terms, _MOST_SUMMED_PER_ROW * _rows(self.terms))
                 return Step("enumeration", (unknown,), found.reason, found)
-            return Step("enumeration", (unknown,), f"each element's {finite.values_of(unknown.variable):,} values are weighed in turn")
+            return Step(
+                "enumeration",
+                (unknown,),
+                f"each element's {finite.values_of(unknown.variable):,} values are weighed in turn",
+            )
         try:
             found = conjugate(unknown, self.terms)
             if not found.truncated:
@@ -201,7 +231,9 @@ class Strategy:
         for unknown in unknowns:
             if unknown not in smooth:
                 why = "a lone number needs no gradient"
-                why = "the density has no gradient in it in closed form" if unknown.variable in awkward else why
+                why = (
+                    "the density has no gradient in it in closed form" if unknown.variable in awkward else why
+                )
                 why = "the density jumps, or ends, as it changes" if unknown.variable in rough else why
                 single = self.single_move(unknown)
                 moves.append(single if single.conditional else Step("slice", (unknown,), why))

@@ -30,7 +30,9 @@ def unobserved_below(graph: Graph) -> list[Unknown]:
     return [unknown for unknown in graph.unknowns if unknown.variable not in needed]
 
 
-def independent_parts(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> list[tuple[list[Unknown], list[Term]]]:
+def independent_parts(
+    unknowns: Sequence[Unknown], terms: Sequence[Term]
+) -> list[tuple[list[Unknown], list[Term]]]:
     joined = nx.utils.UnionFind(unknown.variable for unknown in unknowns)
     for term in terms:
         joined.union(*term.body.variables)

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.build import apply, equal, exp, log, where
 from ppl.algebra.compose import flat_index, log_sum_exp
-from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Variable, axes_for, const, positions, sizes
+from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes
 from ppl.algebra.interval import bounds
 from ppl.algebra.rewrite import Rewriter, replace_variables
 from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
@@ -60,9 +60,13 @@ def _interval_map(lower: Expr, upper: Expr) -> tuple[Callable[[Expr], Expr], ...
     )
 
 
-def _ends(unknown: Unknown, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]) -> tuple[list[Expr], bool]:
+def _ends(
+    unknown: Unknown, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]
+) -> tuple[list[Expr], bool]:
     fixed, ends, kept = Limits.of(unknown.variable, terms).expressions(axes), [], True
-    for own, end, widest in zip((unknown.support.lower, unknown.support.upper), fixed, unknown.variable.interval):
+    for own, end, widest in zip(
+        (unknown.support.lower, unknown.support.upper), fixed, unknown.variable.interval
+    ):
         if not own.static and own.variables <= set(usable):
             ends.append(unknown.at(own, *positions(axes)))
         else:
@@ -93,7 +97,9 @@ def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variabl
     own, before = (sign * back(variable(*row, place)) for place in (k, k - 1))
     jacobian = slope(sign * line) + where(k > 0, free(*row, k), 0)
     inverse = where(k > 0, log(own - before), own)
-    return Chart(unknown, free, Tensor(axes, forth(sign * line)), Tensor(axes, inverse), Tensor(axes, jacobian), kept)
+    return Chart(
+        unknown, free, Tensor(axes, forth(sign * line)), Tensor(axes, inverse), Tensor(axes, jacobian), kept
+    )
 
 
 def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
@@ -120,7 +126,13 @@ def _counts(unknown: Unknown) -> Chart:
     left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
     value = where(k < last, free(*row, k), left) if last else left
     inside = apply("require", value >= 0)
-    return Chart(unknown, free, Tensor(axes, value), Tensor(inner, unknown.variable(*positions(inner))), Tensor(axes, inside))
+    return Chart(
+        unknown,
+        free,
+        Tensor(axes, value),
+        Tensor(inner, unknown.variable(*positions(inner))),
+        Tensor(axes, inside),
+    )
 
 
 def _matrix(unknown: Unknown) -> Chart:
@@ -137,7 +149,11 @@ def _matrix(unknown: Unknown) -> Chart:
     *row, i, j = positions(axes)
     u = free(*row, Data(slots)(i, j)) if free.size else ZERO
     direction = Tensor(axes[-2:], where(j < i, (exp(u) - exp(-u)) / 2 if unit else u, equal(i, j)))
-    log_scale = -0.5 * log(summed(d, lambda k: direction(i, k) ** 2)) if unit else free(*row, Data(slots.diagonal())(i))
+    log_scale = (
+        -0.5 * log(summed(d, lambda k: direction(i, k) ** 2))
+        if unit
+        else free(*row, Data(slots.diagonal())(i))
+    )
     factor = Tensor(axes[-2:], stored(direction.body * exp(log_scale)))
     value = tabulate(axes, product(factor, transpose(factor))(i, j))
     if unit:
@@ -149,7 +165,9 @@ def _matrix(unknown: Unknown) -> Chart:
     lower = cholesky(Tensor.of((d, d), lambda *ij: variable(*at, *ij)))
     ratio = lower(a, b) / lower(a, a)
     inverse = log(ratio + (ratio**2 + 1) ** 0.5) if unit else where(equal(a, b), log(lower(a, a)), ratio)
-    return Chart(unknown, free, Tensor(axes, value(*positions(axes))), Tensor(inner, inverse), Tensor(axes, jacobian))
+    return Chart(
+        unknown, free, Tensor(axes, value(*positions(axes))), Tensor(inner, inverse), Tensor(axes, jacobian)
+    )
 
 
 def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
@@ -175,7 +193,9 @@ def _guided(unknown: Unknown) -> Chart:
     shrink = (1 + guide.precision(*at) * sd**2) ** -0.5
     centre = mean + (sd * shrink) ** 2 * (shift(*at) - guide.precision(*at) * mean)
     value, inverse = centre + sd * shrink * free(*at), (variable(*at) - centre) / (sd * shrink)
-    return Chart(unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log(sd * shrink)), guide=guide)
+    return Chart(
+        unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log(sd * shrink)), guide=guide
+    )
 
 
 def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
@@ -191,7 +211,13 @@ def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable])
         return Chart(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
     if structure == "free":
         return _elementwise(unknown, terms, usable)
-    return _ordered(unknown, terms, usable) if structure == "ordered" else _simplex(unknown) if structure == "simplex" else _matrix(unknown)
+    return (
+        _ordered(unknown, terms, usable)
+        if structure == "ordered"
+        else _simplex(unknown)
+        if structure == "simplex"
+        else _matrix(unknown)
+    )
 
 
 class Coordinates:
@@ -208,7 +234,11 @@ class Coordinates:
         self.charts: list[Chart] = []
         usable, values = set(others), dict[Variable, Tensor]()
         for unknown in sorted(unknowns, key=lambda unknown: unknown.stage):
-            own = _guided(unknown) if unknown in guided and can_be_guided(unknown, usable) else chart(unknown, terms, usable)
+            own = (
+                _guided(unknown)
+                if unknown in guided and can_be_guided(unknown, usable)
+                else chart(unknown, terms, usable)
+            )
             earlier = replace_variables(dict(values))
             value = own.value.map(earlier)
             if own.guide:  # too much work to repeat at each read

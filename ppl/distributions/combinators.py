@@ -45,7 +45,12 @@ class _Bounded(Distribution):
         lower, upper = self.lower, self.upper
         if inner.integer:
             lower, upper = apply("ceil", lower), apply("floor", upper)
-        return replace(inner, lower=_tighter("max", inner.lower, lower), upper=_tighter("min", inner.upper, upper), closed=True)
+        return replace(
+            inner,
+            lower=_tighter("max", inner.lower, lower),
+            upper=_tighter("min", inner.upper, upper),
+            closed=True,
+        )
 
     def map(self, change: Callable[[Expr], Expr]) -> Self:
         checks = tuple(check.map(change) for check in self.checks)

@@ -17,14 +17,18 @@ HALF = const(0.5)
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 _SD = Parameter(
-    "sd", POSITIVE, alternatives={"var": (POSITIVE, lambda v, _: v**0.5), "prec": (POSITIVE, lambda p, _: p**-0.5)}
+    "sd",
+    POSITIVE,
+    alternatives={"var": (POSITIVE, lambda v, _: v**0.5), "prec": (POSITIVE, lambda p, _: p**-0.5)},
 )
 _RATE = Parameter("rate", POSITIVE, alternatives={"scale": (POSITIVE, lambda scale, *_: 1 / scale)})
 _LOC, _SCALE = Parameter("loc"), Parameter("scale", POSITIVE)
 _SHAPE, _DF = Parameter("shape", POSITIVE), Parameter("df", POSITIVE)
 
 
-def special_case(general: Family, name: str, parameters: tuple[Parameter, ...], to: Any, **more: Any) -> Family:
+def special_case(
+    general: Family, name: str, parameters: tuple[Parameter, ...], to: Any, **more: Any
+) -> Family:
     """A family that is `general` at the arguments `to(*arguments)`."""
 
     def through(function: Any, leading: int) -> Any:
@@ -87,7 +91,9 @@ StudentT = Family(
     (_DF, _LOC, _SCALE),
     support=lambda df, loc, scale: support(),
     log_density=lambda x, df, loc, scale: (
-        -(df + 1) / 2 * apply("log1p", ((x - loc) / scale) ** 2 / df) - log(scale * df**0.5) - log_beta(df / 2, HALF)
+        -(df + 1) / 2 * apply("log1p", ((x - loc) / scale) ** 2 / df)
+        - log(scale * df**0.5)
+        - log_beta(df / 2, HALF)
     ),
     log_cdf=lambda x, df, loc, scale: log(apply("stdtr", df, (x - loc) / scale)),
     log_sf=lambda x, df, loc, scale: log(apply("stdtr", df, (loc - x) / scale)),
@@ -146,7 +152,9 @@ Logistic = Family(
     "Logistic",
     (_LOC, _SCALE),
     support=lambda loc, scale: support(),
-    log_density=lambda x, loc, scale: (x - loc) / scale - 2 * apply("softplus", (x - loc) / scale) - log(scale),
+    log_density=lambda x, loc, scale: (
+        (x - loc) / scale - 2 * apply("softplus", (x - loc) / scale) - log(scale)
+    ),
     log_cdf=lambda x, loc, scale: -apply("softplus", (loc - x) / scale),
     log_sf=lambda x, loc, scale: -apply("softplus", (x - loc) / scale),
     quantile=lambda p, loc, scale: loc + scale * (log(p) - log(1 - p)),
@@ -198,7 +206,9 @@ InverseGamma = Family(
     "InverseGamma",
     (_SHAPE, _SCALE),
     support=lambda shape, scale: support(0),
-    log_density=lambda x, shape, scale: -(shape + 1) * log(x) - scale / x + shape * log(scale) - lgamma(shape),
+    log_density=lambda x, shape, scale: (
+        -(shape + 1) * log(x) - scale / x + shape * log(scale) - lgamma(shape)
+    ),
     log_cdf=lambda x, shape, scale: log(apply("gammaincc", shape, scale / x)),
     log_sf=lambda x, shape, scale: log(apply("gammainc", shape, scale / x)),
     quantile=lambda p, shape, scale: scale / apply("gammainccinv", shape, p),
@@ -227,7 +237,9 @@ def _log_gamma_ratio(a: Expr, h: Expr) -> Expr:
 
 
 def _generalized_gamma_mean(shape: Expr, power: Expr, scale: Expr) -> Expr:
-    return provided(shape + 1 / power > 0, scale * exp(_log_gamma_ratio(shape, 1 / power)) * shape ** (1 / power))
+    return provided(
+        shape + 1 / power > 0, scale * exp(_log_gamma_ratio(shape, 1 / power)) * shape ** (1 / power)
+    )
 
 
 def _generalized_gamma_tail(lower: bool) -> Any:

@@ -41,20 +41,26 @@ def some_weight(weights: Tensor) -> list[tuple[Expr, str]]:
 def draw_category(rng: np.random.Generator, weights: Floats) -> Floats:
     """0-based positions on the last axis."""
     running = weights.cumsum(axis=-1)
-    return np.asarray((running <= rng.random((*running.shape[:-1], 1)) * running[..., -1:]).sum(axis=-1), float)
+    return np.asarray(
+        (running <= rng.random((*running.shape[:-1], 1)) * running[..., -1:]).sum(axis=-1), float
+    )
 
 
 def _draw_poisson(rng: np.random.Generator, rate: Floats) -> Floats:
     """NumPy refuses huge rates, at which the normal limit is exact to a float's precision."""
     huge = rate > 1e18
-    return np.where(huge, rate + np.sqrt(rate) * rng.standard_normal(rate.shape), rng.poisson(np.where(huge, 0, rate)))
+    return np.where(
+        huge, rate + np.sqrt(rate) * rng.standard_normal(rate.shape), rng.poisson(np.where(huge, 0, rate))
+    )
 
 
 def trials(n: Floats) -> Any:
     return np.minimum(n, 2.0**62).astype(np.int64)
 
 
-def _summed_tail(log_mass: Callable[..., Expr], last: Callable[..., Expr], lower: bool) -> Callable[..., Expr]:
+def _summed_tail(
+    log_mass: Callable[..., Expr], last: Callable[..., Expr], lower: bool
+) -> Callable[..., Expr]:
     """A tail's probability, by adding up a finite support."""
 
     def log_tail(x: Expr, *arguments: Any) -> Expr:
@@ -138,7 +144,11 @@ NegativeBinomial = Family(
     "NegativeBinomial",
     (
         Parameter("r", POSITIVE),
-        Parameter("p", _SUCCESS, alternatives={"mean": (NONNEGATIVE, lambda m, r: apply("inv_logit", log(r) - log(m)))}),
+        Parameter(
+            "p",
+            _SUCCESS,
+            alternatives={"mean": (NONNEGATIVE, lambda m, r: apply("inv_logit", log(r) - log(m)))},
+        ),
     ),
     support=lambda r, p: support(0, integer=True),
     log_density=lambda x, r, p: r * log(p) + where(x > 0, xlogy(x, 1 - p), 0) + log_choose(x + r - 1, x),

@@ -33,7 +33,9 @@ class Check:
     implied: bool = False
 
     def map(self, change: Callable[[Expr], Expr]) -> Check:
-        return replace(self, holds=self.holds.map(change), value=None if self.value is None else self.value.map(change))
+        return replace(
+            self, holds=self.holds.map(change), value=None if self.value is None else self.value.map(change)
+        )
 
 
 class Distribution(ABC):
@@ -115,7 +117,9 @@ class Distribution(ABC):
             drawn = np.asarray(self.sample(at, axes, valid), dtype=np.float64)
         lower, upper, *_ = self.support.interval
         if not self.support.integer:  # rounding must not put a draw on a bound, where its log is infinite
-            drawn = np.clip(drawn, SMALLEST if lower == 0 else lower, np.nextafter(1, 0) if upper == 1 else upper)
+            drawn = np.clip(
+                drawn, SMALLEST if lower == 0 else lower, np.nextafter(1, 0) if upper == 1 else upper
+            )
         return np.where(valid.reshape(valid.shape + (1,) * len(self.event)), drawn, np.nan)
 
     def invert(self, at: Evaluator, axes: Axes, probability: Floats, upper: bool = False) -> Floats:
@@ -196,7 +200,10 @@ class Member(Distribution):
         arrays = [arrays_of(argument, at, axes) for argument in self.arguments]
         if not valid.all():  # NumPy would refuse them all, so borrow a valid row's arguments
             first = np.unravel_index(valid.argmax(), valid.shape)
-            arrays = [np.where(valid.reshape(valid.shape + (1,) * (a.ndim - valid.ndim)), a, a[first]) for a in arrays]
+            arrays = [
+                np.where(valid.reshape(valid.shape + (1,) * (a.ndim - valid.ndim)), a, a[first])
+                for a in arrays
+            ]
         return np.asarray(self.family.draw(at.rng, *arrays, *[self.order] * bool(self.order)))
 
 

@@ -39,7 +39,9 @@ Dirichlet = Family(
     (_ALPHA,),
     rank=1,
     support=lambda alpha: support(0, 1, structure="simplex", total=ONE),
-    log_density=lambda x, alpha: summed(len(x), lambda k: xlogy(alpha(k) - 1, x(k))) - log_multivariate_beta(alpha),
+    log_density=lambda x, alpha: (
+        summed(len(x), lambda k: xlogy(alpha(k) - 1, x(k))) - log_multivariate_beta(alpha)
+    ),
     element=lambda at, alpha: (Beta, (alpha(*at), alpha.sum() - alpha(*at))),
     draw=_draw_dirichlet,
     scipy=lambda stats, alpha: stats.dirichlet(alpha),
@@ -53,9 +55,9 @@ Multinomial = Family(
     conditions=lambda n, p: some_weight(p),
     support=lambda n, p: support(0, n, integer=True, structure="counts", total=n),
     log_density=lambda x, n, p: (
-        summed(len(x), lambda k: xlogy(x(k), p(k))) - n * log(p.sum()) + lgamma(n + 1)
-    )
-    - summed(len(x), lambda k: lgamma(x(k) + 1)),
+        (summed(len(x), lambda k: xlogy(x(k), p(k))) - n * log(p.sum()) + lgamma(n + 1))
+        - summed(len(x), lambda k: lgamma(x(k) + 1))
+    ),
     element=lambda at, n, p: (Binomial, (n, p(*at) / p.sum())),
     draw=lambda rng, n, p: rng.multinomial(trials(n), p / p.sum(axis=-1, keepdims=True)),
     scipy=lambda stats, n, p: stats.multinomial(trials(n), p / p.sum()),
@@ -92,10 +94,15 @@ def _correlated_noise(rng: np.random.Generator, cov: Floats) -> Floats:
 
 MvNormal = Family(
     "MvNormal",
-    (_MEAN, Parameter("cov", DEFINITE, rank=2, alternatives={"prec": (DEFINITE, lambda prec, _: inverse(prec))})),
+    (
+        _MEAN,
+        Parameter("cov", DEFINITE, rank=2, alternatives={"prec": (DEFINITE, lambda prec, _: inverse(prec))}),
+    ),
     rank=1,
     support=lambda mean, cov: support(),
-    log_density=lambda x, mean, cov: -0.5 * _distance(x, mean, cov) - 0.5 * logdet(cov) - len(x) * LOG_ROOT_TAU,
+    log_density=lambda x, mean, cov: (
+        -0.5 * _distance(x, mean, cov) - 0.5 * logdet(cov) - len(x) * LOG_ROOT_TAU
+    ),
     element=lambda at, mean, cov: (Normal, (mean(*at), cov(*at, *at) ** 0.5)),
     draw=lambda rng, mean, cov: mean + _correlated_noise(rng, cov),
     scipy=lambda stats, mean, cov: stats.multivariate_normal(mean, cov),
@@ -114,7 +121,9 @@ MvStudentT = Family(
         - lgamma(df / 2)
     ),
     element=lambda at, df, mean, scale: (StudentT, (df, mean(*at), scale(*at, *at) ** 0.5)),
-    draw=lambda rng, df, mean, scale: mean + _correlated_noise(rng, scale) * np.sqrt(df / rng.chisquare(df))[..., None],
+    draw=lambda rng, df, mean, scale: (
+        mean + _correlated_noise(rng, scale) * np.sqrt(df / rng.chisquare(df))[..., None]
+    ),
     scipy=lambda stats, df, mean, scale: stats.multivariate_t(mean, scale, df),
 )
 
@@ -164,7 +173,9 @@ Wishart = Family(
         - log_wishart_constant(df, len(x))
     ),
     mean=lambda df, scale: scale.map(lambda entry: df * entry),
-    var=lambda df, scale: Tensor.of(scale.shape, lambda a, b: df * (scale(a, b) ** 2 + scale(a, a) * scale(b, b))),
+    var=lambda df, scale: Tensor.of(
+        scale.shape, lambda a, b: df * (scale(a, b) ** 2 + scale(a, a) * scale(b, b))
+    ),
     draw=lambda rng, df, scale: _outer(np.linalg.cholesky(scale) @ _bartlett(rng, df, scale.shape[-1])),
     scipy=lambda stats, df, scale: stats.wishart(float(df), scale),
 )
@@ -179,9 +190,13 @@ InverseWishart = Family(
         0.5 * (-(df + len(x) + 1) * logdet(x) - _trace(scale, inverse(x)) + df * logdet(scale))
         - log_wishart_constant(df, len(x))
     ),
-    mean=lambda df, scale: scale.map(lambda entry: provided(df > len(scale) + 1, entry / (df - len(scale) - 1))),
+    mean=lambda df, scale: scale.map(
+        lambda entry: provided(df > len(scale) + 1, entry / (df - len(scale) - 1))
+    ),
     var=_inverse_wishart_var,
-    draw=lambda rng, df, scale: _outer(np.linalg.cholesky(scale) @ np.linalg.inv(_bartlett(rng, df, scale.shape[-1])).mT),
+    draw=lambda rng, df, scale: _outer(
+        np.linalg.cholesky(scale) @ np.linalg.inv(_bartlett(rng, df, scale.shape[-1])).mT
+    ),
     scipy=lambda stats, df, scale: stats.invwishart(float(df), scale),
     short_names=("IW",),
 )

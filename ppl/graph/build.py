@@ -47,9 +47,15 @@ class _Builder(Checker):
     def graph(self, program: tree.Program) -> Graph:
         self.doubts = []
         if not self.sites:
-            raise PplError("empty-model", f"{program.source.name} has no statements", fix="try `theta ~ Beta(1, 1)`")
+            raise PplError(
+                "empty-model", f"{program.source.name} has no statements", fix="try `theta ~ Beta(1, 1)`"
+            )
         condensed = nx.condensation(self.names)
-        self.stages = {name: stage for stage, c in enumerate(nx.topological_sort(condensed)) for name in condensed.nodes[c]["members"]}
+        self.stages = {
+            name: stage
+            for stage, c in enumerate(nx.topological_sort(condensed))
+            for name in condensed.nodes[c]["members"]
+        }
         # Parents go first, which keeps the recursion shallow.
         for site in sorted(self.sites, key=lambda site: self.stages.get(site.name, len(self.stages))):
             try:
@@ -62,10 +68,23 @@ class _Builder(Checker):
         pieces = [piece for site in drawn for piece in self.pieces(site.name) if piece.site is site]
         observations = [self._observation(site) for site in drawn if self.observed(site).any()]
         factors = [self._factor(site) for site in sites if isinstance(site.node, tree.Factor)]
-        derived = [name for name, own in self.defining.items() if all(isinstance(s.node, tree.Assign) for s in own)]
+        derived = [
+            name for name, own in self.defining.items() if all(isinstance(s.node, tree.Assign) for s in own)
+        ]
         quantities = {name: self._quantity(name) for name in self.defining}
         unknowns = [self._unknown(piece) for piece in pieces]
-        graph = Graph(program, self._network(), unknowns, observations, factors, quantities, derived, self.doubts, self.query)
+        graph = Graph(
+            program,
+            self.data,
+            self._network(),
+            unknowns,
+            observations,
+            factors,
+            quantities,
+            derived,
+            self.doubts,
+            self.query,
+        )
         graph.warnings += self._unused_rows()
         return graph
 
@@ -89,7 +108,12 @@ class _Builder(Checker):
     def _density(self, site: Site, distribution: Distribution, point: Argument) -> Expr:
         if isinstance(distribution, Ordered) and not distribution.identical and distribution.variables:
             cause = "Ordered cannot be normalised when its components differ and depend on random variables"
-            raise PplError("bad-combination", cause, site.right.span, "make the components identical, or their arguments fixed")
+            raise PplError(
+                "bad-combination",
+                cause,
+                site.right.span,
+                "make the components identical, or their arguments fixed",
+            )
         try:
             density = distribution.log_density(point)
         except NotImplementedError:
@@ -99,7 +123,9 @@ class _Builder(Checker):
     def _unknown(self, piece: Piece) -> Unknown:
         site, variable, axes, show = piece.site, self.variable(piece), piece.rows.axes, self.shown(piece)
         support = self.support(piece).map(self.resolve)
-        unknown = Unknown(variable, axes, support, None, site.node.span, cells=piece.cells, stage=self.stages[site.name])
+        unknown = Unknown(
+            variable, axes, support, None, site.node.span, cells=piece.cells, stage=self.stages[site.name]
+        )
         if show is not None:
             unknown = replace(unknown, shown=lambda value: show(value, list(positions(axes))))
         if piece.kind == "loose":
@@ -116,14 +142,19 @@ class _Builder(Checker):
     def _levels(self, piece: Piece) -> Ints | None:
         if piece.site.name not in self.knotted:
             return None
-        axes, levels = self.definition(piece.site).axes, self.knot(self.knotted[piece.site.name]).levels[piece.site]
+        axes, levels = (
+            self.definition(piece.site).axes,
+            self.knot(self.knotted[piece.site.name]).levels[piece.site],
+        )
         table = Data(levels.reshape([axis.size for axis in axes]))(*positions(axes))
         return known(piece.rows.move(table), piece.rows.axes).astype(np.int64)
 
     def _observation(self, site: Site) -> Observation:
         definition, observed, layout = self.definition(site), self.observed(site), self.layout(site.name)
         assert isinstance(definition.right, Distribution)
-        kept = rows.select(definition.axes, observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
+        kept = rows.select(
+            definition.axes, observed.any(axis=tuple(range(len(definition.axes), observed.ndim)))
+        )
         distribution = definition.right.map(kept.move).map(self.resolve)
         places = [kept.move(place) for place in definition.places]
         cell = flat_index(places, layout.array.shape)
@@ -143,12 +174,16 @@ class _Builder(Checker):
         if support.total is not None:
             body += _required(Tensor((), support.tied(point)[0]))
         self.check_possible(site, body, cell)
-        return Observation(distribution, point, Term(kept.axes, body, Origin("likelihood", site.name, site.node.span)))
+        return Observation(
+            distribution, point, Term(kept.axes, body, Origin("likelihood", site.name, site.node.span))
+        )
 
     def _factor(self, site: Site) -> Term:
         definition = self.definition(site)
         assert isinstance(definition.right, Expr)
-        return Term(definition.axes, self.resolve(definition.right), Origin("factor", "factor", site.node.span))
+        return Term(
+            definition.axes, self.resolve(definition.right), Origin("factor", "factor", site.node.span)
+        )
 
     def _quantity(self, name: str) -> Quantity:
         layout = self.layout(name)
@@ -159,7 +194,11 @@ class _Builder(Checker):
         elaborate = Elaborator(self, {})
         value: Value = elaborate(parse_expression(text, "query"))
         self.check_uses(elaborate.uses, {})
-        return Quantity(text, value.tensor.map(self.resolve), tuple(dim.labels for dim in value.dims))
+        return Quantity(
+            f"({text})" if value.dims and not text.isidentifier() else text,
+            value.tensor.map(self.resolve),
+            tuple(dim.labels for dim in value.dims),
+        )
 
     def _unused_rows(self) -> list[Message]:
         """A plate that stops short silently drops observations."""
@@ -171,7 +210,9 @@ class _Builder(Checker):
             used = sum(int(self.observed(site).sum()) for site in self.active(name))
             if used < have and not read:
                 cause = f"only {used} of the {have} values of `{name}` in {self.data[name].origin} are used"
-                warnings.append(Message("unused-data", cause, sites[0].target.span, "check the ranges of its plates"))
+                warnings.append(
+                    Message("unused-data", cause, sites[0].target.span, "check the ranges of its plates")
+                )
         return sorted(warnings, key=lambda warning: warning.cause)
 
     def _network(self) -> nx.DiGraph[str]:
@@ -179,7 +220,9 @@ class _Builder(Checker):
         names: nx.DiGraph[str] = self.names.copy()
         for number, site in enumerate(s for s in self.sites if isinstance(s.node, tree.Factor)):
             node, indices = f"factor {number + 1}", {plate.index.name for plate in site.plates}
-            names.add_node(node, kind="factor", shape=(), statements=(site.node.span.text,), plates=_plates([site]))
+            names.add_node(
+                node, kind="factor", shape=(), statements=(site.node.span.text,), plates=_plates([site])
+            )
             names.add_edges_from((name, node) for name in names_read(site.right) if name not in indices)
         names.remove_nodes_from([n for n in self.names if n not in self.defining and n not in self.data])
         for name in self.names.nodes & names.nodes:
@@ -188,7 +231,13 @@ class _Builder(Checker):
             if any(piece.kind != "computed" for piece in self.pieces(name)) and name not in self.data:
                 kind = "latent"
             statements = tuple(site.node.span.text for site in sites)
-            names.add_node(name, kind=kind, shape=self.layout(name).array.shape, statements=statements, plates=_plates(sites))
+            names.add_node(
+                name,
+                kind=kind,
+                shape=self.layout(name).array.shape,
+                statements=statements,
+                plates=_plates(sites),
+            )
         for knot in set(self.knotted.values()):
             members = [name for name in self.defining if name in knot]
             details = {name: dict(names.nodes[name]) for name in members}
@@ -199,4 +248,6 @@ class _Builder(Checker):
 
 
 def _plates(sites: list[Site]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(f"{p.index.name} in {p.over.span.text}" for site in sites for p in site.plates))
+    return tuple(
+        dict.fromkeys(f"{p.index.name} in {p.over.span.text}" for site in sites for p in site.plates)
+    )

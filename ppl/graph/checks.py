@@ -45,13 +45,21 @@ class Failure:
         number = self.value(value.body)
         if np.isnan(number):
             return "missing"
-        return repr(value.labels[int(number) - 1]) if value.labels and is_text(value.labels) else figure(number)
+        return (
+            repr(value.labels[int(number) - 1]) if value.labels and is_text(value.labels) else figure(number)
+        )
 
     def place(self, indices: Mapping[str, Value]) -> str:
         named = {n: v for n, v in indices.items() if v.body.axes and set(v.body.axes) <= set(self.places)}
-        others = [str(p + 1) for axis, p in self.places.items() if not any(axis in v.body.axes for v in named.values())]
+        others = [
+            str(p + 1)
+            for axis, p in self.places.items()
+            if not any(axis in v.body.axes for v in named.values())
+        ]
         words = [f"{name} = {self.shown(value)}" for name, value in named.items()]
-        element = f" in row {others[0]}" if len(others) == 1 else f" at [{','.join(others)}]" if others else ""
+        element = (
+            f" in row {others[0]}" if len(others) == 1 else f" at [{','.join(others)}]" if others else ""
+        )
         return element + (f" when {', '.join(words)}" if words else "")
 
 
@@ -87,20 +95,33 @@ class Checker(Resolver):
         position, guard, dim = self.resolve(use.position), self.resolve(use.guard), use.dim
         inside = (position >= 1) & (position <= dim.size) & is_whole(position)
         holds = decide(inside) if guard is TRUE else decide(~guard | inside)
-        allowed = f"has the labels {_some(dim.labels)}" if dim.labels else f"is indexed by whole numbers from 1 to {dim.size}"
+        allowed = (
+            f"has the labels {_some(dim.labels)}"
+            if dim.labels
+            else f"is indexed by whole numbers from 1 to {dim.size}"
+        )
         if not position.static or not holds.static:
             if holds is not TRUE:
                 self.doubts.append(Check(Tensor((), holds), f"`{use.array}` {allowed}", use.index.span))
         elif failed := failure(~guard | inside):
             index = Value((), self.resolve(use.index.body), use.index.span, use.index.labels)
             text, value = index.span.text, failed.shown(index)
-            said = f"the index is {value}" if text == value else f"the index `{text}` {'reaches' if ':' in text else 'is'} {value}"
+            said = (
+                f"the index is {value}"
+                if text == value
+                else f"the index `{text}` {'reaches' if ':' in text else 'is'} {value}"
+            )
             fix = None
             if value == "0" and not dim.labels:
                 fix = "indices start at 1"
                 if index.body.op == "read" and index.body.data.name:
                     fix += f"; to use codes as they are, define `{use.array}[levels({index.body.data.name})] ~ …`"
-            raise PplError("index-out-of-range", f"{said}{failed.place(indices)}, but `{use.array}` {allowed}", index.span, fix)
+            raise PplError(
+                "index-out-of-range",
+                f"{said}{failed.place(indices)}, but `{use.array}` {allowed}",
+                index.span,
+                fix,
+            )
 
     def _check_available(self, use: NameUse, indices: Mapping[str, Value]) -> None:
         name = use.name.name
@@ -112,7 +133,9 @@ class Checker(Resolver):
         if failed := failure(~guard | Data(available)(*reached)):
             element = self.element_name(name, int(failed.value(flat_index(reached, available.shape))))
             if name not in self.data:
-                raise PplError("undefined-element", f"`{element}` is used, but no statement defines it", use.name.span)
+                raise PplError(
+                    "undefined-element", f"`{element}` is used, but no statement defines it", use.name.span
+                )
             cause = f"`{element}` is missing in {self.data[name].origin}, and nothing in the model gives it a value"
             fix = f"remove that row, or give `{name}` a distribution so that the value is inferred"
             raise PplError("missing-input", cause, use.name.span, fix)
@@ -121,21 +144,34 @@ class Checker(Resolver):
         for check in distribution.checks:
             if failed := failure(check.holds.body):
                 shown = check.value is not None and check.value.body.static
-                value = f"is {figure(failed.value(check.value.body))}" if shown and check.value else "is not so"
+                value = (
+                    f"is {figure(failed.value(check.value.body))}" if shown and check.value else "is not so"
+                )
                 cause = f"{check.demand}, but {'it' if shown else 'that'} {value}{failed.place(indices)}"
                 raise PplError("invalid-argument", cause, check.span)
             if decide(check.holds.body) is not TRUE and not check.holds.body.static:
                 self.doubts.append(check)
 
-    def check_observed(self, site: Site, distribution: Distribution, point: Argument, cell: Expr, seen: Expr) -> None:
+    def check_observed(
+        self, site: Site, distribution: Distribution, point: Argument, cell: Expr, seen: Expr
+    ) -> None:
         """`cell` gives each element's place in the name, and `seen` whether it is observed."""
         support, element = distribution.support, as_tensor(point).body
         lower, upper, *_ = support.interval
-        widest = Support(*(own if own.static else const(end) for own, end in ((support.lower, lower), (support.upper, upper))), support.integer, support.closed)
+        widest = Support(
+            *(
+                own if own.static else const(end)
+                for own, end in ((support.lower, lower), (support.upper, upper))
+            ),
+            support.integer,
+            support.closed,
+        )
         finite = (element > -np.inf) & (element < np.inf)
         if failed := failure(~seen | (widest.holds(element) & finite)):
             ends = [failed.value(end) for end in (widest.lower, widest.upper)]
-            raise self._impossible(site, failed, cell, f"but {site.right.span.text} gives only {_range_text(*ends, widest)}")
+            raise self._impossible(
+                site, failed, cell, f"but {site.right.span.text} gives only {_range_text(*ends, widest)}"
+            )
         if support.structure != "free":
             tied, wanted = support.tied(point)
             if failed := failure(tied):
@@ -143,11 +179,15 @@ class Checker(Resolver):
 
     def check_possible(self, site: Site, log_density: Expr, cell: Expr) -> None:
         if log_density.static and (failed := failure(where(log_density > -np.inf, 1, 0))):
-            raise self._impossible(site, failed, cell, f"which has probability zero under {site.right.span.text}")
+            raise self._impossible(
+                site, failed, cell, f"which has probability zero under {site.right.span.text}"
+            )
 
     def _impossible(self, site: Site, failed: Failure, cell: Expr, why: str) -> PplError:
         place = int(failed.value(cell))
-        value = Value((), const(self.given(site.name).flat[place]), site.node.span, self.text_labels(site.name))
+        value = Value(
+            (), const(self.given(site.name).flat[place]), site.node.span, self.text_labels(site.name)
+        )
         cause = f"`{self.element_name(site.name, place)}` is {failed.shown(value)} in {self.data[site.name].origin}, {why}"
         return PplError("impossible-observation", " ".join(cause.split()), site.node.span)
 
@@ -164,8 +204,14 @@ def _range_text(lower: float, upper: float, support: Support) -> str:
         return f"{kind} from {figure(lower)} up" if closed else f"{kind} above {figure(lower)}"
     if np.isinf(lower):
         return f"{kind} up to {figure(upper)}"
-    return f"{kind} from {figure(lower)} to {figure(upper)}" if closed else f"{kind} strictly between {figure(lower)} and {figure(upper)}"
+    return (
+        f"{kind} from {figure(lower)} to {figure(upper)}"
+        if closed
+        else f"{kind} strictly between {figure(lower)} and {figure(upper)}"
+    )
 
 
 def no_cdf(span: Span) -> PplError:
-    return PplError("bad-combination", "this distribution's CDF cannot be computed, so it cannot be cut off", span)
+    return PplError(
+        "bad-combination", "this distribution's CDF cannot be computed, so it cannot be cut off", span
+    )

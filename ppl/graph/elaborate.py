@@ -115,7 +115,9 @@ class Elaborator:
         """The numbers in a value that the data alone must fix."""
         body = self.names.resolve(value.body)
         if not body.static:
-            cause = f"{role} must be known from the data, but `{value.span.text}` depends on a random variable"
+            cause = (
+                f"{role} must be known from the data, but `{value.span.text}` depends on a random variable"
+            )
             raise PplError("not-fixed", cause, value.span)
         if axes is not None and not set(body.axes) <= set(axes):
             raise PplError("not-fixed", f"{role} cannot change inside a plate", value.span)
@@ -138,7 +140,9 @@ class Elaborator:
         length = apply("max", last - first + 1, 0)
         shortest, longest, *_ = bounds(length)
         if math.isinf(longest) and not length.static:
-            raise PplError("bad-range", "this range depends on a random variable that has no bound", node.span)
+            raise PplError(
+                "bad-range", "this range depends on a random variable that has no bound", node.span
+            )
         dim = new_dim(longest, node.span)
         dim = dim if shortest == longest else replace(dim, length=length)
         start = const(bounds(first).lower) if first.static and not first.axes else first
@@ -196,7 +200,9 @@ class Elaborator:
         if name in ("length", "levels"):  # they read no cell that might be missing
             value = self.names.bound(first) if isinstance(first, tree.Name) else None
             value = value or Elaborator(self.names, self.indices)(first)
-            return self._levels(value, span) if name == "levels" else functions.FUNCTIONS[name][1](span, value)
+            return (
+                self._levels(value, span) if name == "levels" else functions.FUNCTIONS[name][1](span, value)
+            )
         return functions.FUNCTIONS[name][1](span, *map(self, node.arguments))
 
     def _levels(self, value: Value, span: Span) -> Value:
@@ -237,7 +243,9 @@ class Elaborator:
         """The dimensions of a selection, and its 0-based places in `base`. Arrays pair up; ranges cross."""
         if len(indices) != len(base.dims):
             cause = f"{base.describe()}, so it takes {len(base.dims) or 'no'} ind{'ex' if len(base.dims) == 1 else 'ices'}"
-            fix = "write `:` for each dimension that you want whole" if len(indices) < len(base.dims) else None
+            fix = (
+                "write `:` for each dimension that you want whole" if len(indices) < len(base.dims) else None
+            )
             raise PplError("wrong-indices", f"{cause}, not {len(indices)}", span, fix)
         crosses = [isinstance(node, tree.Range | tree.Whole) or is_levels(node) for node in nodes]
         paired = common_dims([v for v, cross in zip(indices, crosses) if v and not cross], span)

@@ -61,7 +61,9 @@ class LawReader:
             return self._member(FAMILIES[name], node)
         if name not in _COMBINATORS:
             fix = suggestion(name, [*FAMILIES, *_COMBINATORS])
-            raise PplError("unknown-distribution", f"there is no distribution `{name}`", node.function.span, fix)
+            raise PplError(
+                "unknown-distribution", f"there is no distribution `{name}`", node.function.span, fix
+            )
         wanted = _COMBINATORS[name]
         given = dict(bind(node, [(word,) for word in wanted], optional={"lower", "upper"}))
         if name == "Mixture":
@@ -75,7 +77,9 @@ class LawReader:
         given = bind(node, [(parameter.name, *parameter.alternatives) for parameter in family.parameters])
         values = [self.elaborate(argument) for _, argument in given]
         length = self._length(family, values, node)
-        values = [_ranked(value, parameter, length, family) for value, parameter in zip(values, family.parameters)]
+        values = [
+            _ranked(value, parameter, length, family) for value, parameter in zip(values, family.parameters)
+        ]
         batches = [replace(v, dims=v.dims[: len(v.dims) - p.rank]) for v, p in zip(values, family.parameters)]
         dims = common_dims(batches, node.span)
         arguments: list[Argument] = []
@@ -128,7 +132,9 @@ class LawReader:
 
     def _mixture(self, node: tree.Call, weights: Value, of: tree.Node) -> Law:
         if not weights.dims or not weights.shape[-1]:
-            raise PplError("shape-mismatch", f"the weights must be a vector, but {weights.describe()}", weights.span)
+            raise PplError(
+                "shape-mismatch", f"the weights must be a vector, but {weights.describe()}", weights.span
+            )
         count = weights.shape[-1]
         if isinstance(of, tree.Vector):
             laws = [self(item) for item in of.items]
@@ -138,10 +144,14 @@ class LawReader:
         if len(laws) != count:
             cause = f"there are {count} weights but {len(laws)} components"
             raise PplError("shape-mismatch", cause, node.span, "the components run along the last axis")
-        kinds = {(law.distribution.event, (s := law.distribution.support).integer, s.structure) for law in laws}
+        kinds = {
+            (law.distribution.event, (s := law.distribution.support).integer, s.structure) for law in laws
+        }
         if len(kinds) > 1 or not all(law.distribution.normalised and not _has_atoms(law) for law in laws):
             cause = "a mixture's components must be proper, of one shape, and all continuous or all discrete"
-            raise PplError("bad-combination", cause, of.span, "to censor a mixture, write Censored(Mixture(…))")
+            raise PplError(
+                "bad-combination", cause, of.span, "to censor a mixture, write Censored(Mixture(…))"
+            )
         batch = replace(weights, dims=weights.dims[:-1])
         dims = common_dims([batch, *(law.outline for law in laws)], node.span)
         vector = replace(weights, dims=weights.dims[-1:]).tensor.map(onto(batch.dims, dims))
@@ -164,7 +174,9 @@ class LawReader:
             return Tensor((axis, *tensor.axes), tensor.body)
 
         checks = tuple(
-            replace(check, holds=along(check.holds), value=None if check.value is None else along(check.value))
+            replace(
+                check, holds=along(check.holds), value=None if check.value is None else along(check.value)
+            )
             for check in base.distribution.checks
         )
         event = (Dim(axis.fresh(), dim.labels),)

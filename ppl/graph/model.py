@@ -14,6 +14,7 @@ from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.expr import ZERO, Axes, Expr, Ints, Variable, positions
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
+from ppl.data import Dataset
 from ppl.distributions.distribution import Check, Distribution
 from ppl.distributions.family import Argument, Support
 from ppl.errors import Message, Span
@@ -113,6 +114,7 @@ class Observation:
 @dataclass
 class Graph:
     program: tree.Program
+    data: Dataset
     network: nx.DiGraph[str]
     unknowns: list[Unknown]  # in the order written
     observations: list[Observation]

@@ -81,7 +81,9 @@ def levels(count: int, parents: Ints, children: Ints) -> Ints:
     order = np.argsort(parents, kind="stable")
     starts = np.searchsorted(parents[order], np.arange(count + 1))
     waiting, out = np.bincount(children, minlength=count), np.empty(count)
-    _peel.runner(count + len(parents))(count, starts, children[order], waiting, np.empty(count, np.int64), out)
+    _peel.runner(count + len(parents))(
+        count, starts, children[order], waiting, np.empty(count, np.int64), out
+    )
     return out.astype(np.int64)
 
 

@@ -108,14 +108,23 @@ class Resolver(Statements):
                     cause = f"`{name}` is defined with `=`, but it is also in {self.data[name].origin}"
                     fix = "only a random variable can be observed: write, say, `y ~ Normal(a + b * x, sigma)`"
                     raise PplError("observed-deterministic", cause, site.target.span, fix)
-                found.append(Piece(site, "computed", cells, rows.Selection(definition.axes, lambda expr: expr)))
+                found.append(
+                    Piece(site, "computed", cells, rows.Selection(definition.axes, lambda expr: expr))
+                )
                 continue
             unseen = ~observed.any(axis=tuple(range(len(definition.axes), observed.ndim)))
             chosen = rows.select(definition.axes, unseen)
             found.append(Piece(site, "drawn", cells if unseen.all() else cells[unseen], chosen))
             loose = ~observed & ~unseen.reshape(unseen.shape + (1,) * len(definition.event))
             if loose.any():
-                found.append(Piece(site, "loose", cells[loose], rows.take(definition.axes + definition.event, np.nonzero(loose))))
+                found.append(
+                    Piece(
+                        site,
+                        "loose",
+                        cells[loose],
+                        rows.take(definition.axes + definition.event, np.nonzero(loose)),
+                    )
+                )
         self._check_once_each(name, sites)
         return [piece for piece in found if piece.cells.size]
 
@@ -133,7 +142,9 @@ class Resolver(Statements):
                     cause += f", first on line {first.node.span.line}"
                 elif site.plates:
                     cause += ": once for each turn of the plate"
-                    fix = f"index it by `{site.plates[-1].index.name}`, or move the statement out of the plate"
+                    fix = (
+                        f"index it by `{site.plates[-1].index.name}`, or move the statement out of the plate"
+                    )
                 raise PplError("defined-twice", cause, site.target.span, fix)
 
     @once
@@ -153,7 +164,9 @@ class Resolver(Statements):
         """Holes take a neighbour's value, so that they do not hide what is true of all the rest."""
         given = self.given(name)
         holes = np.isnan(given)
-        return Data(given if holes.all() or not holes.any() else np.where(holes, given[~holes][0], given), name)
+        return Data(
+            given if holes.all() or not holes.any() else np.where(holes, given[~holes][0], given), name
+        )
 
     def reach(self, shape: tuple[int, ...], indices: tuple[Expr, ...]) -> tuple[list[Expr], list[Axis]]:
         """Static indices for all the cells that a read could touch, and the axes that this adds."""
@@ -166,7 +179,9 @@ class Resolver(Statements):
             found.append(index)
         return found, added
 
-    def _read(self, name: str, indices: tuple[Expr, ...], special: Callable[[Piece, list[Expr]], Expr | None]) -> Expr:
+    def _read(
+        self, name: str, indices: tuple[Expr, ...], special: Callable[[Piece, list[Expr]], Expr | None]
+    ) -> Expr:
         pieces = [] if self.is_complete(name) else self.pieces(name)
         if not pieces:
             return self._data(name)(*indices)
@@ -225,7 +240,9 @@ class Resolver(Statements):
         support = self.latent_distribution(piece).support
         if piece.kind == "loose" and support.structure != "free":
             cause = f"a draw of `{piece.site.name}` is partly missing, but its elements are tied together"
-            raise PplError("partly-missing", cause, piece.site.target.span, "give all of that draw, or none of it")
+            raise PplError(
+                "partly-missing", cause, piece.site.target.span, "give all of that draw, or none of it"
+            )
         return support
 
     @once
@@ -246,7 +263,10 @@ class Resolver(Statements):
 
         def show(value: Expr, indices: list[Expr]) -> Expr:
             if isinstance(distribution, Censored):
-                ends = (self.resolve(piece.rows.move(end)) for end in (distribution.support.lower, distribution.support.upper))
+                ends = (
+                    self.resolve(piece.rows.move(end))
+                    for end in (distribution.support.lower, distribution.support.upper)
+                )
                 value = clip(value, *(substitute(end, dict(zip(piece.rows.axes, indices))) for end in ends))
             if not recode or labels is None:
                 return value
@@ -279,9 +299,13 @@ class Resolver(Statements):
             cell = self.cells(site).reshape(count(self.definition(site).axes), -1)[node - starts[place], 0]
             raise cycle_error(self.element_name(site.name, int(cell)), names - {site.name}, site)
         owner = np.searchsorted(starts, [parents, children], "right") - 1
-        links: nx.DiGraph[int] = nx.DiGraph(divmod(pair, len(sites)) for pair in np.unique(owner[0] * len(sites) + owner[1]).tolist())
+        links: nx.DiGraph[int] = nx.DiGraph(
+            divmod(pair, len(sites)) for pair in np.unique(owner[0] * len(sites) + owner[1]).tolist()
+        )
         links.remove_nodes_from([n for n, site in enumerate(sites) if isinstance(site.node, tree.Draw)])
-        cycles = [c for c in nx.strongly_connected_components(links) if len(c) > 1 or links.has_edge(min(c), min(c))]
+        cycles = [
+            c for c in nx.strongly_connected_components(links) if len(c) > 1 or links.has_edge(min(c), min(c))
+        ]
         return Knot(
             {site: level[start:stop] for site, start, stop in zip(sites, starts, starts[1:])},
             {sites[n]: tuple(sites[m] for m in sorted(cycle)) for cycle in cycles for n in cycle},
@@ -337,7 +361,9 @@ class Resolver(Statements):
             start += row.size
         itself.interval = hull(*(bounds(step.parts[0].body) for step in steps))
         schedule = np.concatenate(lines)
-        return Recurrence(itself, Scatter(itself.shape, []), steps, schedule[schedule[:, 2].argsort(kind="stable")])
+        return Recurrence(
+            itself, Scatter(itself.shape, []), steps, schedule[schedule[:, 2].argsort(kind="stable")]
+        )
 
 
 def cycle_error(element: str, others: frozenset[str] | set[str], site: Site) -> PplError:

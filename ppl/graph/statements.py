@@ -154,7 +154,9 @@ class Statements:
         over = elaborate(plate.over)
         if len(over.dims) != 1:
             cause = f"a plate runs over a range or a vector, but {over.describe()}"
-            raise PplError("bad-plate", cause, over.span, f"write `1:{over.span.text}`" if not over.dims else None)
+            raise PplError(
+                "bad-plate", cause, over.span, f"write `1:{over.span.text}`" if not over.dims else None
+            )
         (dim,) = over.dims
         dim.axis.name = index
         elaborate.fixed(replace(over, body=over.body + (dim.length or 0)), "a plate's range")
@@ -197,7 +199,9 @@ class Statements:
                 if node.link.name not in INVERSE_LINKS:
                     fix = f"the links are {', '.join(INVERSE_LINKS)}"
                     raise PplError("unknown-link", f"`{node.link.name}` is not a link", node.link.span, fix)
-                result = Value(result.dims, ELEMENTWISE[INVERSE_LINKS[node.link.name]](result.number), result.span)
+                result = Value(
+                    result.dims, ELEMENTWISE[INVERSE_LINKS[node.link.name]](result.number), result.span
+                )
         self.uses.setdefault(site, []).extend(elaborate.uses)
         return result
 
@@ -226,15 +230,26 @@ class Statements:
         extents = [self._stated_extents(site) for site in sites if site.target.indices]
         if column is None and (not extents or not all(any(dims) for dims in zip(*extents))):
             extents += self._implied_extents(sites)
-        rank = column.values.ndim if column else len(extents[0] if extents else self.defining[name][0].target.indices)
+        rank = (
+            column.values.ndim
+            if column
+            else len(extents[0] if extents else self.defining[name][0].target.indices)
+        )
         for site in sites:
             if len(site.target.indices) not in (0, rank):
-                known_as = f"{shape_text(column.values.shape)} in {column.origin}" if column else "indexed otherwise elsewhere"
+                known_as = (
+                    f"{shape_text(column.values.shape)} in {column.origin}"
+                    if column
+                    else "indexed otherwise elsewhere"
+                )
                 cause = f"`{name}` has {len(site.target.indices)} ind{'ex' if len(site.target.indices) == 1 else 'ices'} here, but it is {known_as}"
                 raise PplError("wrong-indices", cause, site.target.span)
         stated = [[dims[d] for dims in extents if len(dims) == rank and dims[d]] for d in range(rank)]
         labels = [next((dim.labels for dim in dims if dim and dim.labels), None) for dims in stated]
-        shape = [len(own) if own else max((dim.size for dim in dims if dim), default=0) for dims, own in zip(stated, labels)]
+        shape = [
+            len(own) if own else max((dim.size for dim in dims if dim), default=0)
+            for dims, own in zip(stated, labels)
+        ]
         if column:
             if any(own and len(own) != size for own, size in zip(labels, column.values.shape)):
                 cause = f"`{name}` is {shape_text(column.values.shape)} in {column.origin}, but its labels make it {shape_text(shape)}"
@@ -290,7 +305,9 @@ class Statements:
             if all(dim or index for dim, index in zip(found, indices)):
                 return [found]
             cause = f"nothing says how long `{site.target.span.text}` is"
-            raise PplError("unknown-size", cause, site.target.span, "write a range such as `1:K` in place of `:`")
+            raise PplError(
+                "unknown-size", cause, site.target.span, "write a range such as `1:K` in place of `:`"
+            )
         if sites:
             raise CircularError
         return []
@@ -300,7 +317,9 @@ class Statements:
         """What the codes in a name's cells stand for, if it holds text."""
         column = self.data.get(name)
         own = column.labels if column else None
-        for site in self.active(name) if self._has_text and (own or not column) and not self.is_complete(name) else ():
+        for site in (
+            self.active(name) if self._has_text and (own or not column) and not self.is_complete(name) else ()
+        ):
             try:
                 labels = self.right_side(site).labels
             except CircularError:
@@ -323,14 +342,19 @@ class Statements:
             fix = suggestion(name.name, [*self.defining, *self.data]) or (
                 f"give it a prior (`{name.name} ~ …`), define it (`{name.name} = …`), or supply it with --data or --set"
             )
-            raise PplError("unknown-name", f"`{name.name}` is not defined, and is not in the data", name.span, fix)
+            raise PplError(
+                "unknown-name", f"`{name.name}` is not defined, and is not in the data", name.span, fix
+            )
         try:
             layout = self.layout(name.name)
         except CircularError:  # as in `for i in 1:length(y) { y[i] ~ … }`
             if column is None:
                 raise
             layout = Layout(self._stand_in(name.name, column.values.shape), (None,) * column.values.ndim)
-        dims = tuple(new_dim(n, name.span, own, letter) for n, own, letter in zip(layout.array.shape, layout.dims, "ijklmn" * 11))
+        dims = tuple(
+            new_dim(n, name.span, own, letter)
+            for n, own, letter in zip(layout.array.shape, layout.dims, "ijklmn" * 11)
+        )
         try:
             labels = self.text_labels(name.name)
         except CircularError:
@@ -366,12 +390,18 @@ class Statements:
         result = kept.move(result) if isinstance(result, Expr) else result.map(kept.move)
         return Definition(kept.axes, definition.event, tuple(map(kept.move, places)), result)
 
-    def _check_fit(self, site: Site, left: tuple[Dim, ...], right: Value | Law, event: tuple[Dim, ...]) -> None:
+    def _check_fit(
+        self, site: Site, left: tuple[Dim, ...], right: Value | Law, event: tuple[Dim, ...]
+    ) -> None:
         wanted = (*right.dims, *event)
-        if len(wanted) <= len(left) and all(
-            merge(have, want) or (want.size == 1 and back >= len(event))
-            for back, (have, want) in enumerate(zip(reversed(left), reversed(wanted)))
-        ) and present(left[len(left) - len(event) :]) is TRUE:
+        if (
+            len(wanted) <= len(left)
+            and all(
+                merge(have, want) or (want.size == 1 and back >= len(event))
+                for back, (have, want) in enumerate(zip(reversed(left), reversed(wanted)))
+            )
+            and present(left[len(left) - len(event) :]) is TRUE
+        ):
             return
         shapes = [shape_text([dim.size for dim in dims]) for dims in (left, wanted)]
         cause = f"`{site.target.span.text}` is {shapes[0]}, but the right side gives {shapes[1]}"

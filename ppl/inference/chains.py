@@ -15,8 +15,9 @@ from ppl.compiler.plan import Plan, Step
 from ppl.errors import Message
 from ppl.graph.model import log_density
 from ppl.inference.metropolis import Proposing
-from ppl.inference.move import Context, Draw, Move, Settings, windows
+from ppl.inference.move import Context, Draw, Move, windows
 from ppl.inference.nuts import Nuts
+from ppl.inference.settings import Settings
 from ppl.inference.sites import SiteMove
 from ppl.inference.start import Starter, Values
 from ppl.native.program import Program, Workspace
@@ -36,7 +37,17 @@ def iterate(work: Floats, sweep: Kernel, count: int, control: Floats) -> None:
 
 
 @routine
-def record(work: Floats, sweep: Kernel, finish: Kernel, draws: int, thin: int, blocks: int, layout: Ints, control: Floats, out: Floats) -> None:
+def record(
+    work: Floats,
+    sweep: Kernel,
+    finish: Kernel,
+    draws: int,
+    thin: int,
+    blocks: int,
+    layout: Ints,
+    control: Floats,
+    out: Floats,
+) -> None:
     """`layout` has the place and size of each variable to keep."""
     for _ in range(draws):
         iterate(work, sweep, thin, control)
@@ -77,7 +88,11 @@ def _move(context: Context, step: Step) -> Move:
         return Nuts(context, step)
     if step.method == "importance":
         return Weigh(context) if context.settings.proposal == "prior" else Proposing(context, step)
-    return Proposing(context, step) if step.method == "mh" and not step.unknowns[0].variable.integer else SiteMove(context, step)
+    return (
+        Proposing(context, step)
+        if step.method == "mh" and not step.unknowns[0].variable.integer
+        else SiteMove(context, step)
+    )
 
 
 @dataclass
@@ -107,7 +122,9 @@ class _Part:
             if move.enter:
                 space.run(move.enter)
         space.run(self.density[0])
-        steep = any(isinstance(m, Nuts) and m.alone and not np.isfinite(space[m.gradient]).all() for m in self.moves)
+        steep = any(
+            isinstance(m, Nuts) and m.alone and not np.isfinite(space[m.gradient]).all() for m in self.moves
+        )
         return -np.inf if steep else float(space[self.density[1]].sum())
 
     def start(self, space: Workspace) -> None:
@@ -123,14 +140,24 @@ class Sampler:
         self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.problems]
         self.moves = [move for part in self.parts for move in part.moves]
         self.sweep = program.sequence([move.sweep for move in self.moves])
-        finishing = [move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave]
+        finishing = [
+            move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave
+        ]
         for problem in plan.problems:
-            finishing += [program.assign(*step.conditional.draw()) for step in reversed(problem.integrated) if step.conditional]
+            finishing += [
+                program.assign(*step.conditional.draw())
+                for step in reversed(problem.integrated)
+                if step.conditional
+            ]
         self.finish = program.sequence(finishing)
-        self.variables = [u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns]
+        self.variables = [
+            u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns
+        ]
         self.kept = self.variables + [move.statistics for move in self.moves if move.statistics]
         self.layout = np.array([(program.memory.place(variable), variable.size) for variable in self.kept])
-        program.export(self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record]))
+        program.export(
+            self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record])
+        )
         program.compile()
 
     def run(self, seeds: list[np.random.SeedSequence], progress: Progress | None = None) -> Sample:
@@ -163,7 +190,17 @@ class Sampler:
             space.run(replay, self.sweep, settings.draws, len(self.layout), self.layout, out)
             return
         self.warm_up(space, control)
-        space.run(record, self.sweep, self.finish, settings.draws, settings.thin, len(self.layout), self.layout, control, out)
+        space.run(
+            record,
+            self.sweep,
+            self.finish,
+            settings.draws,
+            settings.thin,
+            len(self.layout),
+            self.layout,
+            control,
+            out,
+        )
 
     def warm_up(self, space: Workspace, control: Floats) -> None:
         for part in self.parts:
@@ -181,14 +218,18 @@ class Sampler:
 
     def _sample(self, out: Floats) -> Sample:
         columns = self._columns(out)
-        sample = Sample({variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables})
+        sample = Sample(
+            {variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables}
+        )
         steps = [step for problem in self.plan.problems for step in problem.moves]
         for step, move in zip(steps, self.moves):
             if move.statistics is None:
                 continue
             statistics = columns[move.statistics]
             figures, warnings = move.diagnose(statistics)
-            sample.diagnostics += [{"method": step.method, "variables": step.names, **figures}] if figures else []
+            sample.diagnostics += (
+                [{"method": step.method, "variables": step.names, **figures}] if figures else []
+            )
             sample.warnings += warnings
             if step.method == "importance":
                 logs = np.where(np.isnan(statistics[..., 0]), -np.inf, statistics[..., 0])

@@ -27,7 +27,16 @@ _WALK, _INDEPENDENT, _IMPORTANCE = 0, 1, 2
 
 
 @routine
-def _propose(work: Floats, n: int, dense: bool, factor: Floats, centre: Floats, scale: float, noise: Floats, point: Floats) -> None:
+def _propose(
+    work: Floats,
+    n: int,
+    dense: bool,
+    factor: Floats,
+    centre: Floats,
+    scale: float,
+    noise: Floats,
+    point: Floats,
+) -> None:
     for i in range(n):
         noise[i] = normal(work)
         step = 0.0
@@ -49,7 +58,22 @@ def _log_proposal(n: int, dense: bool, factor: Floats, state: Floats, point: Flo
 
 
 @routine
-def propose(work: Floats, evaluate: Kernel, point: Floats, density: Floats, n: int, dense: bool, factor: Floats, state: Floats, history: Floats, kind: int, stale: bool, warm_steps: int, warming: Floats, result: Floats) -> None:
+def propose(
+    work: Floats,
+    evaluate: Kernel,
+    point: Floats,
+    density: Floats,
+    n: int,
+    dense: bool,
+    factor: Floats,
+    state: Floats,
+    history: Floats,
+    kind: int,
+    stale: bool,
+    warm_steps: int,
+    warming: Floats,
+    result: Floats,
+) -> None:
     """`result` is whether the proposal was accepted or, for importance sampling, its log weight."""
     current, centre, noise = state[_HEADER:], state[_HEADER + n :], state[_HEADER + 2 * n :]
     warm = warming[0] > 0.0
@@ -62,7 +86,16 @@ def propose(work: Floats, evaluate: Kernel, point: Floats, density: Floats, n: i
         if warm or kind == _WALK:
             _propose(work, n, dense, factor, current, exp(state[_LOG_SCALE]), noise, point)
         else:
-            _propose(work, n, dense, factor, centre, sqrt(0.5 * _DEGREES / gamma(work, 0.5 * _DEGREES)), noise, point)
+            _propose(
+                work,
+                n,
+                dense,
+                factor,
+                centre,
+                sqrt(0.5 * _DEGREES / gamma(work, 0.5 * _DEGREES)),
+                noise,
+                point,
+            )
             correction = -_log_proposal(n, dense, factor, state, point)
         evaluate(work)
         proposed = density[0] if density[0] < INF else -INF
@@ -93,15 +126,35 @@ class Proposing(FreeMove):
         super().__init__(context, step)
         program, self.packed = context.program, self.pack()
         self.n = n = self.packed.size
-        self.kind = _IMPORTANCE if step.method == "importance" else int(context.settings.proposal == "independent")
+        self.kind = (
+            _IMPORTANCE if step.method == "importance" else int(context.settings.proposal == "independent")
+        )
         self.dense = n <= _MOST_DENSE
-        self.factor, self.state = Variable("factor", (n, n) if self.dense else (n,)), Variable("state", (_HEADER + 3 * n,))
-        self.history, self.statistics, density = History(max(n, 1), context.settings.warmup), Variable("result", (1,)), Variable("density")
+        self.factor, self.state = (
+            Variable("factor", (n, n) if self.dense else (n,)),
+            Variable("state", (_HEADER + 3 * n,)),
+        )
+        self.history, self.statistics, density = (
+            History(max(n, 1), context.settings.warmup),
+            Variable("result", (1,)),
+            Variable("density"),
+        )
         evaluate = program.assign((density, log_density(self.packed.terms)))
         # A proposal that must cover the whole posterior needs a longer look at it.
         warm_steps = 1 if self.kind == _WALK else min(5 * n, 100)
-        arguments = (self.packed.point, density, n, self.dense, self.factor, self.state, self.history.variable, self.kind)
-        inner = program.invoke(propose, evaluate, *arguments, not self.alone, warm_steps, context.warming, self.statistics)
+        arguments = (
+            self.packed.point,
+            density,
+            n,
+            self.dense,
+            self.factor,
+            self.state,
+            self.history.variable,
+            self.kind,
+        )
+        inner = program.invoke(
+            propose, evaluate, *arguments, not self.alone, warm_steps, context.warming, self.statistics
+        )
         self.surround(inner, [(self.packed.point, self.packed.from_values)], self.packed.to_values())
         self._evaluate = evaluate, density
         self.density = self._evaluate if self.alone else None
@@ -135,8 +188,12 @@ class Proposing(FreeMove):
         if self.kind != _WALK:
             factor, n = space[self.factor], self.n
             factor *= _WIDENING
-            log_volume = np.log(factor.diagonal() if self.dense else factor).sum() + n / 2 * math.log(_DEGREES * math.pi)
-            space[self.state][_LOG_CONSTANT] = math.lgamma((_DEGREES + n) / 2) - math.lgamma(_DEGREES / 2) - log_volume
+            log_volume = np.log(factor.diagonal() if self.dense else factor).sum() + n / 2 * math.log(
+                _DEGREES * math.pi
+            )
+            space[self.state][_LOG_CONSTANT] = (
+                math.lgamma((_DEGREES + n) / 2) - math.lgamma(_DEGREES / 2) - log_volume
+            )
 
     def diagnose(self, statistics: Floats) -> tuple[dict[str, object], list[Message]]:
         return ({} if self.kind == _IMPORTANCE else {"acceptance_rate": float(statistics.mean())}), []

@@ -13,21 +13,10 @@ from ppl.algebra.tensor import tabulate
 from ppl.compiler.plan import Problem, Step
 from ppl.compiler.transforms import Coordinates, Packed
 from ppl.errors import Message
+from ppl.inference.settings import Settings
 from ppl.native.memory import padded
 from ppl.native.program import Code, Program, Workspace
 from ppl.native.routine import routine
-
-
-@dataclass(frozen=True)
-class Settings:
-    chains: int = 4
-    draws: int = 1000
-    warmup: int = 1000
-    thin: int = 1
-    threads: int = 1
-    proposal: str | None = None
-    target_accept: float = 0.8
-    max_depth: int = 10
 
 
 @dataclass(frozen=True)
@@ -78,12 +67,19 @@ class FreeMove(Move):
 
     def __init__(self, context: Context, step: Step) -> None:
         self.context, self.step, self.alone = context, step, len(context.problem.moves) == 1
-        self.coordinates = Coordinates(step.unknowns, context.problem.terms, context.others(step), step.guided)
+        self.coordinates = Coordinates(
+            step.unknowns, context.problem.terms, context.others(step), step.guided
+        )
 
     def pack(self) -> Packed:
         return self.coordinates.packed(padded(max(self.coordinates.size, 1)))
 
-    def surround(self, inner: Code, enter: Sequence[tuple[Variable, Scatter]], leave: Sequence[tuple[Variable, Scatter]]) -> None:
+    def surround(
+        self,
+        inner: Code,
+        enter: Sequence[tuple[Variable, Scatter]],
+        leave: Sequence[tuple[Variable, Scatter]],
+    ) -> None:
         """Other moves need the values after each sweep, and may shift the bounds behind the coordinates."""
         program = self.context.program
         self.enter, self.leave = program.assign(*enter), program.assign(*leave)

@@ -35,22 +35,39 @@ class Nuts(FreeMove):
         point, self.size = self.packed.point, self.packed.size
         self.n = n = point.size
         self.log_density, self.gradient = Variable("density"), Variable("gradient", (n,))
-        self.evaluate = program.differentiate(self.log_density, log_density(self.packed.terms), {point: self.gradient})
+        self.evaluate = program.differentiate(
+            self.log_density, log_density(self.packed.terms), {point: self.gradient}
+        )
         self.metric = Variable("metric", (1 + 2 * metric.most_rank(self.size), n))
         self.state = Variable("state", (trajectory.state_size(n, context.settings.max_depth),))
         self.history, self.statistics = History(2 * n, context.settings.warmup), Variable("result", (5,))
-        arguments = (point, self.log_density, self.gradient, self.size, n, self.metric, self.state, self.history.variable)
-        inner = program.invoke(trajectory.transition, self.evaluate, *arguments, not self.alone, context.warming, self.statistics)
+        arguments = (
+            point,
+            self.log_density,
+            self.gradient,
+            self.size,
+            n,
+            self.metric,
+            self.state,
+            self.history.variable,
+        )
+        inner = program.invoke(
+            trajectory.transition, self.evaluate, *arguments, not self.alone, context.warming, self.statistics
+        )
         self.surround(inner, [(point, self.packed.from_values)], self.packed.to_values())
         program.export(self.evaluate)
         self.density = (self.evaluate, self.log_density) if self.alone else None
-        self.guides = [(own, slopes) for own in self.coordinates.charts if own.guide and (slopes := self._slopes(own))]
+        self.guides = [
+            (own, slopes) for own in self.coordinates.charts if own.guide and (slopes := self._slopes(own))
+        ]
         self.values = dict(self.packed.to_values())
 
     def _slopes(self, chart: Chart) -> tuple[Scatter, Scatter] | None:
         """The first and second derivatives, by each element, of the terms other than its prior."""
         variable = chart.unknown.variable
-        terms = [t for t in mentioning(self.context.problem.terms, [variable]) if t.origin.variable is not variable]
+        terms = [
+            t for t in mentioning(self.context.problem.terms, [variable]) if t.origin.variable is not variable
+        ]
         firsts, seconds = [], []
         try:
             for term, reads in finite.factors(terms, [variable]):
@@ -70,7 +87,10 @@ class Nuts(FreeMove):
 
     def _restart(self, space: Workspace, step: float, coming: int, depth: int) -> None:
         state = space[self.state]
-        state[trajectory.STEP], state[trajectory.MOST_DEPTH] = step, min(depth, self.context.settings.max_depth)
+        state[trajectory.STEP], state[trajectory.MOST_DEPTH] = (
+            step,
+            min(depth, self.context.settings.max_depth),
+        )
         state[trajectory.ANCHOR] = state[trajectory.AVERAGE] = math.log(step)
         state[trajectory.COUNT] = state[trajectory.SHORTFALL] = 0
         self.history.restart(space, coming)
@@ -99,7 +119,9 @@ class Nuts(FreeMove):
     def _guide(self, space: Workspace, points: Floats) -> None:
         """Average each element's local normal approximation over recent draws, and keep the chain in place."""
         assert self.enter and self.leave
-        guides = [v for own in self.coordinates.charts if own.guide for v in (own.guide.precision, own.guide.shift)]
+        guides = [
+            v for own in self.coordinates.charts if own.guide for v in (own.guide.precision, own.guide.shift)
+        ]
         values = {variable: space[variable][None] for variable in (*guides, *self.context.others(self.step))}
         at = Evaluator({**values, self.packed.point: points[:: -(-len(points) // _GUIDE_DRAWS)]})
         at = Evaluator({**values, **{variable: at.array(array) for variable, array in self.values.items()}})
@@ -109,7 +131,9 @@ class Nuts(FreeMove):
             x, precision = at.values[chart.unknown.variable], np.maximum(-at.array(second).mean(axis=0), 0)
             shift = np.where(precision > 0, (precision * x + at.array(first)).mean(axis=0), 0)
             usable = np.isfinite(precision + shift)
-            space[chart.guide.precision][...], space[chart.guide.shift][...] = np.where(usable, [precision, shift], 0)
+            space[chart.guide.precision][...], space[chart.guide.shift][...] = np.where(
+                usable, [precision, shift], 0
+            )
         space.run(self.enter)
         self._refresh(space)
 
@@ -135,10 +159,16 @@ class Nuts(FreeMove):
         names, warnings = ", ".join(self.step.names), []
         if divergences:
             cause = f"{divergences} of {total:,} NUTS transitions diverged, so part of the posterior of {names} may be missed"
-            warnings.append(Message("divergences", cause, fix="try `--target-accept 0.95`, or firmer priors on the scales"))
+            warnings.append(
+                Message(
+                    "divergences", cause, fix="try `--target-accept 0.95`, or firmer priors on the scales"
+                )
+            )
         if at_limit > 0.01 * total:
             cause = f"{at_limit} of {total:,} NUTS trajectories were cut off at their longest, so {names} moved slowly"
-            warnings.append(Message("tree-depth", cause, fix="look for unknowns that the data cannot tell apart"))
+            warnings.append(
+                Message("tree-depth", cause, fix="look for unknowns that the data cannot tell apart")
+            )
         if e_bfmi is not None and e_bfmi < _LEAST_E_BFMI:
             cause = f"E-BFMI is {e_bfmi:.2f}: NUTS moves slowly between the centre and the tails of {names}"
             warnings.append(Message("low-e-bfmi", cause, fix="try priors with lighter tails, or more draws"))

@@ -41,11 +41,17 @@ def local_densities(variable: Variable, terms: Sequence[Term], colour: Variable)
     """The number of colours; and the log conditional of each element of the current one, by place."""
     terms = mentioning(terms, [variable])
     try:
-        factors = [(term, reads) for term, reads in finite.factors(terms, [variable]) if reads] if variable.size > 1 else []
+        factors = (
+            [(term, reads) for term, reads in finite.factors(terms, [variable]) if reads]
+            if variable.size > 1
+            else []
+        )
     except NoClosedFormError:
         factors = []
     cells = [[flat_index(element.args, variable.shape) for element in reads] for _, reads in factors]
-    scopes = [np.stack([known_ints(cell, term.axes) for cell in own]) for (term, _), own in zip(factors, cells)]
+    scopes = [
+        np.stack([known_ints(cell, term.axes) for cell in own]) for (term, _), own in zip(factors, cells)
+    ]
     colours = _colours(scopes, variable.size) if factors else variable.size
     if colours == variable.size:
         return max(colours, 1), Scatter((1,), log_density(terms).parts)
@@ -53,14 +59,28 @@ def local_densities(variable: Variable, terms: Sequence[Term], colour: Variable)
     for (term, _), own, scope in zip(factors, cells, scopes):
         cell = own[0]
         if colours > 1:  # a row with no element of this colour goes to a spare place
-            table = [np.where(scope % colours == c, scope // colours, places).min(axis=0) for c in range(colours)]
+            table = [
+                np.where(scope % colours == c, scope // colours, places).min(axis=0) for c in range(colours)
+            ]
             cell = Data(table)(colour(), *positions(term.axes))
         parts.append(Part(term.axes, cell, term.body))
     return colours, Scatter((places + 1,), parts)
 
 
 @routine
-def slice_sample(work: Floats, evaluate: Kernel, x: Floats, size: int, colours: int, colour: Floats, logs: Floats, scratch: Floats, whole: bool, widths: Floats, warming: Floats) -> None:
+def slice_sample(
+    work: Floats,
+    evaluate: Kernel,
+    x: Floats,
+    size: int,
+    colours: int,
+    colour: Floats,
+    logs: Floats,
+    scratch: Floats,
+    whole: bool,
+    widths: Floats,
+    warming: Floats,
+) -> None:
     """Neal's (2003) stepping out and shrinking. A whole number is the floor of a continuous one."""
     for c in range(colours):
         colour[0] = c
@@ -88,7 +108,9 @@ def slice_sample(work: Floats, evaluate: Kernel, x: Floats, size: int, colours: 
             gain = max(0.02, 1.0 / (2.0 + 0.25 * widths[size]))
             for g in range(count):
                 i, s = c + g * colours, scratch[8 * g :]
-                widths[i] = max(widths[i] + gain * (4.0 * abs(s[7] - s[0]) - widths[i]), 2.0 if whole else 1e-300)
+                widths[i] = max(
+                    widths[i] + gain * (4.0 * abs(s[7] - s[0]) - widths[i]), 2.0 if whole else 1e-300
+                )
     widths[size] += 1.0
 
 
@@ -115,7 +137,18 @@ def _advance(work: Floats, s: Floats, inside: bool, width: float, give_up: bool)
 
 
 @routine
-def enumerate_values(work: Floats, evaluate: Kernel, x: Floats, size: int, colours: int, colour: Floats, logs: Floats, table: Floats, lowest: float, values: int) -> None:
+def enumerate_values(
+    work: Floats,
+    evaluate: Kernel,
+    x: Floats,
+    size: int,
+    colours: int,
+    colour: Floats,
+    logs: Floats,
+    table: Floats,
+    lowest: float,
+    values: int,
+) -> None:
     for c in range(colours):
         colour[0] = c
         count = (size - c + colours - 1) // colours
@@ -136,7 +169,20 @@ def enumerate_values(work: Floats, evaluate: Kernel, x: Floats, size: int, colou
 
 
 @routine
-def jump(work: Floats, evaluate: Kernel, x: Floats, size: int, colours: int, colour: Floats, logs: Floats, scratch: Floats, lowest: float, values: int, widths: Floats, warming: Floats) -> None:
+def jump(
+    work: Floats,
+    evaluate: Kernel,
+    x: Floats,
+    size: int,
+    colours: int,
+    colour: Floats,
+    logs: Floats,
+    scratch: Floats,
+    lowest: float,
+    values: int,
+    widths: Floats,
+    warming: Floats,
+) -> None:
     """Metropolis with a symmetric proposal: a geometric step or, half the time if there are few, any value."""
     for c in range(colours):
         colour[0] = c

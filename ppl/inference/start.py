@@ -34,17 +34,23 @@ class Starter:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.coordinates = problem, Coordinates(problem.unknowns, problem.terms)
         self.values = self.coordinates.to_values()
-        self.limits = {u.variable: Limits.of(u.variable, problem.terms) for u in problem.unknowns if u.variable.integer}
+        self.limits = {
+            u.variable: Limits.of(u.variable, problem.terms) for u in problem.unknowns if u.variable.integer
+        }
 
     def find(self, rng: np.random.Generator, score: Callable[[Values], float]) -> Values:
         """`score` gives a point's log density."""
         for candidates in self._candidates(rng):
-            points = [{v: values[n % len(values)] for v, values in candidates.items()} for n in range(_CANDIDATES)]
+            points = [
+                {v: values[n % len(values)] for v, values in candidates.items()} for n in range(_CANDIDATES)
+            ]
             scores = np.array([score(point) for point in points])
             if np.isfinite(scores).any():
                 return points[int(np.where(np.isfinite(scores), scores, -np.inf).argmax())]
         cause = "no starting values were found at which the density and its gradient can be computed"
-        raise PplError("no-start", cause, self.problem.unknowns[0].span, "check the scale of the data and of the priors")
+        raise PplError(
+            "no-start", cause, self.problem.unknowns[0].span, "check the scale of the data and of the priors"
+        )
 
     def _candidates(self, rng: np.random.Generator) -> Iterator[Values]:
         yield self._constrained(self._free(rng, 2.0, _CANDIDATES))
@@ -65,8 +71,15 @@ class Starter:
                 if chart.unknown.support.structure == "free":
                     limits = self.limits[chart.unknown.variable]
                     lower, upper = np.ceil(limits.lower), np.floor(limits.upper)
-                reach = np.floor(abs(noise) * np.minimum(upper - lower + 1, 5 * spread + 1 if np.isinf(upper - lower).any() else np.inf))
-                free[chart.free] = np.where(np.isfinite(lower), lower + reach, np.minimum(upper, np.rint(5 * spread * noise)))
+                reach = np.floor(
+                    abs(noise)
+                    * np.minimum(
+                        upper - lower + 1, 5 * spread + 1 if np.isinf(upper - lower).any() else np.inf
+                    )
+                )
+                free[chart.free] = np.where(
+                    np.isfinite(lower), lower + reach, np.minimum(upper, np.rint(5 * spread * noise))
+                )
         return free
 
     def _constrained(self, free: Values) -> Values:
@@ -86,7 +99,11 @@ class Starter:
             fresh = self._free(rng, 10 ** (rng.exponential(1.5) - 1), 1)
             share = rng.choice([0.3, 1.0])
             tried = {
-                variable: np.where((at.array(own) > 0) & (rng.random(free[variable].shape) < share), fresh[variable], free[variable])
+                variable: np.where(
+                    (at.array(own) > 0) & (rng.random(free[variable].shape) < share),
+                    fresh[variable],
+                    free[variable],
+                )
                 if rng.random() < 0.6
                 else free[variable]
                 for variable, own in blame.items()
@@ -105,8 +122,18 @@ class Starter:
                 if node.op == "read" and variable in node.data.variables:
                     element = node if node.data is variable else _anywhere(variable)
                     axes = term.axes + tuple(axis for axis in element.axes if axis not in term.axes)
-                    fault = _impossible(term) if node.data is variable else Scatter((), [Part(term.axes, ZERO, _impossible(term))])()
-                    parts.append(Part(axes if node.data is variable else element.axes, flat_index(element.args, variable.shape), fault))
+                    fault = (
+                        _impossible(term)
+                        if node.data is variable
+                        else Scatter((), [Part(term.axes, ZERO, _impossible(term))])()
+                    )
+                    parts.append(
+                        Part(
+                            axes if node.data is variable else element.axes,
+                            flat_index(element.args, variable.shape),
+                            fault,
+                        )
+                    )
         return Scatter(variable.shape, parts)
 
 

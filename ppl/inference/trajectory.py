@@ -81,10 +81,29 @@ def _tune(state: Floats, acceptance: float) -> None:
 
 
 @routine
-def transition(work: Floats, evaluate: Kernel, point: Floats, density: Floats, gradient: Floats, size: int, n: int, metric: Floats, state: Floats, history: Floats, stale: bool, warming: Floats, result: Floats) -> None:
+def transition(
+    work: Floats,
+    evaluate: Kernel,
+    point: Floats,
+    density: Floats,
+    gradient: Floats,
+    size: int,
+    n: int,
+    metric: Floats,
+    state: Floats,
+    history: Floats,
+    stale: bool,
+    warming: Floats,
+    result: Floats,
+) -> None:
     vectors, rank = state[HEADER:], int(state[RANK])
     position, candidate, ends = vectors[POSITION * n :], vectors[_CANDIDATE * n :], vectors[_ENDS * n :]
-    scratch, newest, whole, stack = vectors[_SCRATCH * n :], vectors[_NEWEST * n :], vectors[_WHOLE * n :], vectors[_STACK * n :]
+    scratch, newest, whole, stack = (
+        vectors[_SCRATCH * n :],
+        vectors[_NEWEST * n :],
+        vectors[_WHOLE * n :],
+        vectors[_STACK * n :],
+    )
     if stale:
         evaluate(work)
         state[LOG_DENSITY] = density[0]
@@ -118,7 +137,12 @@ def transition(work: Floats, evaluate: Kernel, point: Floats, density: Floats, g
             energy = -density[0]
             for i in lanes(n):
                 momentum = end[n + i] + 0.5 * step * end[2 * n + i]
-                end[n + i], newest[i], newest[n + i], newest[2 * n + i] = momentum, momentum, momentum, momentum
+                end[n + i], newest[i], newest[n + i], newest[2 * n + i] = (
+                    momentum,
+                    momentum,
+                    momentum,
+                    momentum,
+                )
                 energy += 0.5 * momentum * momentum
             leaps += 1
             if not (energy - start < _DIVERGENCE and energy > -INF):

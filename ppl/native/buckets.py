@@ -14,7 +14,16 @@ from ppl.native.routine import INF, copy, exp, fill, log, routine
 
 
 @routine
-def sum_out(n: int, given: int, starts: Ints, values: Ints, links: Ints, sources: Ints, potentials: Floats, out: Floats) -> None:
+def sum_out(
+    n: int,
+    given: int,
+    starts: Ints,
+    values: Ints,
+    links: Ints,
+    sources: Ints,
+    potentials: Floats,
+    out: Floats,
+) -> None:
     table, inputs = out[1:], out[1 + starts[n] :]
     copy(inputs, potentials, given)
     message, total = given, 0.0
@@ -46,7 +55,9 @@ def sum_out(n: int, given: int, starts: Ints, values: Ints, links: Ints, sources
 
 
 @routine
-def marginals(n: int, inputs: int, starts: Ints, values: Ints, links: Ints, sources: Ints, summed: Floats, out: Floats) -> None:
+def marginals(
+    n: int, inputs: int, starts: Ints, values: Ints, links: Ints, sources: Ints, summed: Floats, out: Floats
+) -> None:
     """The probability of each input, which is the total's log derivative by it; then that of each entry."""
     fill(out, 0.0, inputs)
     message = inputs
@@ -73,7 +84,17 @@ def choose(probabilities: Floats, count: int, stride: int, chance: float) -> int
 
 
 @routine
-def sample_back(n: int, starts: Ints, values: Ints, clique_starts: Ints, members: Ints, strides: Ints, summed: Floats, chances: Floats, out: Floats) -> None:
+def sample_back(
+    n: int,
+    starts: Ints,
+    values: Ints,
+    clique_starts: Ints,
+    members: Ints,
+    strides: Ints,
+    summed: Floats,
+    chances: Floats,
+    out: Floats,
+) -> None:
     """Each bucket's state, given those of its later neighbours."""
     for j in range(n - 1, -1, -1):
         first = starts[j]

@@ -181,7 +181,12 @@ class Emitter:
             return self._combine(node)
         if op in REDUCTIONS:
             return self._reduce(node)
-        if op == "pow" and args[1].op == "const" and (2 * args[1].data).is_integer() and abs(args[1].data) <= 8:
+        if (
+            op == "pow"
+            and args[1].op == "const"
+            and (2 * args[1].data).is_integer()
+            and abs(args[1].data) <= 8
+        ):
             return self._power(args[0], args[1].data)
         if op == "where":
             return f.select(self.value(args[0]), self.number(args[1]), self.number(args[2]))

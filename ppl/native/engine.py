@@ -18,6 +18,8 @@ from ppl.native.ir import BOOL, CODE, FLOAT, FLOATS, INT, INTS, VOID, Function, 
 
 _C_TYPES: dict[str, Any] = {FLOAT: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool, VOID: None}
 _C_TYPES |= dict.fromkeys([FLOATS, INTS, CODE], ctypes.c_void_p)
+# Not NewGVN: it is experimental, and it miscompiles loops that read what they stored in an earlier turn.
+_PASSES = ("sroa", "simplify_cfg", "loop_rotate", "instruction_combine", "global_dead_code_eliminate")
 _lock = threading.Lock()  # LLVM's global context is not safe across threads
 
 llvm.initialize_native_target()
@@ -45,12 +47,8 @@ def _optimised(text: str, machine: Any) -> Any:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_new_gvn_pass()
-    passes.add_global_dead_code_eliminate_pass()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
     return module
 
@@ -73,7 +71,9 @@ def _scipy_address(name: str) -> int | None:
     """SciPy offers each special function as C code, in one version for each type of argument."""
     from scipy.special import cython_special
 
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+        ("PyCapsule_GetName", ctypes.pythonapi)
+    )
     pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
@@ -99,7 +99,7 @@ class Library:
 
     def __init__(self, module: Module) -> None:
         text = str(module)
-        key = "\n".join([text, *host(), llvm.get_process_triple(), str(llvm.llvm_version_info)])
+        key = "\n".join([text, *_PASSES, *host(), llvm.get_process_triple(), str(llvm.llvm_version_info)])
         with _lock:
             for symbol in module.declarations:
                 if not symbol.startswith("llvm."):
@@ -110,7 +110,9 @@ class Library:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             exported = (name for name, function in module.functions.items() if function.exported)
-            self.addresses: dict[str, int] = {name: self._engine.get_function_address(name) for name in exported}
+            self.addresses: dict[str, int] = {
+                name: self._engine.get_function_address(name) for name in exported
+            }
 
     def function(self, function: Function) -> Callable[..., Any]:
         """It takes contiguous NumPy arrays, or addresses, for pointers."""

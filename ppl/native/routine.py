@@ -32,7 +32,15 @@ ALIGNMENT = 8  # vectors that `lanes` runs over are padded to a multiple of this
 # Below this many inner steps, interpreting is quicker than loading LLVM.
 _MOST_INTERPRETED = 150_000
 
-_KINDS = {"int": INT, "float": FLOAT, "bool": BOOL, "Floats": FLOATS, "Ints": INTS, "Kernel": CODE, "None": VOID}
+_KINDS = {
+    "int": INT,
+    "float": FLOAT,
+    "bool": BOOL,
+    "Floats": FLOATS,
+    "Ints": INTS,
+    "Kernel": CODE,
+    "None": VOID,
+}
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
@@ -142,7 +150,9 @@ class _Translator:
             case ast.Assign([target], value):
                 self.assign(target, self.value(value))
             case ast.AugAssign(target, operator, value):
-                self.assign(target, f.binary(_OPERATORS[type(operator)], self.value(target), self.value(value)))
+                self.assign(
+                    target, f.binary(_OPERATORS[type(operator)], self.value(target), self.value(value))
+                )
             case ast.Return(value):
                 f.do(f"ret {f.cast(self.value(value), f.result) if value else VOID}\n{f.label()}:")
             case ast.Continue() | ast.Break():
@@ -204,7 +214,9 @@ class _Translator:
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Subscript):
-            self.f.store(self.value(target.value), self.value(target.slice), value, self.lanes_at(target.slice))
+            self.f.store(
+                self.value(target.value), self.value(target.slice), value, self.lanes_at(target.slice)
+            )
             return
         assert isinstance(target, ast.Name)
         if target.id not in self.locals:

@@ -18,7 +18,18 @@ _SINGULAR = 1e-27
 
 
 @routine
-def _by_cholesky(n: int, rows: int, starts: Ints, members: Ints, row_starts: Ints, columns: Ints, a: Floats, w: Floats, factor: Floats, diagonal: Floats) -> bool:
+def _by_cholesky(
+    n: int,
+    rows: int,
+    starts: Ints,
+    members: Ints,
+    row_starts: Ints,
+    columns: Ints,
+    a: Floats,
+    w: Floats,
+    factor: Floats,
+    diagonal: Floats,
+) -> bool:
     fill(factor, 0.0, starts[n])
     for r in range(rows):
         for e in range(row_starts[r], row_starts[r + 1]):
@@ -45,7 +56,20 @@ def _by_cholesky(n: int, rows: int, starts: Ints, members: Ints, row_starts: Int
 
 
 @routine
-def _by_rotations(n: int, rows: int, starts: Ints, members: Ints, row_starts: Ints, columns: Ints, a: Floats, b: Floats, w: Floats, factor: Floats, x: Floats, row: Floats) -> None:
+def _by_rotations(
+    n: int,
+    rows: int,
+    starts: Ints,
+    members: Ints,
+    row_starts: Ints,
+    columns: Ints,
+    a: Floats,
+    b: Floats,
+    w: Floats,
+    factor: Floats,
+    x: Floats,
+    row: Floats,
+) -> None:
     """Gentleman's square-root-free Givens rotations (1973), which never form Q. Leaves Rx in x."""
     fill(factor, 0.0, starts[n])
     fill(row, 0.0, n)
@@ -79,7 +103,9 @@ def _back_substitute(n: int, starts: Ints, members: Ints, factor: Floats, x: Flo
 
 
 @routine
-def _residuals(rows: int, row_starts: Ints, columns: Ints, a: Floats, b: Floats, w: Floats, x: Floats, out: Floats) -> float:
+def _residuals(
+    rows: int, row_starts: Ints, columns: Ints, a: Floats, b: Floats, w: Floats, x: Floats, out: Floats
+) -> float:
     total = 0.0
     for r in range(rows):
         value = b[r]
@@ -91,7 +117,18 @@ def _residuals(rows: int, row_starts: Ints, columns: Ints, a: Floats, b: Floats,
 
 
 @routine
-def solve(n: int, rows: int, starts: Ints, members: Ints, row_starts: Ints, columns: Ints, a: Floats, b: Floats, w: Floats, out: Floats) -> None:
+def solve(
+    n: int,
+    rows: int,
+    starts: Ints,
+    members: Ints,
+    row_starts: Ints,
+    columns: Ints,
+    a: Floats,
+    b: Floats,
+    w: Floats,
+    out: Floats,
+) -> None:
     x, residual, factor = out[HEADER:], out[HEADER + n :], out[HEADER + n + rows :]
     step, diagonal = factor[starts[n] :], factor[starts[n] + n :]
     if _by_cholesky(n, rows, starts, members, row_starts, columns, a, w, factor, diagonal):
@@ -147,7 +184,16 @@ def covariances(n: int, rows: int, starts: Ints, members: Ints, solved: Floats, 
 
 
 @routine
-def leverages(rows: int, starts: Ints, members: Ints, row_starts: Ints, columns: Ints, a: Floats, covariance: Floats, out: Floats) -> None:
+def leverages(
+    rows: int,
+    starts: Ints,
+    members: Ints,
+    row_starts: Ints,
+    columns: Ints,
+    a: Floats,
+    covariance: Floats,
+    out: Floats,
+) -> None:
     """aᵀΣa for each row, and then Σa at each entry of the design."""
     spread = out[rows:]
     fill(spread, 0.0, row_starts[rows])
@@ -167,7 +213,9 @@ def leverages(rows: int, starts: Ints, members: Ints, row_starts: Ints, columns:
 
 
 @routine
-def correlate(n: int, rows: int, starts: Ints, members: Ints, solved: Floats, noise: Floats, out: Floats) -> None:
+def correlate(
+    n: int, rows: int, starts: Ints, members: Ints, solved: Floats, noise: Floats, out: Floats
+) -> None:
     """Standard normal noise to noise of covariance Q⁻¹."""
     factor = solved[HEADER + n + rows :]
     for j in range(n):

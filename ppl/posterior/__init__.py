@@ -1,0 +1,1 @@
+"""Draws, closed forms, diagnostics and saving."""

@@ -1,0 +1,5 @@
+"""`python -m ppl`."""
+
+from ppl.cli.main import main
+
+main()

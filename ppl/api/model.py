@@ -1,0 +1,111 @@
+"""A model with its data."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
+
+from ppl import data as datasets
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
+from ppl.api.posterior import Posterior
+from ppl.compiler.plan import METHODS, PASSES, Plan
+from ppl.compiler.planner import make_plan
+from ppl.explain.plan import Explanation
+from ppl.graph.build import build_graph
+from ppl.inference.run import infer
+from ppl.inference.settings import PROPOSALS, Settings
+from ppl.syntax import parse, read_model, tree
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_MOST_CHAINS = 1000
+
+
+class Model:
+    """Make one with `ppl.compile` or `ppl.load`."""
+
+    @guarded
+    def __init__(self, program: tree.Program, data: object = None) -> None:
+        dataset = datasets.from_block(program.data) | datasets.load(data)
+        started = time.perf_counter()
+        self._graph = build_graph(program, dataset)
+        self._seconds = time.perf_counter() - started
+        self._plans: dict[tuple[str, frozenset[str], bool], Plan] = {}
+
+    @property
+    def graph(self) -> nx.DiGraph[str]:
+        """A node for each name, with its `kind`, `shape`, `plates` and `statements`."""
+        return self._graph.network
+
+    def _plan(self, method: str, without: str | Collection[str], proposal: str | None) -> Plan:
+        one_of("method", method, METHODS)
+        if proposal is not None:
+            if method not in PROPOSALS:
+                raise OptionError(
+                    f"the method `{method}` takes no proposal", f"use it with {' or '.join(PROPOSALS)}"
+                )
+            one_of(f"{method} proposal", proposal, PROPOSALS[method])
+        key = (
+            method,
+            frozenset(one_of("pass", name, PASSES) for name in as_list(without)),
+            proposal == "prior",
+        )
+        if key not in self._plans:
+            self._plans[key] = make_plan(self._graph, *key)
+        return self._plans[key]
+
+    @guarded
+    def explain(
+        self, method: str = "auto", *, without: str | Collection[str] = (), proposal: str | None = None
+    ) -> Explanation:
+        """The plan that `run` would follow: each variable, its method, and why."""
+        return Explanation(self._plan(method, without, proposal))
+
+    @guarded
+    def run(
+        self,
+        method: str = "auto",
+        *,
+        chains: int = 4,
+        draws: int = 1000,
+        warmup: int = 1000,
+        thin: int = 1,
+        seed: int | None = None,
+        threads: int | None = None,
+        query: str | Collection[str] = (),
+        proposal: str | None = None,
+        target_accept: float = 0.8,
+        without: str | Collection[str] = (),
+        progress: Callable[[float], None] | None = None,
+    ) -> Posterior:
+        """The posterior. `progress` is told now and then what share of the sampling is done."""
+        settings = Settings(
+            whole_number("chains", chains, 1, _MOST_CHAINS),
+            whole_number("draws", draws, 1),
+            whole_number("warmup", warmup, 0),
+            whole_number("thin", thin, 1),
+            os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, _MOST_CHAINS),
+            proposal,
+            fraction("target_accept", target_accept),
+        )
+        seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+        queries = [self._graph.query(text) for text in as_list(query)]
+        started = time.perf_counter()
+        plan = self._plan(method, without, proposal)
+        planning = time.perf_counter() - started
+        result = infer(plan, settings, seed, progress)
+        result.seconds["compile"] += self._seconds + planning
+        return Posterior(result, queries)
+
+
+def compile(text: str, data: object = None) -> Model:
+    """A model from its text. `data` is a path, a mapping, a data frame, or a list in which later ones win."""
+    return Model(parse(text, "<model>"), data)
+
+
+def load(path: str | os.PathLike[str], data: object = None) -> Model:
+    """A model from a file. `data` is as for `compile`."""
+    return Model(read_model(path), data)

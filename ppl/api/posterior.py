@@ -1,0 +1,128 @@
+"""What `Model.run` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.algebra.expr import Floats
+from ppl.algebra.tensor import whole
+from ppl.api.guard import OptionError, fraction, guarded
+from ppl.errors import Message, PplError
+from ppl.graph.model import Quantity
+from ppl.posterior import files
+from ppl.posterior.closed import frozen_draw
+from ppl.posterior.result import Result
+from ppl.posterior.summary import Summary
+
+JSON_FORMAT = 1
+
+
+class Posterior:
+    def __init__(self, result: Result, queries: Sequence[Quantity] = ()) -> None:
+        self._result, self._queries = result, list(queries)
+        self._summaries: dict[tuple[float, bool], Summary] = {}
+
+    @property
+    def exact(self) -> bool:
+        """Whether no latent variable's figures rest on random draws."""
+        return self._result.exact
+
+    @property
+    def log_evidence(self) -> float | None:
+        """log p(data), with every normalising constant; or None where it is not known or not defined."""
+        return self._result.evidence.log
+
+    @property
+    def warnings(self) -> list[Message]:
+        summary = next(iter(self._summaries.values()), None) or self.summary()
+        return [*self._result.warnings, *self._result.doubts(summary, self._queries)]
+
+    @guarded
+    def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
+        """A row for each latent element, deterministic scalar and query. `hdi` asks for shortest intervals."""
+        key = (fraction("interval", interval), hdi)
+        if key not in self._summaries:
+            self._summaries[key] = self._result.summary(self._queries, *key)
+        return self._summaries[key]
+
+    def _quantity(self, text: str) -> Quantity:
+        graph = self._result.plan.graph
+        if text in graph.quantities:
+            return graph.quantities[text]
+        for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
+            if text in (names := quantity.element_names()):
+                element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
+                return Quantity(text, type(quantity.value)((), element), ())
+        return graph.query(text)
+
+    @guarded
+    def __getitem__(self, expression: str) -> Floats:
+        """Draws of a name, an element or any expression, shaped (chain, draw, …)."""
+        return self._result.sample(self._quantity(expression).value)
+
+    @guarded
+    def distribution(self, expression: str) -> Any:
+        """The exact posterior of a name or an element, as a frozen `scipy.stats` distribution."""
+        from scipy import stats
+
+        value, result = self._quantity(expression).value, self._result
+        for variable, form in result.plan.marginals.items() if value.axes else ():
+            if value.shape == variable.shape and value.body is whole(variable)(
+                *(axis.at for axis in value.axes)
+            ):
+                if (frozen := frozen_draw(form, stats)) is not None:
+                    return frozen
+        marginal = result.marginal(value)
+        if marginal is None:
+            raise PplError(
+                "not-exact",
+                f"`{expression}` has no closed form in this run",
+                fix=f"use its draws, posterior[{expression!r}]",
+            )
+        if value.axes:
+            first = self._quantity(expression).element_names(np.zeros(1, np.int64))[0]
+            raise PplError(
+                "not-exact",
+                f"SciPy has no one distribution for all of `{expression}`",
+                fix=f"ask for an element, such as `{first}`",
+            )
+        return marginal.frozen(stats)
+
+    @guarded
+    def to_dict(self, interval: float = 0.95, hdi: bool = False) -> dict[str, Any]:
+        """The object that `ppl run --json` prints."""
+        result, variables = self._result, self.summary(interval, hdi).to_dict()
+        return {
+            "format": JSON_FORMAT,
+            "exact": self.exact,
+            "log_evidence": result.evidence.log,
+            "log_evidence_error": result.evidence.error,
+            "log_evidence_note": result.evidence.note,
+            "plan": [
+                {"variables": s.names, "method": s.method, "reason": s.reason} for s in result.plan.steps
+            ],
+            "variables": variables,
+            "diagnostics": result.diagnostics,
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "seed": result.seed,
+            "seconds": result.seconds,
+        }
+
+    @guarded
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the draws to a `.csv` file: the columns `chain` and `draw`, then the summary's rows."""
+        check_format(path)
+        with files.replacing(path) as draft:
+            files.write_draws(draft, *self._result.columns(self._queries))
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+
+def check_format(path: str | os.PathLike[str]) -> None:
+    if not os.fspath(path).lower().endswith(".csv"):
+        raise OptionError(f"draws cannot be saved as {os.fspath(path)}", "give a file name that ends in .csv")

@@ -1,0 +1,50 @@
+"""The `ppl` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from ppl.api.guard import OptionError
+from ppl.cli.explain import explain
+from ppl.cli.run import run
+from ppl.errors import PplError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, explain):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"ppl {version('ppl-lang')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Bayesian models that read like the maths: exact where possible, sampled where not."""
+
+
+def main() -> None:
+    """The exit status is 1 if the model or data are wrong or inference failed, and 2 if the command line is."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="ppl")
+    except PplError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)

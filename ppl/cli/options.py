@@ -1,0 +1,73 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+import ppl
+from ppl import data as datasets
+from ppl.compiler.plan import METHODS, PASSES
+
+_DATA, _SAMPLING = "Data", "Sampling"
+
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="The model file.", show_default=False)]
+DataFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data", metavar="FILE", help="A CSV or JSON file. Later files win.", rich_help_panel=_DATA
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="One value, which wins over the files.", rich_help_panel=_DATA
+    ),
+]
+Method = Annotated[
+    str, typer.Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.", rich_help_panel=_SAMPLING)
+]
+Proposal = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="For mh: walk or independent. For importance: adapted or prior.",
+        rich_help_panel=_SAMPLING,
+    ),
+]
+Without = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PASS", help=f"Switch off a pass: {', '.join(PASSES)}.", rich_help_panel=_SAMPLING),
+]
+Chains = Annotated[int, typer.Option(metavar="N", help="How many chains.", rich_help_panel=_SAMPLING)]
+Draws = Annotated[
+    int, typer.Option(metavar="N", help="Draws kept from each chain.", rich_help_panel=_SAMPLING)
+]
+Warmup = Annotated[
+    int, typer.Option(metavar="N", help="Tuning iterations before the draws.", rich_help_panel=_SAMPLING)
+]
+Thin = Annotated[int, typer.Option(metavar="N", help="Keep one iteration in N.", rich_help_panel=_SAMPLING)]
+Seed = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The same seed gives the same draws.", rich_help_panel=_SAMPLING),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="How many chains run at once. By default, one a core.", rich_help_panel=_SAMPLING
+    ),
+]
+TargetAccept = Annotated[
+    float, typer.Option(metavar="P", help="Higher makes NUTS take smaller steps.", rich_help_panel=_SAMPLING)
+]
+Queries = Annotated[
+    list[str] | None, typer.Option("--query", metavar="EXPR", help="Also report this, as in 'theta > 0.5'.")
+]
+Interval = Annotated[float, typer.Option(metavar="P", help="The probability inside each interval.")]
+Hdi = Annotated[bool, typer.Option("--hdi", help="Give the shortest intervals, not those with equal tails.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def load_model(path: str, data: list[str] | None, values: list[str] | None) -> ppl.Model:
+    return ppl.load(path, [*(data or ()), *map(datasets.from_setting, values or ())])

@@ -1,0 +1,98 @@
+"""Carrying a plan out."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from ppl.algebra.evaluate import number
+from ppl.algebra.expr import Floats
+from ppl.compiler.plan import Plan
+from ppl.errors import Message, PplError
+from ppl.graph.model import log_density
+from ppl.inference.settings import Settings
+from ppl.posterior import weights
+from ppl.posterior.draws import Draws, check_room
+from ppl.posterior.result import Evidence, Result
+
+_WORST_PARETO_K = 0.7
+_LEAST_WEIGHT_ESS = 100
+
+
+def infer(
+    plan: Plan, settings: Settings, seed: int | None = None, progress: Callable[[float], None] | None = None
+) -> Result:
+    """Chain c has the c-th seed whatever thread runs it, and however many chains there are."""
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    for_chains, for_the_rest = np.random.SeedSequence(seed).spawn(2)
+    count, started = settings.chains * settings.draws, time.perf_counter()
+    if not plan.problems:
+        draws = Draws(plan, count, for_the_rest, {})
+        seconds = {"compile": 0.0, "sample": 0.0}
+        return Result(
+            plan, settings.chains, draws, seed, _evidence(plan), warnings=list(plan.warnings), seconds=seconds
+        )
+
+    from ppl.inference.chains import Sampler  # only now is LLVM needed
+
+    steps = [step for problem in plan.problems for step in problem.moves + problem.integrated]
+    check_room(count, sum(unknown.variable.size for step in steps for unknown in step.unknowns))
+    sampler = Sampler(plan, settings)
+    compiled = time.perf_counter()
+    sample = sampler.run(for_chains.spawn(settings.chains), progress)
+    seconds = {"compile": compiled - started, "sample": time.perf_counter() - compiled}
+    draws = Draws(plan, count, for_the_rest, sample.values)
+    evidence = _evidence(plan, sample.log_weights, settings.proposal == "prior")
+    result = Result(
+        plan,
+        settings.chains,
+        draws,
+        seed,
+        evidence,
+        sample.log_weights,
+        sample.diagnostics,
+        [*plan.warnings, *sample.warnings],
+        seconds,
+    )
+    if sample.log_weights is not None:
+        _judge_weights(result, sample.log_weights)
+    return result
+
+
+def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = False) -> Evidence:
+    for unknown in plan.graph.unknowns:
+        if unknown.distribution and not unknown.distribution.normalised:
+            return Evidence(
+                note=f"the prior of `{unknown.name}` is improper or not normalised, so its scale is arbitrary"
+            )
+    known = plan.log_constant + sum(solution.log_evidence for solution in plan.solutions)
+    if not plan.problems:
+        return Evidence(known, 0.0)
+    if log_weights is None:
+        return Evidence(note="a Markov chain does not estimate it; `--method importance` does")
+    # A fitted proposal weighs only the terms that move with it.
+    fixed = [
+        term for problem in plan.problems for term in problem.terms if term.body.static and not from_prior
+    ]
+    estimate, error = weights.log_mean_weight(log_weights)
+    return Evidence(known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None)
+
+
+def _judge_weights(result: Result, log_weights: Floats) -> None:
+    ess, k = weights.weight_ess(log_weights), weights.pareto_k(log_weights)
+    fix = "use `--proposal adapted` or more `--draws`; with many unknowns, use `--method auto`"
+    if not ess:
+        raise PplError(
+            "collapsed-weights", "every draw has weight zero: none makes the data possible", fix=fix
+        )
+    names = [name for problem in result.plan.problems for step in problem.moves for name in step.names]
+    figures = {"weight_ess": ess, "pareto_k": k if math.isfinite(k) else None}
+    result.diagnostics.append({"method": "importance", "variables": names, **figures})
+    if k > _WORST_PARETO_K or ess < min(_LEAST_WEIGHT_ESS, log_weights.size / 4):
+        tail = f", and their Pareto k is {k:.2f}" if math.isfinite(k) else ""
+        cause = f"the importance weights have collapsed: {log_weights.size:,} draws are worth {ess:,.0f}{tail}, so these results and their errors are not reliable"
+        result.warnings.append(Message("collapsed-weights", cause, fix=fix))

@@ -1,0 +1,300 @@
+"""From the compiler's closed forms to marginals with numbers in them."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ppl.algebra.build import add, equal, exp, where
+from ppl.algebra.evaluate import Evaluator, over_draws
+from ppl.algebra.expr import (
+    Axes,
+    Axis,
+    Expr,
+    Floats,
+    Interval,
+    Ints,
+    Variable,
+    axes_for,
+    const,
+    count,
+    positions,
+    sizes,
+)
+from ppl.algebra.tensor import Tensor
+from ppl.compiler.plan import ClosedForm
+from ppl.distributions import continuous, multivariate
+from ppl.distributions.combinators import Mixture, Truncated
+from ppl.distributions.discrete import Listed
+from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.family import Argument, as_tensor
+from ppl.posterior.marginal import Marginal, Table, list_text, normal_scores, number_text
+
+_MOST_LISTED = 20_000_000  # values times elements times components, in a table
+_MOST_SHOWN = 3  # components of a mixture that are written out
+_MOST_FINE = 200  # elements times components, past which quadrature takes fewer nodes
+
+
+class Parametric(Marginal):
+    """Each element is a mixture of one distribution at several sets of arguments; most often at just one."""
+
+    def __init__(self, form: ClosedForm) -> None:
+        self.size, components = count(form.axes), max([1, *map(len, form.given.values())])
+        self.row, self.arguments = Axis(self.size), dict[Variable, Floats]()
+        self.weights = np.broadcast_to(form.weights, (components, *sizes(form.axes))).reshape(components, -1)
+        self.rows = np.arange(self.size)
+
+        def freeze(expr: Expr) -> Expr:
+            if expr.op == "const":
+                return expr
+            inner = tuple(axis for axis in expr.axes if axis not in form.axes)
+            values = over_draws(expr, form.axes + inner, form.given, components if expr.variables else 1)
+            values = values.reshape(len(values), self.size, *sizes(inner))
+            variable = Variable("", values.shape[1:], Interval(values.min(), values.max()))
+            self.arguments[variable] = values
+            return variable(self.row.at, *positions(inner))
+
+        self.distribution = replace(form.distribution, checks=()).map(freeze)  # type: ignore[type-var]
+        self.integer = self.distribution.support.integer
+
+    def take(self, elements: Ints) -> Parametric:
+        other = copy.copy(self)
+        other.rows, other.weights, other.size = self.rows[elements], self.weights[:, elements], len(elements)
+        return other
+
+    def _evaluator(self, more: dict[Variable, Floats] | None = None) -> Evaluator:
+        whole = self.size == self.row.size and (self.rows == np.arange(self.size)).all()
+        return Evaluator(self.arguments | (more or {}), rows=None if whole else {self.row: self.rows})
+
+    def _values(self, argument: Argument) -> Floats:
+        """An array of (component, element, the argument's own axes)."""
+        tensor = as_tensor(argument)
+        return self._evaluator()(tensor.body, (self.row, *tensor.axes))
+
+    def _by_component(self, function: Callable[[Expr], Expr], x: Floats) -> Floats:
+        axes = (Axis(len(x)), self.row)
+        point = Variable("x", (len(x) + 1, self.row.size + 1))(*positions(axes))
+        at = self._evaluator().given(point, np.broadcast_to(x, (len(x), self.size))[None], axes)
+        return at(function(point), axes)
+
+    def _mixed(self, values: Floats) -> Floats:
+        weights = self.weights if values.ndim == 2 else self.weights[:, None]
+        return np.asarray(np.where(weights > 0, weights * values, 0).sum(axis=0))
+
+    @property
+    def plain(self) -> Member | None:
+        return self.distribution if isinstance(self.distribution, Member) and len(self.weights) == 1 else None
+
+    def tail(self, x: Floats, upper: bool = False) -> Floats:
+        return self._mixed(np.exp(self._by_component(lambda x: self.distribution.log_tail(x, upper), x)))
+
+    def density(self, x: Floats) -> Floats:
+        own = self.distribution
+        return self._mixed(
+            self._by_component(lambda x: where(own.support.holds(x), exp(own.log_density(x)), 0), x)
+        )
+
+    def ends(self) -> tuple[Floats, Floats]:
+        support = self.distribution.support
+        return self._values(support.lower).min(axis=0), self._values(support.upper).max(axis=0)
+
+    def quantile(self, level: Floats, upper: bool = False) -> Floats:
+        member = self.plain
+        if (
+            member
+            and (inverse := member.family.quantile)
+            and not (upper and ((level > 0) & (level < 1e-6)).any())
+        ):
+            found = self._by_component(
+                lambda p: inverse(p, *member.arguments), 1 - level if upper else level
+            )[0]
+        else:
+            found = super().quantile(level, upper)
+        lowest, highest = self.ends()
+        return np.where(level > 0, np.clip(found, lowest, highest), highest if upper else lowest)
+
+    def mode(self) -> Floats:
+        if (member := self.plain) and member.family.mode:
+            return self._values(member.family.mode(*member.arguments))[0]
+        return super().mode()
+
+    def moments(self) -> tuple[Floats, Floats]:
+        formulas = _moment_formulas(self.distribution)
+        if formulas:
+            means, variances = map(self._values, formulas)
+            mean = self._mixed(means)
+            return mean, self._mixed(variances + (means - mean) ** 2)
+        scores, weights = normal_scores(0.1 if self.weights.size <= _MOST_FINE else 0.4, 36)
+        points = self.at_scores(scores)
+        mean = np.where(np.isfinite(points), weights * points, 0).sum(axis=0)
+        variance = np.nan_to_num((np.sqrt(weights) * (points - mean)) ** 2, posinf=0).sum(axis=0)
+        # Cutting one tail off leaves the other as heavy as it was.
+        bounded = np.isfinite(self.ends()).all(axis=0)
+        uncut = _moment_formulas(self.distribution, through_bounds=True) or (const(0), const(0))
+        exists = [bounded | ~np.isnan(self._mixed(self._values(moment))) for moment in uncut]
+        return np.where(exists[0], mean, np.nan), np.where(exists[1], variance, np.nan)
+
+    def texts(self) -> Sequence[str | None]:
+        if len(self.weights) > _MOST_SHOWN:
+            name = self.distribution.describe(lambda _: "").partition("(")[0]
+            return [f"mixture of {len(self.weights):,} {name}"] * self.size
+        columns: list[Floats] = []
+
+        def blank(argument: Argument) -> str:
+            columns.append(
+                np.broadcast_to(values := self._values(argument), (len(self.weights), *values.shape[1:]))
+            )
+            return "{}"
+
+        template = self.distribution.describe(blank)
+
+        def component(k: int) -> list[str]:
+            shown = [
+                map(number_text, c[k].tolist()) if c.ndim == 2 else map(list_text, c[k]) for c in columns
+            ]
+            return list(itertools.starmap(template.format, zip(*shown)))
+
+        if len(self.weights) == 1:
+            return component(0)
+        each = zip(self.weights.T, *map(component, range(len(self.weights))))
+        return [f"Mixture({list_text(weights)}, [{', '.join(texts)}])" for weights, *texts in each]
+
+    def frozen(self, stats: Any) -> Any:
+        if (member := self.plain) and member.family.scipy:
+            return member.family.scipy(
+                stats, *(self._values(argument)[0, 0] for argument in member.arguments)
+            )
+        return super().frozen(stats)
+
+
+def _moment_formulas(distribution: Distribution, through_bounds: bool = False) -> tuple[Expr, Expr] | None:
+    if isinstance(distribution, Truncated) and through_bounds:
+        return _moment_formulas(distribution.base, through_bounds)
+    if isinstance(distribution, Member) and (family := distribution.family).mean and family.var:
+        return family.mean(*distribution.arguments), family.var(*distribution.arguments)
+    if not isinstance(distribution, Mixture):
+        return None
+    parts = [found for c in distribution.components if (found := _moment_formulas(c, through_bounds))]
+    if len(parts) < len(distribution.components):
+        return None
+
+    def averaged(values: list[Expr]) -> Expr:
+        shares = [distribution.weights(k) / distribution.weights.sum() for k in range(len(values))]
+        return add(*(where(share > 0, share * value, 0) for share, value in zip(shares, values)))
+
+    mean = averaged([own for own, _ in parts])
+    return mean, averaged([variance + (own - mean) ** 2 for own, variance in parts])
+
+
+class _MatrixEntries(Parametric):
+    """The entries of a Wishart or an inverse Wishart.
+
+    A diagonal entry is a gamma or an inverse gamma. Given it, each other entry of its row is a normal
+    or a t, so that entry is a continuous mixture, which quadrature sums. The moments have formulas.
+    """
+
+    def __init__(self, form: ClosedForm, member: Member) -> None:
+        (df, scale), d, (i, j) = member.arguments, member.event[0], axes_for(member.event)
+        axes, score = (*form.axes, i, j), Variable("level")
+        own, cross = scale(i.at, i.at), scale(i.at, j.at)
+        rest = where(equal(i.at, j.at), 1, scale(j.at, j.at) - cross**2 / own)
+        if member.family is multivariate.Wishart:
+            diagonal = Member(continuous.Gamma, (df / 2, 0.5 / own))
+        else:
+            diagonal = Member(continuous.InverseGamma, ((df - d + 1) / 2, own / 2))
+        assert diagonal.family.quantile and member.family.mean and member.family.var
+        first = diagonal.family.quantile(score(), *diagonal.arguments)
+        other = Member(continuous.Normal, (first * cross / own, (first * rest) ** 0.5))
+        if member.family is multivariate.InverseWishart:
+            spread = first * (rest / own / (df - d + 2)) ** 0.5
+            other = Member(continuous.StudentT, (df - d + 2, first * cross / own, spread))
+        correlation = abs(over_draws(cross / (own * rest) ** 0.5, axes, {}, 1) * ~np.eye(d, dtype=bool)).max()
+        scores, weights = normal_scores(float(np.clip(0.5 / max(correlation, 1e-9), 0.01, 0.25)), 7)
+        given = {score: special.ndtr(scores[:, 0])}
+        super().__init__(ClosedForm(axes, other, given, weights.reshape(-1, *[1] * len(axes))))
+        self.diagonal = Parametric(replace(form, axes=axes, distribution=diagonal, weights=np.ones(1)))
+        self.on_diagonal = over_draws(equal(i.at, j.at), axes, {}, 1).ravel() != 0
+        formulas = (moment(df, scale)(i.at, j.at) for moment in (member.family.mean, member.family.var))
+        self.mean, self.variance = (over_draws(formula, axes, {}, 1).ravel() for formula in formulas)
+
+    def _either(self, off: Floats, on: Callable[[Marginal], Floats]) -> Floats:
+        return np.where(self.on_diagonal[self.rows], on(self.diagonal.take(self.rows)), off)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.mean[self.rows], self.variance[self.rows]
+
+    def tail(self, x: Floats, upper: bool = False) -> Floats:
+        return self._either(super().tail(x, upper), lambda own: own.tail(x, upper))
+
+    def density(self, x: Floats) -> Floats:
+        return self._either(super().density(x), lambda own: own.density(x))
+
+    def ends(self) -> tuple[Floats, Floats]:
+        return np.where(self.on_diagonal[self.rows], 0, -np.inf), np.full(self.size, np.inf)
+
+    def texts(self) -> Sequence[str | None]:
+        named = self.diagonal.take(self.rows).texts()
+        return [text if on else None for text, on in zip(named, self.on_diagonal[self.rows])]
+
+
+def _one_element(distribution: Distribution, inner: Axes) -> Distribution | None:
+    if isinstance(distribution, Member) and distribution.family.element:
+        return Member(*distribution.family.element(positions(inner), *distribution.arguments))
+    if isinstance(distribution, Mixture):
+        components = [found for c in distribution.components if (found := _one_element(c, inner))]
+        if len(components) == len(distribution.components):
+            return Mixture(distribution.weights, tuple(components))
+    return None
+
+
+def marginal_of(form: ClosedForm) -> Marginal | None:
+    """One for each element, in row-major order; or None if its figures can only come from draws."""
+    distribution = form.distribution
+    if distribution.event:
+        wishart = (multivariate.Wishart, multivariate.InverseWishart)
+        if isinstance(distribution, Member) and distribution.family in wishart and not distribution.variables:
+            return _MatrixEntries(form, distribution)
+        element = _one_element(distribution, inner := axes_for(distribution.event))
+        if element is None:
+            return None
+        weights = form.weights.reshape(*form.weights.shape, *[1] * len(inner))
+        form = ClosedForm(form.axes + inner, element, form.given, weights)
+    marginal = Parametric(form)
+    try:
+        with np.errstate(all="ignore"):
+            if marginal.integer:
+                return _whole_numbers(marginal)
+            marginal.tail(np.zeros((1, 1)))
+    except NotImplementedError:
+        return None
+    return marginal
+
+
+def _whole_numbers(marginal: Parametric) -> Marginal | None:
+    """A table, if one of moderate size holds all of the mass that a float can see."""
+    lowest, highest = marginal.ends()
+    if not (highest - lowest).max() * marginal.weights.size < _MOST_LISTED / 10:
+        lowest, highest = (marginal.quantile(np.array([[1e-20]]), upper)[0] for upper in (False, True))
+    span = (highest - lowest).max() + 1
+    if not span * marginal.weights.size <= _MOST_LISTED:
+        return marginal if _moment_formulas(marginal.distribution) else None
+    values = lowest + np.arange(span)[:, None]
+    unnamed = isinstance(marginal.distribution, Member) and marginal.distribution.family is Listed
+    return Table(values, marginal.density(values), None if unnamed else marginal)
+
+
+def frozen_draw(form: ClosedForm, stats: Any) -> Any | None:
+    """A whole vector, matrix or plate as one frozen SciPy distribution, where SciPy has such a thing."""
+    member = form.distribution
+    if not isinstance(member, Member) or member.variables or not member.family.scipy:
+        return None
+    if form.axes and any(isinstance(argument, Tensor) for argument in member.arguments):
+        return None
+    tensors = map(as_tensor, member.arguments)
+    return member.family.scipy(stats, *(over_draws(t.body, form.axes + t.axes, {}, 1)[0] for t in tensors))

@@ -1,0 +1,226 @@
+"""Exact answers about a function of one exact unknown, such as `theta > 0.5` or `theta / (1 - theta)`.
+
+The function's shape is proved from its expression, and never guessed from values. It may be monotone,
+or constant between the points where its comparisons change; of a finite unknown, it may be anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.algebra.build import split_power
+from ppl.algebra.collect import affine
+from ppl.algebra.compose import flat_index
+from ppl.algebra.elementary import INCREASING, LOGICAL
+from ppl.algebra.evaluate import Evaluator, known, known_ints
+from ppl.algebra.expr import Axis, Expr, Floats, Interval, Ints, Variable, walk
+from ppl.algebra.gradient import derivative
+from ppl.algebra.interval import bounds, is_positive
+from ppl.algebra.rewrite import replace
+from ppl.algebra.rows import flatten
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.distribution import bisect
+from ppl.posterior.marginal import Marginal, Table, least, normal_scores
+
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class _Function:
+    """`body` as a function of `x`, for each of `rows` of the axis `row`."""
+
+    body: Expr
+    x: Expr
+    row: Axis
+    rows: Ints
+
+    def of(self, body: Expr) -> _Function:
+        return _Function(body, self.x, self.row, self.rows)
+
+    def __call__(self, points: Floats) -> Floats:
+        values = np.zeros((len(points), self.row.size))
+        values[:, self.rows] = points
+        found = Evaluator({self.x.data: values})(self.body, (self.row,))
+        return np.broadcast_to(found, values.shape)[:, self.rows]
+
+    def direction(self) -> int:
+        """1 if it provably increases, −1 if it decreases, and otherwise 0."""
+        if not all(map(_is_continuous, walk(self.body, enter=lambda node: not node.static))):
+            return 0
+        slope = derivative(self.body, self.x)
+        return 1 if is_positive(slope) else -1 if is_positive(-slope) else 0
+
+    def inverse(self, target: Floats, ends: tuple[Floats, Floats]) -> Floats:
+        """Where it meets the target, or the end of the support that comes nearest."""
+        sign = self.direction()
+        lower, upper = (
+            np.nextafter(np.maximum(ends[0], -_LARGEST), np.inf),
+            np.nextafter(np.minimum(ends[1], _LARGEST), -np.inf),
+        )
+        with np.errstate(all="ignore"):
+            crossing = bisect(
+                lambda x: sign * self(np.clip(x, lower, upper)) > sign * target, (len(target), len(self.rows))
+            )
+        return np.clip(np.nextafter(crossing, -np.inf), *ends)
+
+
+def _is_continuous(node: Expr) -> bool:
+    if node.op == "pow":
+        base, exponent = split_power(node)
+        whole = base is not node and exponent > 0 and exponent % 1 == 0
+        return (
+            whole
+            or is_positive(node.args[0])
+            or (base is not node and exponent % 1 == 0 and is_positive(-base))
+        )
+    if node.op in INCREASING:
+        (lowest, highest), found = INCREASING[node.op], bounds(node.args[0])
+        return found.lower >= lowest and found.upper <= highest
+    return node.op in ("read", "add", "mul")
+
+
+@dataclass
+class _Monotone(Marginal):
+    base: Marginal
+    function: _Function
+
+    def __post_init__(self) -> None:
+        self.size, self.falling = self.base.size, self.function.direction() < 0
+
+    def take(self, elements: Ints) -> _Monotone:
+        own = self.function
+        return _Monotone(self.base.take(elements), _Function(own.body, own.x, own.row, own.rows[elements]))
+
+    def quantile(self, level: Floats, upper: bool = False) -> Floats:
+        return self.function(self.base.quantile(level, upper != self.falling))
+
+    def tail(self, x: Floats, upper: bool = False) -> Floats:
+        return self.base.tail(self.function.inverse(x, self.base.ends()), upper != self.falling)
+
+    def _density_above(self, x: Floats) -> Floats:
+        slope = self.function.of(derivative(self.function.body, self.function.x))
+        return np.asarray(self.base.density(x) / abs(slope(x)))
+
+    def density(self, x: Floats) -> Floats:
+        return self._density_above(self.function.inverse(x, self.base.ends()))
+
+    def mode(self) -> Floats:
+        grid = self.base.at_scores(np.linspace(-7, 7, 57)[:, None])
+        return self.function(least(lambda x: -self._density_above(x), grid)[None])[0]
+
+    def ends(self) -> tuple[Floats, Floats]:
+        found = bounds(self.function.body)
+        return np.full(self.size, found.lower), np.full(self.size, found.upper)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """By quadrature. A moment exists if its integrand has died away at both ends of what floats reach."""
+        own = self.function
+        if (line := affine(own.body, [own.x.data])) and len(line.entries) == 1:
+            mean, variance = self.base.moments()
+            return own(mean[None])[0], variance * known(line.entries[0].weight, (own.row,))[own.rows] ** 2
+        scores, weights = normal_scores(0.125, 30)
+        points, (lowest, highest) = self.base.at_scores(scores), self.base.ends()
+        # Near a bound other than zero, floats are too coarse to follow the tail any further.
+        apart = (abs(points - lowest) > 1e-15 * abs(lowest)) | np.isinf(lowest)
+        apart &= (abs(points - highest) > 1e-15 * abs(highest)) | np.isinf(highest)
+        values = own(points)
+        usable = apart & np.isfinite(values) & (abs(points) > 1e-300) | (scores == 0)
+        edges = np.stack([usable.argmax(axis=0), len(usable) - 1 - usable[::-1].argmax(axis=0)])
+
+        def expected(terms: Floats) -> Floats:
+            terms = np.where(usable, weights * terms, 0)
+            size = abs(terms) / weights * np.exp(-0.5 * scores**2) / np.maximum(abs(scores), 1)
+            settled = np.take_along_axis(size, edges, 0).max(axis=0) <= 1e-3 * size.max(axis=0)
+            beyond = np.where(
+                usable,
+                0,
+                weights * np.where(scores < 0, *np.take_along_axis(terms / weights, edges, 0)[:, None]),
+            )
+            return np.where(settled, terms.sum(axis=0) + beyond.sum(axis=0), np.nan)
+
+        mean = expected(values)
+        return mean, expected((values - mean) ** 2)
+
+
+def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats]) -> list[Floats] | None:
+    """Points that include all those at which the function meets the target."""
+    body = function.body
+    if function.direction():
+        return [function.inverse(target, ends)]
+    moving = [arg for arg in body.args if not arg.static]
+    if len(moving) != 1:
+        return None
+    if body.op in ("add", "mul"):
+        rest = function.of(replace(body, {moving[0]: moving[0] * 0 + (body.op == "mul")}))(target)
+        targets = [target - rest if body.op == "add" else target / rest]
+    elif body.op == "abs" or (split_power(body)[1] > 0 and split_power(body)[1] % 2 == 0):
+        root = abs(target) ** (1 / split_power(body)[1])
+        targets = [-root, root]
+    else:
+        return None
+    found = [_crossings(function.of(moving[0]), own, ends) for own in targets]
+    return None if None in found else [point for some in found for point in some or ()]
+
+
+def _stepwise(base: Marginal, function: _Function) -> Table | None:
+    """The probability between each two points at which a comparison changes, and the value there."""
+    cuts, ends = [], base.ends()
+    comparing = ("lt", "le")
+    for node in walk(function.body, enter=lambda node: not node.static):
+        if node.op in comparing and not all(arg.static or arg.op in LOGICAL for arg in node.args):
+            found = _crossings(function.of(node.args[0] - node.args[1]), np.zeros((1, base.size)), ends)
+            if found is None:
+                return None
+            cuts += found
+    if function.x in walk(function.body, enter=lambda node: node.op not in comparing) or not cuts:
+        return None
+    edges = np.sort(np.concatenate([*cuts, np.stack(ends)]), axis=0)
+    below, above = np.diff(base.tail(edges), axis=0), -np.diff(base.tail(edges, True), axis=0)
+    masses = np.where(base.tail(edges[:-1]) < 0.5, below, above)
+    left, right = edges[:-1], edges[1:]
+    inside = np.where(
+        np.isinf(left),
+        right - 1 - abs(right),
+        np.where(np.isinf(right), left + 1 + abs(left), (left + right) / 2),
+    )
+    return Table(np.nan_to_num(inside), masses).mapped(function)
+
+
+def exact_function(value: Tensor, marginal_of: Callable[[Variable], Marginal | None]) -> Marginal | None:
+    """The marginal of each element, if each depends on one exact element in one of the ways above."""
+    flat = flatten(value.axes)
+    (row,), body = flat.axes, flat.move(value.body)
+    reads = [
+        node
+        for node in walk(body, enter=lambda node: not node.static)
+        if node.op == "read" and node.data.variables
+    ]
+    if (
+        len(reads) != 1
+        or not isinstance(variable := reads[0].data, Variable)
+        or not set(reads[0].axes) <= {row}
+    ):
+        return None
+    if not all(index.static for index in reads[0].args) or (whole := marginal_of(variable)) is None:
+        return None
+    base = whole.take(known_ints(flat_index(reads[0].args, variable.shape), (row,)))
+    if body is reads[0]:
+        return base
+    lowest, highest = base.ends()
+    x = Variable("x", (row.size,), Interval(lowest.min(), highest.max(), not base.integer, not base.integer))(
+        row.at
+    )
+    function = _Function(replace(body, {reads[0]: x}), x, row, np.arange(row.size))
+    with np.errstate(all="ignore"):
+        if isinstance(base, Table):
+            found: Table | None = base.mapped(function)
+        elif base.integer:
+            return None
+        elif function.direction():
+            return _Monotone(base, function)
+        else:
+            found = _stepwise(base, function)
+    return found if found and np.isfinite(found.values).all() else None
