@@ -50,7 +50,7 @@ class Message:
         return {
             "code": self.code,
             "cause": self.cause,
-            "place": self.span and str(self.span),
+            "place": str(self.span) if self.span else None,
             "fix": self.fix,
         }
 

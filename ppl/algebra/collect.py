@@ -65,6 +65,10 @@ class _Collector:
         bound, free = split_factors(expr, self.depends)
         if free is not ONE:
             return [replace(m, coefficient=free * m.coefficient) for m in self.expand(bound)]
+        inner, outer = split_factors(expr, lambda factor: factor.op == "sum")
+        if inner.op == "sum":  # f Σ g is Σ f g
+            axis, body = rewrite.opened(inner)
+            return [replace(m, axes=(axis, *m.axes)) for m in self.expand(outer * body)]
         if self.cases_left and (condition := self.condition_in(expr)):
             self.cases_left -= 1
             return self.expand(

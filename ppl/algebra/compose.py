@@ -46,7 +46,7 @@ def lookup(table: NDArray[np.generic], indices: Sequence[Expr], cared: NDArray[n
         return const(values[0]) if values.size else ZERO
     for index, along in zip(indices, cells):
         if ((offsets := values - along) == offsets[0]).all():
-            return index + offsets[0]
+            return index + float(offsets[0])
     for index, along, size in zip(indices, cells, table.shape):
         line = np.full(size, values[0])
         line[along] = values

@@ -191,7 +191,7 @@ def runs(schedule: Ints) -> Iterator[tuple[int, Ints]]:
 def matrix_function(name: str, matrices: Floats, definite: bool) -> Floats:
     """Apply a function to a stack of matrices, with NaN for each that it does not suit."""
     identity = np.eye(matrices.shape[-1])
-    valid = np.isfinite(matrices).all(axis=(-2, -1))
+    valid = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
     matrices = np.where(valid[..., None, None], matrices, identity)
     if definite:
         spread = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))

@@ -62,7 +62,9 @@ def _is_position(expr: Expr) -> bool:
 
 def _anonymous(expr: Expr) -> str:
     if isinstance(expr.data, Data) and expr.data.size <= 6:
-        return np.array2string(expr.data.values, separator=", ", formatter={"all": figure}).replace("\n", "")
+        return np.array2string(
+            expr.data.values, separator=", ", formatter={"float_kind": lambda x: figure(float(x))}
+        ).replace("\n", "")
     return "table"
 
 

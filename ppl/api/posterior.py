@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.algebra.expr import Floats
-from ppl.algebra.tensor import whole
+from ppl.algebra.expr import Floats, positions
+from ppl.algebra.tensor import Tensor
 from ppl.api.guard import OptionError, fraction, guarded
 from ppl.errors import Message, PplError
 from ppl.graph.model import Quantity
@@ -56,7 +56,7 @@ class Posterior:
         for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
             if text in (names := quantity.element_names()):
                 element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
-                return Quantity(text, type(quantity.value)((), element), ())
+                return Quantity(text, Tensor((), element), ())
         return graph.query(text)
 
     @guarded
@@ -71,11 +71,9 @@ class Posterior:
 
         value, result = self._quantity(expression).value, self._result
         for variable, form in result.plan.marginals.items() if value.axes else ():
-            if value.shape == variable.shape and value.body is whole(variable)(
-                *(axis.at for axis in value.axes)
-            ):
-                if (frozen := frozen_draw(form, stats)) is not None:
-                    return frozen
+            is_all_of_it = value.shape == variable.shape and value.body is variable(*positions(value.axes))
+            if is_all_of_it and (frozen := frozen_draw(form, stats)) is not None:
+                return frozen
         marginal = result.marginal(value)
         if marginal is None:
             raise PplError(

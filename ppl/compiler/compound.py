@@ -70,11 +70,11 @@ class _Averaging:
         return None
 
     def normal(self, mean: Expr, sd: Expr) -> Member | None:
-        if self.parent.family is continuous.Normal and (form := affine(mean, [self.variable])):
-            if len(form.entries) == 1 and not (entry := form.entries[0]).axes:
-                centre, spread = self.parent_at(entry.statistic).arguments
-                total = (sd**2 + (entry.weight * spread) ** 2) ** 0.5
-                return Member(continuous.Normal, (form.offset + entry.weight * centre, total))
+        form = affine(mean, [self.variable]) if self.parent.family is continuous.Normal else None
+        if form and len(form.entries) == 1 and not (entry := form.entries[0]).axes:
+            centre, spread = self.parent_at(entry.statistic).arguments
+            total = (sd**2 + (entry.weight * spread) ** 2) ** 0.5
+            return Member(continuous.Normal, (form.offset + entry.weight * centre, total))
         gamma = self.scaled_gamma(sd**2, inverted=True)
         return gamma and Member(continuous.StudentT, (2 * gamma[0], mean, (gamma[1] / gamma[0]) ** 0.5))
 

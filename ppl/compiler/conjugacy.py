@@ -98,7 +98,8 @@ def conjugate(unknown: Unknown, terms: Sequence[Term]) -> Conjugate:
         if (limits.lower > natural.lower).any() or (limits.upper < natural.upper).any():
             if match.member.event:
                 raise NoClosedFormError("a multivariate normal is cut off at its bounds")
-            distribution = Truncated(distribution, *limits.expressions(match.axes))
+            lower, upper = limits.expressions(match.axes)
+            distribution = Truncated(distribution, lower, upper)
     elif match.member.family is continuous.Pareto and np.isfinite(limits.upper).any():
         distribution = Truncated(distribution, upper=limits.expressions(match.axes)[1])
     kind = "truncated " * isinstance(distribution, Truncated) + match.member.family.name
@@ -135,7 +136,7 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     logs, powers = found.get("log θ", const(0)), [p for p in found if not isinstance(p, str)]
     if not powers and limits.within(0, 1):
         a, b = logs + 1, found.get("log(1 − θ)", const(0)) + 1
-        if found or (limits.lower == 0).all() and (limits.upper == 1).all():
+        if found or ((limits.lower == 0).all() and (limits.upper == 1).all()):
             return Match(axes, _member(continuous.Beta, a, b), log_beta(a, b), named)
     lower, upper = limits.expressions(axes)
     if not found:

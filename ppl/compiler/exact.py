@@ -90,11 +90,8 @@ def solve(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Solved:
             conditionals.append(_next_conditional(left, terms))
         except NoClosedFormError as obstacle:
             done = ", ".join(f"`{u.name}`" for c in conditionals for u in c.unknowns)
-            raise (
-                NoClosedFormError(f"once {done} is integrated out, what is left is not conjugate")
-                if done
-                else obstacle
-            )
+            after = f"once {done} is integrated out, what is left is not conjugate"
+            raise NoClosedFormError(after if done else str(obstacle)) from None
         terms = conditionals[-1].eliminate(terms)
         left = [unknown for unknown in left if unknown not in conditionals[-1].unknowns]
     discrete = [unknown for unknown in unknowns if unknown.variable.integer]

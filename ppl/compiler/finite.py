@@ -224,7 +224,7 @@ class _Network(Summed):
         self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
 
     def _cell(self, element: Expr) -> Expr:
-        return flat_index(element.args, element.data.shape) + self.first_cell[element.data]
+        return flat_index(element.args, element.data.shape) + int(self.first_cell[element.data])
 
     def _lay_out(self, most: float) -> None:
         """A bucket's own element varies fastest in its table."""

@@ -118,7 +118,7 @@ class GaussianBlock(Conditional):
         self.reason = f"jointly normal given the rest: one sparse block of {self.size:,}"
 
     def _cell(self, element: Expr) -> Expr:
-        return flat_index(element.args, element.data.shape) + self.first_cell[element.data]
+        return flat_index(element.args, element.data.shape) + int(self.first_cell[element.data])
 
     def _lay_out(self) -> None:
         """Number the rows, order the cells, and give each entry of the design its slot."""

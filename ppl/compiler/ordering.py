@@ -44,11 +44,11 @@ def eliminate(
     bounds = np.flatnonzero(np.diff(groups, prepend=-1, append=-1)).tolist()
     listed = cells.tolist()
     too_costly = NoClosedFormError(f"eliminating it would take over {most_cost:.0e} steps")
-    for clique in {tuple(listed[a:b]) for a, b in itertools.pairwise(bounds) if b - a > 1}:
-        if cost(len(clique)) > most_cost:
+    for group in {tuple(listed[a:b]) for a, b in itertools.pairwise(bounds) if b - a > 1}:
+        if cost(len(group)) > most_cost:
             raise too_costly
-        for cell in clique:
-            neighbours[cell].update(clique)
+        for cell in group:
+            neighbours[cell].update(group)
     for cell, own in enumerate(neighbours):
         own.discard(cell)
     heap = [(len(own), cell) for cell, own in enumerate(neighbours)]

@@ -45,7 +45,7 @@ def as_square(piece: Piece, variables: Collection[Variable]) -> Square | None:
     base, exponent = split_power(statistic)
     if exponent == 2:
         form = affine(base, variables)
-        return form and Square(piece.axes, monomial.guard, -2 * monomial.coefficient, base, form)
+        return Square(piece.axes, monomial.guard, -2 * monomial.coefficient, base, form) if form else None
     # Only a distribution's own quadratic form is sure to be symmetric and definite.
     if statistic.op != "mul" or len(monomial.axes) < 2 or piece.term.origin.role == "factor":
         return None
@@ -55,7 +55,9 @@ def as_square(piece: Piece, variables: Collection[Variable]) -> Square | None:
         return None
     matrix, weight = split_factors(-2 * monomial.coefficient, lambda f: a in f.axes or b in f.axes)
     form = affine(first, variables)
-    return form and Square(piece.axes[:-2], monomial.guard, weight, first, form, Tensor((a, b), matrix))
+    return (
+        Square(piece.axes[:-2], monomial.guard, weight, first, form, Tensor((a, b), matrix)) if form else None
+    )
 
 
 def shared_factor(

@@ -242,6 +242,7 @@ class Strategy:
             guided = tuple(u for u in smooth if "recentre" not in self.without and can_be_guided(u, live))
             reason = f"a smooth density in {sum(unknown.variable.size for unknown in smooth):,} dimensions"
             if guided:
-                reason += f"; warm-up sets how far {', '.join(u.name for u in guided)} is centred, by how much its data say"
+                names = ", ".join(dict.fromkeys(unknown.name for unknown in guided))
+                reason += f"; warm-up sets how far {names} is centred, by how much its data say"
             moves.append(Step("nuts", tuple(smooth), reason, guided=guided))
         return moves

@@ -8,7 +8,7 @@ import networkx as nx
 
 from ppl.algebra.elementary import LOGICAL, ROUNDING
 from ppl.algebra.expr import Expr, Variable, walk_deep
-from ppl.graph.model import Graph, Term, Unknown
+from ppl.graph.model import Graph, Observation, Term, Unknown
 
 
 def ancestors(unknowns: Sequence[Unknown], start: set[Variable]) -> set[Variable]:
@@ -55,7 +55,8 @@ def at_a_jump(graph: Graph, unknowns: Sequence[Unknown]) -> set[Variable]:
     """
     written: list[Expr] = [factor.body for factor in graph.factors]
     found: set[Variable] = set()
-    for child in (*graph.observations, *unknowns):
+    children: list[Observation | Unknown] = [*graph.observations, *unknowns]
+    for child in children:
         if child.distribution:
             written += child.distribution.arguments_used()
             support = child.distribution.support

@@ -229,6 +229,7 @@ class Coordinates:
         terms: Sequence[Term],
         others: Collection[Variable] = (),
         guided: Collection[Unknown] = (),
+        jacobian: bool = True,
     ) -> None:
         """`others` are the variables that stay put while these move."""
         self.charts: list[Chart] = []
@@ -250,7 +251,7 @@ class Coordinates:
         settled = {own.unknown.variable for own in self.charts if own.keeps_bounds}
         open_terms = [t for t in terms if not (t.origin.role == "support" and t.origin.variable in settled)]
         self.terms = [term.map(self.in_free) for term in open_terms if term.body.mentions(values)]
-        for own in self.charts:
+        for own in (own for own in self.charts if jacobian or own.free.integer):
             origin = Origin("prior", own.unknown.name, own.unknown.span)
             self.terms.append(Term(own.log_jacobian.axes, own.log_jacobian.body, origin))
         *self.firsts, self.size = np.cumsum([0, *(own.free.size for own in self.charts)]).tolist()

@@ -153,7 +153,7 @@ class _Builder(Checker):
         definition, observed, layout = self.definition(site), self.observed(site), self.layout(site.name)
         assert isinstance(definition.right, Distribution)
         kept = rows.select(
-            definition.axes, observed.any(axis=tuple(range(len(definition.axes), observed.ndim)))
+            definition.axes, np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
         )
         distribution = definition.right.map(kept.move).map(self.resolve)
         places = [kept.move(place) for place in definition.places]

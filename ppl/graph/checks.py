@@ -158,20 +158,13 @@ class Checker(Resolver):
         """`cell` gives each element's place in the name, and `seen` whether it is observed."""
         support, element = distribution.support, as_tensor(point).body
         lower, upper, *_ = support.interval
-        widest = Support(
-            *(
-                own if own.static else const(end)
-                for own, end in ((support.lower, lower), (support.upper, upper))
-            ),
-            support.integer,
-            support.closed,
-        )
+        least = support.lower if support.lower.static else const(lower)
+        most = support.upper if support.upper.static else const(upper)
+        widest = Support(least, most, support.integer, support.closed)
         finite = (element > -np.inf) & (element < np.inf)
         if failed := failure(~seen | (widest.holds(element) & finite)):
-            ends = [failed.value(end) for end in (widest.lower, widest.upper)]
-            raise self._impossible(
-                site, failed, cell, f"but {site.right.span.text} gives only {_range_text(*ends, widest)}"
-            )
+            allowed = _range_text(failed.value(least), failed.value(most), widest)
+            raise self._impossible(site, failed, cell, f"but {site.right.span.text} gives only {allowed}")
         if support.structure != "free":
             tied, wanted = support.tied(point)
             if failed := failure(tied):
@@ -188,7 +181,8 @@ class Checker(Resolver):
         value = Value(
             (), const(self.given(site.name).flat[place]), site.node.span, self.text_labels(site.name)
         )
-        cause = f"`{self.element_name(site.name, place)}` is {failed.shown(value)} in {self.data[site.name].origin}, {why}"
+        element, origin = self.element_name(site.name, place), self.data[site.name].origin
+        cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}"
         return PplError("impossible-observation", " ".join(cause.split()), site.node.span)
 
 

@@ -242,7 +242,8 @@ class Elaborator:
     ) -> tuple[tuple[Dim, ...], tuple[Expr, ...]]:
         """The dimensions of a selection, and its 0-based places in `base`. Arrays pair up; ranges cross."""
         if len(indices) != len(base.dims):
-            cause = f"{base.describe()}, so it takes {len(base.dims) or 'no'} ind{'ex' if len(base.dims) == 1 else 'ices'}"
+            rank = len(base.dims)
+            cause = f"{base.describe()}, so it takes {rank or 'no'} ind{'ex' if rank == 1 else 'ices'}"
             fix = (
                 "write `:` for each dimension that you want whole" if len(indices) < len(base.dims) else None
             )

@@ -60,9 +60,9 @@ class LawReader:
         if name in FAMILIES:
             return self._member(FAMILIES[name], node)
         if name not in _COMBINATORS:
-            fix = suggestion(name, [*FAMILIES, *_COMBINATORS])
+            near = suggestion(name, [*FAMILIES, *_COMBINATORS])
             raise PplError(
-                "unknown-distribution", f"there is no distribution `{name}`", node.function.span, fix
+                "unknown-distribution", f"there is no distribution `{name}`", node.function.span, near
             )
         wanted = _COMBINATORS[name]
         given = dict(bind(node, [(word,) for word in wanted], optional={"lower", "upper"}))

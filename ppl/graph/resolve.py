@@ -113,7 +113,7 @@ class Resolver(Statements):
                 )
                 continue
             unseen = ~observed.any(axis=tuple(range(len(definition.axes), observed.ndim)))
-            chosen = rows.select(definition.axes, unseen)
+            chosen = rows.select(definition.axes, np.asarray(unseen))
             found.append(Piece(site, "drawn", cells if unseen.all() else cells[unseen], chosen))
             loose = ~observed & ~unseen.reshape(unseen.shape + (1,) * len(definition.event))
             if loose.any():
@@ -148,7 +148,7 @@ class Resolver(Statements):
                 raise PplError("defined-twice", cause, site.target.span, fix)
 
     @once
-    def sources(self, name: str) -> Ints:
+    def sources(self, name: str) -> NDArray[np.int32]:
         """For each cell, the number of its piece; or −1 where it is data, or nothing."""
         found = np.full(self.layout(name).array.shape, -1, np.int32)
         for number, piece in enumerate(self.pieces(name)):
@@ -208,7 +208,8 @@ class Resolver(Statements):
     def _places(self, piece: Piece) -> list[Ints]:
         """For each of the piece's dimensions, where each cell of the name lies on it."""
         tables = []
-        for along in np.indices(piece.cells.shape, sparse=True):
+        grids: tuple[Ints, ...] = np.indices(piece.cells.shape, sparse=True)
+        for along in grids:
             tables.append(np.zeros(self.layout(piece.site.name).array.shape, np.int64))
             tables[-1].reshape(-1)[piece.cells] = along
         return tables

@@ -37,7 +37,9 @@ from ppl.graph.values import (
 )
 from ppl.syntax import tree
 
-P, R, S = ParamSpec("P"), TypeVar("R"), TypeVar("S")
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S")
 _PENDING = object()
 
 
@@ -50,7 +52,7 @@ def once(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], 
 
     @functools.wraps(method)
     def remembered(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        memory, key = vars(self).setdefault("_memory", {}), (method, *args)
+        memory, key = self.__dict__.setdefault("_memory", {}), (method, *args)
         if key not in memory:
             memory[key] = _PENDING
             try:
@@ -242,7 +244,8 @@ class Statements:
                     if column
                     else "indexed otherwise elsewhere"
                 )
-                cause = f"`{name}` has {len(site.target.indices)} ind{'ex' if len(site.target.indices) == 1 else 'ices'} here, but it is {known_as}"
+                used = len(site.target.indices)
+                cause = f"`{name}` has {used} ind{'ex' if used == 1 else 'ices'} here, but it is {known_as}"
                 raise PplError("wrong-indices", cause, site.target.span)
         stated = [[dims[d] for dims in extents if len(dims) == rank and dims[d]] for d in range(rank)]
         labels = [next((dim.labels for dim in dims if dim and dim.labels), None) for dims in stated]
@@ -252,7 +255,8 @@ class Statements:
         ]
         if column:
             if any(own and len(own) != size for own, size in zip(labels, column.values.shape)):
-                cause = f"`{name}` is {shape_text(column.values.shape)} in {column.origin}, but its labels make it {shape_text(shape)}"
+                cause = f"`{name}` is {shape_text(column.values.shape)} in {column.origin}, "
+                cause += f"but its labels make it {shape_text(shape)}"
                 raise PplError("shape-mismatch", cause, sites[0].target.span)
             shape = list(column.values.shape)
         check_size(math.prod(shape), self.defining[name][0].target.span)
@@ -283,7 +287,7 @@ class Statements:
             values = known(index.body * present(index.dims))
             return new_dim(np.nanmax(values, initial=0) if all(index.shape) else 0, index.span)
 
-        return [index and extent(index) for index in self.left_indices(site)]
+        return [extent(index) if index else None for index in self.left_indices(site)]
 
     def _implied_extents(self, sites: list[Site]) -> list[list[Dim | None]]:
         """Sizes that the left side leaves open come from the right, in any statement that can tell."""

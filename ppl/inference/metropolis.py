@@ -54,7 +54,7 @@ def _log_proposal(n: int, dense: bool, factor: Floats, state: Floats, point: Flo
             gap -= factor[i * n + j] * whitened[j]
         whitened[i] = gap / factor[i * n + i if dense else i]
         distance += whitened[i] * whitened[i]
-    return state[_LOG_CONSTANT] - 0.5 * (_DEGREES + n) * log(1.0 + distance / _DEGREES)
+    return float(state[_LOG_CONSTANT]) - 0.5 * (_DEGREES + n) * log(1.0 + distance / _DEGREES)
 
 
 @routine
@@ -176,7 +176,7 @@ class Proposing(FreeMove):
         centred, trust = draws - draws.mean(axis=0), 5.0 + n * (self.kind == _WALK) * 5
         if self.dense:
             stacked = np.concatenate([centred, math.sqrt(trust) * implied.T]) / math.sqrt(len(draws) + trust)
-            lower = np.linalg.qr(stacked, mode="r").T
+            lower = np.asarray(np.linalg.qr(stacked, mode="r")).T
             factor[...] = lower * np.where(lower.diagonal() < 0, -1, 1)
         else:
             factor[...] = np.sqrt(((centred**2).sum(axis=0) + trust * implied**2) / (len(draws) + trust))

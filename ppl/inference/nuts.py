@@ -158,7 +158,8 @@ class Nuts(FreeMove):
         }
         names, warnings = ", ".join(self.step.names), []
         if divergences:
-            cause = f"{divergences} of {total:,} NUTS transitions diverged, so part of the posterior of {names} may be missed"
+            cause = f"{divergences} of {total:,} NUTS transitions diverged, "
+            cause += f"so part of the posterior of {names} may be missed"
             warnings.append(
                 Message(
                     "divergences", cause, fix="try `--target-accept 0.95`, or firmer priors on the scales"

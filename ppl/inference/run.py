@@ -94,5 +94,8 @@ def _judge_weights(result: Result, log_weights: Floats) -> None:
     result.diagnostics.append({"method": "importance", "variables": names, **figures})
     if k > _WORST_PARETO_K or ess < min(_LEAST_WEIGHT_ESS, log_weights.size / 4):
         tail = f", and their Pareto k is {k:.2f}" if math.isfinite(k) else ""
-        cause = f"the importance weights have collapsed: {log_weights.size:,} draws are worth {ess:,.0f}{tail}, so these results and their errors are not reliable"
+        cause = (
+            f"the importance weights have collapsed: {log_weights.size:,} draws are worth {ess:,.0f}{tail}"
+        )
+        cause += ", so these results and their errors are not reliable"
         result.warnings.append(Message("collapsed-weights", cause, fix=fix))

@@ -31,8 +31,10 @@ def _impossible(term: Term) -> Expr:
 
 
 class Starter:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.coordinates = problem, Coordinates(problem.unknowns, problem.terms)
+    def __init__(self, problem: Problem, inputs: Values | None = None) -> None:
+        """`inputs` has one draw of each variable in the terms that is not the problem's own."""
+        self.problem, self.inputs = problem, inputs or {}
+        self.coordinates = Coordinates(problem.unknowns, problem.terms, self.inputs)
         self.values = self.coordinates.to_values()
         self.limits = {
             u.variable: Limits.of(u.variable, problem.terms) for u in problem.unknowns if u.variable.integer
@@ -57,7 +59,7 @@ class Starter:
         for spread in (1.0, 0.1, 2.0, 10.0, 0.01):
             with contextlib.suppress(KeyError):  # a parent was integrated out
                 if all(u.distribution and u.distribution.normalised for u in self.problem.unknowns):
-                    yield draw_forward(self.problem.unknowns, {}, _CANDIDATES, rng)
+                    yield draw_forward(self.problem.unknowns, self.inputs, _CANDIDATES, rng)
             yield self._constrained(self._free(rng, spread, _CANDIDATES))
         yield self._constrained(self._repaired(rng))
 
@@ -83,7 +85,7 @@ class Starter:
         return free
 
     def _constrained(self, free: Values) -> Values:
-        at = Evaluator(free)
+        at = Evaluator(free | self.inputs)
         return {variable: at.array(array) for variable, array in self.values}
 
     def _repaired(self, rng: np.random.Generator) -> Values:
@@ -93,7 +95,7 @@ class Starter:
         blame = {chart.free: self._blame(chart.free) for chart in self.coordinates.charts}
         free = self._free(rng, 1.0, 1)
         for _ in range(_MOST_REPAIRS):
-            at = Evaluator(free)
+            at = Evaluator(free | self.inputs)
             if not at.array(faults).any():
                 return free
             fresh = self._free(rng, 10 ** (rng.exponential(1.5) - 1), 1)
@@ -108,9 +110,9 @@ class Starter:
                 else free[variable]
                 for variable, own in blame.items()
             }
-            if Evaluator(tried).array(faults).sum() <= at.array(faults).sum():
+            if Evaluator(tried | self.inputs).array(faults).sum() <= at.array(faults).sum():
                 free = tried
-        worst = [t for t, count in zip(terms, Evaluator(free).array(faults)[0]) if count]
+        worst = [t for t, count in zip(terms, Evaluator(free | self.inputs).array(faults)[0]) if count]
         origin = next((t for t in worst if t.origin.role == "likelihood"), (worst or terms)[0]).origin
         cause = "no starting values were found that give this statement a density above zero"
         raise PplError("no-start", cause, origin.span, "check that the priors allow what was observed")

@@ -18,7 +18,6 @@ from ppl.native.ir import BOOL, CODE, FLOAT, FLOATS, INT, INTS, VOID, Function, 
 
 _C_TYPES: dict[str, Any] = {FLOAT: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool, VOID: None}
 _C_TYPES |= dict.fromkeys([FLOATS, INTS, CODE], ctypes.c_void_p)
-# Not NewGVN: it is experimental, and it miscompiles loops that read what they stored in an earlier turn.
 _PASSES = ("sroa", "simplify_cfg", "loop_rotate", "instruction_combine", "global_dead_code_eliminate")
 _lock = threading.Lock()  # LLVM's global context is not safe across threads
 
@@ -64,7 +63,7 @@ def _address(symbol: str) -> int | None:
     if library == "scipy":
         return _scipy_address(name)
     path = np.random._generator.__file__ if library == "numpy" else "ucrtbase" if os.name == "nt" else None
-    return ctypes.cast(getattr(ctypes.CDLL(path), name, None), ctypes.c_void_p).value
+    return ctypes.cast(getattr(ctypes.CDLL(path), name, 0), ctypes.c_void_p).value
 
 
 def _scipy_address(name: str) -> int | None:

@@ -174,7 +174,7 @@ class Function:
     def alike(self, *numbers: Number, kind: str | None = None) -> list[Value]:
         """The numbers in the widest kind, and with the most lanes, among them."""
         kinds = {n.kind if isinstance(n, Value) else FLOAT if isinstance(n, float) else INT for n in numbers}
-        kind = kind or next((k for k in (FLOAT, INT) if k in kinds), kinds.pop())
+        kind = kind or (FLOAT if FLOAT in kinds else INT if INT in kinds else min(kinds))
         lanes = max((n.lanes for n in numbers if isinstance(n, Value)), default=1)
         return [self.cast(number, kind, lanes) for number in numbers]
 
@@ -264,7 +264,7 @@ class Function:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        with self.into(body := []):
+        with self.into(body := list[str]()):
             yield
         self.branch(condition, after := self.label())
         self.lines += body
@@ -278,7 +278,7 @@ class Function:
         """
         before, head, latch, after = (self.label() for _ in range(4))
         counter = Value(self, INT, 1, f"%i{head}" if stop > step else "0")
-        with self.into(body := []):
+        with self.into(body := list[str]()):
             yield counter
         if stop <= step:
             self.lines += body

@@ -46,8 +46,9 @@ class Lowering:
     def _simpler(self, node: Expr) -> Expr | None:
         if node.op in REDUCTIONS and node.data.size <= _MOST_UNROLLED:
             items = rewrite.unrolled(node.data, node.args[0])
-            op = {"sum": build.add, "product": build.mul, "greatest": functools.partial(build.apply, "max")}
-            return functools.reduce(op[node.op], items)  # type: ignore[arg-type]
+            if node.op == "greatest":
+                return functools.reduce(functools.partial(build.apply, "max"), items)
+            return build.add(*items) if node.op == "sum" else build.mul(*items)
         if node.op == "pow" and node.args[1].op != "const" and is_nonnegative(node.args[0]):
             return build.exp(build.xlogy(node.args[1], node.args[0]))
         if node.op == "log" and ONE in build.summands(node.args[0]):

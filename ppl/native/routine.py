@@ -22,7 +22,8 @@ from ppl.algebra.expr import Floats
 from ppl.native import special
 from ppl.native.ir import BOOL, CODE, FLOAT, FLOATS, INT, INTS, VOID, Function, Local, Module, Value
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 Kernel: TypeAlias = Callable[[Floats], None]  # generated code, called with the workspace
 
@@ -42,8 +43,18 @@ _KINDS = {
     "None": VOID,
 }
 _OPERATORS: dict[type, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
-    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
 }
 _NUMPY_SAMPLERS = {"uniform": "standard_uniform", "normal": "standard_normal", "_gamma": "standard_gamma"}
 

@@ -121,7 +121,7 @@ class Parametric(Marginal):
 
     def mode(self) -> Floats:
         if (member := self.plain) and member.family.mode:
-            return self._values(member.family.mode(*member.arguments))[0]
+            return self._values(member.family.mode(*member.arguments)).ravel()
         return super().mode()
 
     def moments(self) -> tuple[Floats, Floats]:

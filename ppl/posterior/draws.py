@@ -19,7 +19,8 @@ MOST_BYTES = 8_000_000_000  # of draws held at once
 
 def check_room(draws: int, elements: int) -> None:
     if (needed := 8 * draws * elements) > MOST_BYTES:
-        cause = f"{draws:,} draws of {elements:,} numbers need {needed / 1e9:,.0f} GB; the limit is {MOST_BYTES / 1e9:.0f} GB"
+        cause = f"{draws:,} draws of {elements:,} numbers need {needed / 1e9:,.0f} GB; "
+        cause += f"the limit is {MOST_BYTES / 1e9:.0f} GB"
         raise PplError(
             "too-many-draws", cause, fix="use fewer --draws, with --thin if the chains must be long"
         )

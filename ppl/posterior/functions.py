@@ -109,7 +109,7 @@ class _Monotone(Marginal):
 
     def mode(self) -> Floats:
         grid = self.base.at_scores(np.linspace(-7, 7, 57)[:, None])
-        return self.function(least(lambda x: -self._density_above(x), grid)[None])[0]
+        return self.function(least(lambda x: -self._density_above(x), grid)[None]).ravel()
 
     def ends(self) -> tuple[Floats, Floats]:
         found = bounds(self.function.body)

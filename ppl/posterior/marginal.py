@@ -32,7 +32,7 @@ def list_text(values: Any) -> str:
 
 def normal_scores(step: float, reach: float) -> tuple[Floats, Floats]:
     """Nodes z and weights for E f(X) = ∫ f(Q(Φ(z))) φ(z) dz. The trapezoid rule converges geometrically."""
-    scores = np.arange(-round(reach / step), round(reach / step) + 1)[:, None] * step
+    scores: Floats = np.linspace(-reach, reach, 2 * round(reach / step) + 1, dtype=np.float64)[:, None]
     weights = np.exp(-0.5 * scores**2)
     return scores, weights / weights.sum()
 

@@ -1,0 +1,128 @@
+"""A log density and its gradient as native code, for methods whose outer loop is in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ppl.algebra.evaluate import number, over_draws
+from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.gradient import without_derivative
+from ppl.algebra.tensor import whole
+from ppl.compiler.plan import Problem, Step
+from ppl.compiler.transforms import Coordinates
+from ppl.graph.model import Term, Unknown, log_density
+from ppl.inference.start import Starter
+from ppl.native.memory import padded
+from ppl.native.program import Program, Workspace
+from ppl.native.routine import Kernel, copy, routine
+
+
+@routine
+def _at_each(
+    work: Floats,
+    evaluate: Kernel,
+    point: Floats,
+    density: Floats,
+    gradient: Floats,
+    n: int,
+    count: int,
+    points: Floats,
+    logs: Floats,
+    slopes: Floats,
+) -> None:
+    for row in range(count):
+        copy(point, points[row * n :], n)
+        evaluate(work)
+        logs[row] = density[0]
+        copy(slopes[row * n :], gradient, n)
+
+
+class Density:
+    """The sum of `terms` over unconstrained points, arrays of (…, size). One thread may use it at a time.
+
+    Any other variable in the terms is an input, which `give` sets without compiling again. Without the
+    `jacobian` it is the density on the scale that the user wrote. Where that is zero or undefined, it is −∞.
+    """
+
+    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], jacobian: bool = True) -> None:
+        own = {unknown.variable for unknown in unknowns}
+        inputs = frozenset().union(*(term.body.variables for term in terms)) - own
+        self.unknowns, self.terms, self.inputs = tuple(unknowns), tuple(terms), dict[Variable, Floats]()
+        coordinates = Coordinates(unknowns, terms, inputs, jacobian=jacobian)
+        self.size, self._packed = coordinates.size, coordinates.packed(padded(max(coordinates.size, 1)))
+        point, program = self._packed.point, Program()
+        still = [term for term in terms if not term.body.mentions(own)]
+        self._constant = number(log_density([term for term in still if term.body.static])())
+        total = log_density([*self._packed.terms, *(term for term in still if not term.body.static)])
+        self._value, self._gradient = Variable("density"), Variable("gradient", point.shape)
+        self.smooth = point not in without_derivative([total()]) and not any(v.integer for v in own)
+        self._plain = self._both = program.assign((self._value, total))
+        if self.smooth:
+            self._both = program.differentiate(self._value, total, {point: self._gradient})
+        for variable in (point, self._gradient, *inputs):
+            program.memory.place(variable)
+        program.export(self._plain, self._both, _at_each)
+        program.compile()
+        self._space = Workspace(program, np.random.default_rng(0))
+
+    def give(self, values: Mapping[Variable, Floats]) -> None:
+        for variable, value in values.items():
+            self._space[variable][...] = value
+            self.inputs[variable] = self._space[variable][None]
+
+    def _evaluate(self, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
+        points, space = np.ascontiguousarray(points, np.float64), self._space
+        assert points.shape[-1] == self.size
+        logs, slopes = np.empty(points.shape[:-1]), np.empty(points.shape)
+        places = (space[self._packed.point], space[self._value], space[self._gradient])
+        space.run(
+            _at_each,
+            self._both if with_gradient else self._plain,
+            *places,
+            self.size,
+            logs.size,
+            points,
+            logs,
+            slopes,
+        )
+        return np.where(logs < np.inf, logs + self._constant, -np.inf), slopes
+
+    def __call__(self, points: Floats) -> Floats:
+        return self._evaluate(points, False)[0]
+
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """By central differences, where the density has no derivative in closed form."""
+        if self.smooth:
+            return self._evaluate(points, True)
+        steps = 1e-6 * (1 + abs(points))
+        shifts = steps[..., None] * np.eye(self.size)
+        with np.errstate(invalid="ignore"):
+            return self(points), (
+                self(points[..., None, :] + shifts) - self(points[..., None, :] - shifts)
+            ) / (2 * steps)
+
+    def values(self, points: Floats) -> dict[Variable, Floats]:
+        """The unknowns at points of (count, size)."""
+        given = {
+            **self.inputs,
+            self._packed.point: np.pad(points, [(0, 0), (0, self._packed.point.size - self.size)]),
+        }
+        return {v: over_draws(value.body, value.axes, given, len(points)) for v, value in self._packed.values}
+
+    def points(self, values: Mapping[Variable, Floats]) -> Floats:
+        """The inverse of `values`."""
+        vector, count = whole(self._packed.from_values), max(map(len, values.values()))
+        return over_draws(vector.body, vector.axes, {**self.inputs, **values}, count)[:, : self.size]
+
+    def start(self, rng: np.random.Generator) -> Floats:
+        """A random point at which the density is above zero."""
+        starter = Starter(Problem(self.terms, (Step("mh", self.unknowns, ""),)), self.inputs)
+
+        def point(values: Mapping[Variable, Floats]) -> Floats:
+            return self.points(
+                {variable: np.asarray(value)[None] for variable, value in values.items()}
+            ).ravel()
+
+        return point(starter.find(rng, lambda values: float(self(point(values)))))
