@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ppl.api.guard import OptionError
+from ppl.cli.examples import examples
 from ppl.cli.explain import explain
 from ppl.cli.run import run
 from ppl.errors import PplError
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, explain):
+for command in (run, explain, examples):
     app.command()(command)
 
 
