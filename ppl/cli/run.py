@@ -96,6 +96,8 @@ def _some(names: list[str], most: int = 12) -> str:
 
 def _diagnosis(figures: dict[str, Any]) -> str:
     shown = {
+        "elliptical_chains": "{} elliptical chains",
+        "densities_per_draw": "{:.1f} densities a draw",
         "divergences": "{} divergences",
         "mean_tree_depth": "mean tree depth {:.1f}",
         "e_bfmi": "E-BFMI {:.2f}",

@@ -22,11 +22,21 @@ PASSES = {
     "gaussian": "integrate out, or draw as one block, the linear-Gaussian unknowns",
     "conjugate": "integrate out conjugate unknowns",
     "compress": "reduce the data to sufficient statistics and counts of equal rows",
+    "elliptical": "let elliptical slice steps replace NUTS where they cost less",
     "recentre": "choose between the centred and non-centred forms",
 }
 
 Method: TypeAlias = Literal[
-    "exact", "forward", "integrated", "gibbs", "enumeration", "slice", "nuts", "mh", "importance"
+    "exact",
+    "forward",
+    "integrated",
+    "gibbs",
+    "enumeration",
+    "slice",
+    "nuts",
+    "elliptical",
+    "mh",
+    "importance",
 ]
 
 

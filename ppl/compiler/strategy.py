@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ppl.algebra.expr import Variable, count
 from ppl.algebra.gradient import without_derivative
@@ -23,6 +23,7 @@ _CHEAP_BLOCK = 2_000
 _MOST_SUMMED_PER_ROW = 400
 _MOST_BLOCK_PER_ROW = 60
 _MOST_CONJUGATE_PARENTS = 50
+_MOST_ELLIPTICAL = 32  # dimensions
 _MOST_ENUMERATED = 200  # values of each element of a plate; past this a slice step is cheaper
 _FEWEST_COMPRESSED_FOR_GIBBS = 1_000
 
@@ -60,7 +61,29 @@ class Strategy:
                 move = self.single_move(unknown)
                 moves += [move] if move.conditional or unknown.variable.integer else []
         rest = [u for u in self.unknowns if not any(u in move.unknowns for move in moves)]
-        return self.problem(moves + self.smooth_moves(rest, self.rough, fewest=2))
+        if sum(unknown.variable.size for unknown in rest) == 1:
+            single = self.single_move(rest[0])
+            return self.problem(
+                [
+                    *moves,
+                    single
+                    if single.conditional
+                    else replace(single, reason=f"{single.reason}; a lone number needs no gradient"),
+                ]
+            )
+        moves += self.smooth_moves(rest, self.rough)
+        few = sum(unknown.variable.size for unknown in self.unknowns) <= _MOST_ELLIPTICAL
+        if (
+            few
+            and [move.method for move in moves] == ["nuts"]
+            and not moves[0].guided
+            and "elliptical" not in self.without
+        ):
+            reason = (
+                f"{moves[0].reason}; warm-up tries elliptical slice steps, and keeps NUTS if they cost more"
+            )
+            moves = [Step("elliptical", moves[0].unknowns, reason)]
+        return self.problem(moves)
 
     def nuts(self) -> Problem:
         if not self.continuous:
@@ -69,7 +92,7 @@ class Strategy:
             )
         self.sum_out()
         self.compress()
-        moves = self.smooth_moves(self.continuous, rough=(), fewest=1)
+        moves = self.smooth_moves(self.continuous, rough=())
         if all(move.method != "nuts" for move in moves):
             raise self.unsuited(
                 "NUTS follows gradients", "has a density with no gradient in closed form", "gibbs"
@@ -220,27 +243,23 @@ class Strategy:
                     return Step("gibbs", (unknown,), found.reason, found)
         return Step("slice", (unknown,), reason)
 
-    def smooth_moves(self, unknowns: list[Unknown], rough: Collection[Variable], fewest: int) -> list[Step]:
-        """NUTS for those in which the density is smooth, if they have `fewest` elements or more."""
+    def smooth_moves(self, unknowns: list[Unknown], rough: Collection[Variable]) -> list[Step]:
+        """NUTS for those in which the density is smooth."""
         variables = [unknown.variable for unknown in unknowns]
         awkward = without_derivative([term.body for term in mentioning(self.terms, variables)])
         smooth = [u for u in unknowns if u.variable not in rough and u.variable not in awkward]
-        if sum(unknown.variable.size for unknown in smooth) < fewest:
-            smooth = []
         moves = []
         for unknown in unknowns:
             if unknown not in smooth:
-                why = "a lone number needs no gradient"
-                why = (
-                    "the density has no gradient in it in closed form" if unknown.variable in awkward else why
-                )
+                why = "the density has no gradient in it in closed form"
                 why = "the density jumps, or ends, as it changes" if unknown.variable in rough else why
                 single = self.single_move(unknown)
                 moves.append(single if single.conditional else Step("slice", (unknown,), why))
         if smooth:
             live = [unknown.variable for unknown in self.unknowns]
             guided = tuple(u for u in smooth if "recentre" not in self.without and can_be_guided(u, live))
-            reason = f"a smooth density in {sum(unknown.variable.size for unknown in smooth):,} dimensions"
+            size = sum(unknown.variable.size for unknown in smooth)
+            reason = f"a smooth density in {size:,} dimension{'s' * (size > 1)}"
             if guided:
                 names = ", ".join(dict.fromkeys(unknown.name for unknown in guided))
                 reason += f"; warm-up sets how far {names} is centred, by how much its data say"

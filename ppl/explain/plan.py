@@ -15,6 +15,7 @@ METHOD_NAMES = {
     "enumeration": "enumeration",
     "slice": "slice sampling",
     "nuts": "NUTS",
+    "elliptical": "elliptical slice or NUTS",
     "mh": "Metropolis-Hastings",
     "importance": "importance sampling",
 }

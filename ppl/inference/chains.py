@@ -14,6 +14,7 @@ from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan, Step
 from ppl.errors import Message
 from ppl.graph.model import log_density
+from ppl.inference.elliptical import Elliptical
 from ppl.inference.metropolis import Proposing
 from ppl.inference.move import Context, Draw, Move, windows
 from ppl.inference.nuts import Nuts
@@ -84,6 +85,8 @@ class Weigh(Move):
 def _move(context: Context, step: Step) -> Move:
     if step.conditional is not None:
         return Draw(context, step)
+    if step.method == "elliptical":
+        return Elliptical(context, step)
     if step.method == "nuts":
         return Nuts(context, step)
     if step.method == "importance":

@@ -61,6 +61,8 @@ _NUMPY_SAMPLERS = {"uniform": "standard_uniform", "normal": "standard_normal", "
 exp: Callable[[float], float] = np.exp
 log: Callable[[float], float] = np.log
 sqrt: Callable[[float], float] = np.sqrt
+sin: Callable[[float], float] = np.sin
+cos: Callable[[float], float] = np.cos
 floor: Callable[[float], float] = np.floor
 
 
