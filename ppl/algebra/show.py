@@ -1,102 +1,127 @@
-"""Expressions as text, with indices counted from 1."""
+"""Expressions as formulas, with indices counted from 1."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ppl.algebra import build
+from ppl.algebra import formula as f
 from ppl.algebra.evaluate import number
-from ppl.algebra.expr import ONE, RANDOM, REDUCTIONS, Data, Expr
+from ppl.algebra.expr import ONE, RANDOM, REDUCTIONS, Axis, Data, Expr, Floats
+from ppl.algebra.formula import Formula
 from ppl.algebra.rows import Positions
 
-_LOGIC, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(6)
-_INFIX = {"lt": "<", "le": "<=", "eq": "==", "and": "and", "or": "or"}
-_NAMES = {"where": "ifelse", "product": "prod", "greatest": "max", "require": "log 1"}
+_RELATIONS = {"lt": "<", "le": "≤", "eq": "="}
+_NAMES = {"where": "ifelse", "require": "log 1"}
+_AS_CODE = {"−": "-", "·": "*", "=": "==", "≤": "<=", "Σ_": "sum_", "Π_": "prod_"}
+_MOST_LISTED = 6
 
 
 def figure(value: float) -> str:
     return f"{value:.10g}"
 
 
-def show(expr: Expr, above: int = _LOGIC) -> str:
-    text, tightness = _text(expr)
-    return f"({text})" if tightness < above else text
+def show(expr: Expr) -> str:
+    """Much as the language would spell it."""
+    text = Printer()(expr).text
+    for sign, spelling in _AS_CODE.items():
+        text = text.replace(sign, spelling)
+    return text
 
 
-def _text(expr: Expr) -> tuple[str, int]:
-    op, args = expr.op, expr.args
-    if op == "const":
-        return figure(expr.data), _ATOM if expr.data >= 0 else _SUM
-    if _is_position(expr):
-        return f"{expr.data.name} - 1", _SUM
-    if op in ("read", "own"):
-        if expr.static and not expr.axes and not expr.data.name:
-            return figure(number(expr)), _PRODUCT
-        indices = ", ".join(show(index + 1) for index in args[: len(expr.data.shape)])
-        return (expr.data.name or _anonymous(expr)) + (f"[{indices}]" if indices else ""), _ATOM
-    if op == "add":
-        return _sum(expr)
-    if op == "mul" or (op == "pow" and build.split_power(expr)[1] < 0):
-        return _product(expr)
-    if op == "pow":
-        if build.split_power(expr)[1] == 0.5:
-            return f"sqrt({show(args[0])})", _ATOM
-        return f"{show(args[0], _ATOM)}^{show(args[1], _ATOM)}", _POWER
-    if op in _INFIX:
-        level = _LOGIC if op in ("and", "or") else _COMPARISON
-        return f" {_INFIX[op]} ".join(show(arg, level + 1) for arg in args), level
-    if op in REDUCTIONS:
-        return f"{_NAMES.get(op, op)}_{expr.data.name}({show(args[0])})", _ATOM
-    if op == "matrix":
-        indices = ", ".join(show(index + 1) for index in args[1:])
-        return f"{expr.data.name}({show(args[0])})" + (f"[{indices}]" if indices else ""), _ATOM
-    if op == "xlogy":
-        return f"{show(args[0], _PRODUCT)} * log({show(args[1])})", _PRODUCT
-    shown = args[: op == "gamma"] if op in RANDOM else args
-    return f"{_NAMES.get(op, op)}({', '.join(map(show, shown))})", _ATOM
+def numbers(values: Floats, digits: int = 10) -> Formula:
+    """A number, a vector or a matrix. A long one is cut short."""
+    if not values.ndim:
+        return f.number(float(values), digits)
+    if values.ndim == 2 and max(values.shape) <= _MOST_LISTED:
+        return f.matrix([[f.number(value, digits) for value in line] for line in values.tolist()])
+    items = [numbers(np.asarray(item), digits) for item in values[:_MOST_LISTED]]
+    return f.bracket(f.listed(items + [f.sign("…", "{}")] * (len(values) > _MOST_LISTED)), "[]")
+
+
+class Printer:
+    """A subclass may print reads, sums and functions in its own way."""
+
+    def __call__(self, expr: Expr) -> Formula:
+        op, args = expr.op, expr.args
+        if op == "const":
+            return f.number(expr.data)
+        if op == "add" or _is_position(expr):
+            return self.sum(expr)
+        if op in ("read", "own"):
+            return self.read(expr)
+        if op == "mul" or (op == "pow" and build.split_power(expr)[1] < 0):
+            return self.sum(expr)
+        if op == "pow":
+            half = build.split_power(expr)[1] == 0.5
+            return f.root(self(args[0])) if half else f.power(self(args[0]), self(args[1]))
+        if op in _RELATIONS:
+            return f.related(self(args[0]).within(f.SUM), _RELATIONS[op], self(args[1]).within(f.SUM))
+        if op in ("and", "or"):
+            return f.joined(f.phrase(f" {op} "), (self(arg).within(f.COMPARISON) for arg in args))
+        if op == "xlogy":
+            return f.product([self(args[0]), f.call("log", self(args[1]))])
+        return self.reduction(expr) if op in REDUCTIONS else self.function(expr)
+
+    def axis(self, axis: Axis) -> Formula:
+        return f.name(axis.name)
+
+    def indices(self, indices: tuple[Expr, ...]) -> list[Formula]:
+        return [self(index + 1) for index in indices]
+
+    def read(self, expr: Expr) -> Formula:
+        array = expr.data
+        if expr.static and not expr.axes and not array.name:
+            return f.number(number(expr))
+        small = isinstance(array, Data) and array.size <= _MOST_LISTED
+        base = f.name(array.name) if array.name else numbers(array.values) if small else f.word("table")
+        return f.subscript(base, *self.indices(expr.args[: len(array.shape)]))
+
+    def reduction(self, expr: Expr) -> Formula:
+        return f.big(expr.op, self.axis(expr.data), None, self(expr.args[0]))
+
+    def function(self, expr: Expr) -> Formula:
+        if expr.op == "matrix":
+            return f.subscript(f.call(expr.data.name, self(expr.args[0])), *self.indices(expr.args[1:]))
+        shown = expr.args[: expr.op == "gamma"] if expr.op in RANDOM else expr.args
+        return f.call(_NAMES.get(expr.op, expr.op), *map(self, shown))
+
+    def sum(self, expr: Expr) -> Formula:
+        """The constant goes last, unless nothing else is positive."""
+        constant, terms = 0.0, []
+        for term in build.summands(expr):
+            scale, rest = build.split_number(term)
+            if rest is ONE:
+                constant += scale
+            elif _is_position(rest):  # an axis is its plate's index less 1
+                constant -= scale
+                index = self.axis(rest.data) if rest.op == "axis" else f.name(rest.data.name)
+                terms.append((scale < 0, f.product([f.number(abs(scale))] * (abs(scale) != 1) + [index])))
+            else:
+                terms.append((scale < 0, self.product(abs(scale), rest)))
+        if constant:
+            terms.append((constant < 0, self.product(abs(constant), ONE)))
+        terms.insert(0, terms.pop(next((i for i, (minus, _) in enumerate(terms) if not minus), 0)))
+        return f.signed_sum(terms)
+
+    def product(self, scale: float, rest: Expr) -> Formula:
+        above, below = [f.number(scale)] * (scale != 1), []
+        if scale == 0.5 and rest is not ONE:
+            above, below = [], [f.number(2)]
+        for factor in self.ordered(build.factors(rest)) if rest is not ONE else ():
+            base, exponent = build.split_power(factor)
+            if exponent < 0:
+                below.append(self.factor(base**-exponent))
+            else:
+                above.append(self.factor(factor))
+        return f.fraction(f.product(above), f.product(below)) if below else f.product(above)
+
+    def factor(self, expr: Expr) -> Formula:
+        return self(expr)
+
+    def ordered(self, factors: tuple[Expr, ...]) -> list[Expr]:
+        return sorted(factors, key=lambda factor: factor.op in REDUCTIONS)
 
 
 def _is_position(expr: Expr) -> bool:
     return expr.op == "axis" or isinstance(expr.data, Positions)
-
-
-def _anonymous(expr: Expr) -> str:
-    if isinstance(expr.data, Data) and expr.data.size <= 6:
-        return np.array2string(
-            expr.data.values, separator=", ", formatter={"float_kind": lambda x: figure(float(x))}
-        ).replace("\n", "")
-    return "table"
-
-
-def _sum(expr: Expr) -> tuple[str, int]:
-    constant, pieces = 0.0, []
-    for term in expr.args:
-        scale, rest = build.split_number(term)
-        if rest is ONE:
-            constant += scale
-        elif _is_position(rest):  # an axis is its plate's index less 1
-            constant -= scale
-            pieces.append(
-                (scale < 0, ("" if abs(scale) == 1 else f"{figure(abs(scale))} * ") + rest.data.name)
-            )
-        else:
-            pieces.append((scale < 0, show(abs(scale) * rest, _PRODUCT)))
-    if constant:
-        pieces.append((constant < 0, figure(abs(constant))))
-    pieces.insert(0, pieces.pop(next((i for i, (minus, _) in enumerate(pieces) if not minus), 0)))
-    text = "".join((" - " if minus else " + ") + piece for minus, piece in pieces)
-    return ("-" if pieces[0][0] else "") + text[3:], _SUM if len(pieces) > 1 or pieces[0][0] else _PRODUCT
-
-
-def _product(expr: Expr) -> tuple[str, int]:
-    scale, rest = build.split_number(expr)
-    above = [figure(abs(scale))] if abs(scale) != 1 else []
-    below = []
-    for factor in build.factors(rest):
-        base, exponent = build.split_power(factor)
-        if exponent < 0:
-            below.append(show(base**-exponent, _POWER))
-        else:
-            above.append(show(factor, _POWER))
-    text = " / ".join([" * ".join(above or ["1"]), *below])
-    return (f"-{text}", _SUM) if scale < 0 else (text, _PRODUCT)

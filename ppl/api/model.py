@@ -12,7 +12,7 @@ from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole
 from ppl.api.posterior import Posterior
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
-from ppl.explain.plan import Explanation
+from ppl.explain.explanation import Explanation
 from ppl.graph.build import build_graph
 from ppl.inference.run import infer
 from ppl.inference.settings import PROPOSALS, Settings
@@ -61,8 +61,8 @@ class Model:
     def explain(
         self, method: str = "auto", *, without: str | Collection[str] = (), proposal: str | None = None
     ) -> Explanation:
-        """The plan that `run` would follow: each variable, its method, and why."""
-        return Explanation(self._plan(method, without, proposal))
+        """The working, and the plan that `run` would follow: each variable, its method, and why."""
+        return Explanation.of(self._graph.program, self._graph.data, self._plan(method, without, proposal))
 
     @guarded
     def run(

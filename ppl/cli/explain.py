@@ -18,4 +18,4 @@ def explain(
         method, without=without or (), proposal=proposal
     )
     output.show(str(explanation))
-    output.warn(explanation._plan.warnings)
+    output.warn(explanation._warnings)

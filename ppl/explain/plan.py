@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from ppl.compiler.plan import Plan
-from ppl.errors import printable
+from ppl.explain.document import Block, Code, Heading, Paragraph, Table, quoted
 
 METHOD_NAMES = {
     "exact": "exact",
@@ -21,13 +21,11 @@ METHOD_NAMES = {
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Explanation:
-    _plan: Plan
-
-    def __repr__(self) -> str:
-        lines = []
-        for step in self._plan.steps:
-            lines += [f"{', '.join(step.names)}: {METHOD_NAMES[step.method]}", f"  {step.reason}"]
-        lines = lines or ["The model has no unknowns."]
-        return "\n".join(map(printable, lines + [""] * bool(self._plan.notes) + self._plan.notes))
+def plan_section(plan: Plan) -> Iterator[Block]:
+    yield Heading("The plan")
+    rows = [
+        (Code(", ".join(step.names)), METHOD_NAMES.get(step.method, step.method), quoted(step.reason))
+        for step in plan.steps
+    ]
+    yield Table(("variable", "method", "why"), rows) if rows else Paragraph("The model has no unknowns.")
+    yield from (Paragraph(quoted(note)) for note in plan.notes)

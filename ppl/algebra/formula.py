@@ -1,0 +1,231 @@
+"""Mathematical notation. Each constructor writes its piece as text, as LaTeX and as MathML."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+# How tightly a formula holds together. `BIG` is a Σ or a Π, which reaches to its right.
+LOGIC, COMPARISON, SUM, BIG, PRODUCT, POWER, ATOM = range(7)
+
+_SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon"
+_CAPITAL = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+GREEK = {
+    word: unicodedata.lookup(
+        f"GREEK {'SMALL' if word.islower() else 'CAPITAL'} LETTER {word.upper().replace('LAMBDA', 'LAMDA')}"
+    )
+    for word in f"{_SMALL} phi chi psi omega {_CAPITAL}".split()
+}
+# The LaTeX, in math mode, of each character that does not stand for itself.
+SIGNS = {
+    **{letter: f"\\{word} " for word, letter in GREEK.items()},
+    **{sign: f"\\{sign}" for sign in "&$_%#{} "},
+    "−": "-", "·": r"\cdot ", "×": r"\times ", "∝": r"\propto ", "≤": r"\le ", "≥": r"\ge ",
+    "≠": r"\ne ", "∞": r"\infty ", "…": r"\dots ", "∈": r"\in ", "~": r"\sim ", "|": r"\mid ",
+    "\\": r"\backslash ", "^": r"\wedge ", "∫": r"\int ", "≈": r"\approx ", "ᵀ": r"^{\top}",
+    "<": "< ", ">": "> ", "`": r"\grave{}", "²": "^2",  # with its space, `<` opens no tag in Markdown
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    latex: str
+    mathml: str  # always one element
+    tightness: int = ATOM
+    parts: tuple[Formula, ...] = ()  # where it may be broken over lines
+
+    def within(self, tightness: int) -> Formula:
+        return bracket(self) if self.tightness < tightness else self
+
+    def lines(self, width: int) -> list[Formula]:
+        found: list[list[Formula]] = [[]]
+        for part in self.parts or (self,):
+            if found[-1] and sum(len(p.text) for p in (*found[-1], part)) > width:
+                found.append([])
+            found[-1].append(part)
+        return [row(*line) for line in found] if found[1:] else [self]
+
+
+def _element(tag: str, *inner: Formula) -> str:
+    return f"<{tag}>{''.join(formula.mathml for formula in inner)}</{tag}>"
+
+
+def _latex(text: str) -> str:
+    return "".join(SIGNS.get(c, c if c.isascii() else f"\\text{{{c}}}") for c in text)
+
+
+def row(*items: Formula, tightness: int = ATOM) -> Formula:
+    text, latex = "".join(item.text for item in items), " ".join(item.latex for item in items)
+    return Formula(text, latex, _element("mrow", *items), tightness)
+
+
+def sign(character: str, spaced: str = " {} ") -> Formula:
+    return Formula(spaced.format(character), _latex(character), f"<mo>{html.escape(character)}</mo>")
+
+
+def word(text: str) -> Formula:
+    """Set upright, as the name of a function or a family is."""
+    return Formula(text, f"\\mathrm{{{_latex(text)}}}", f'<mi mathvariant="normal">{html.escape(text)}</mi>')
+
+
+def phrase(text: str) -> Formula:
+    return replace(word(text), mathml=f"<mtext>{html.escape(text).replace(' ', '&#160;')}</mtext>")
+
+
+COMMA, MINUS = sign(",", "{} "), sign("−", "{}")
+THIN = Formula(" ", r"\,", '<mspace width="0.17em"></mspace>')
+
+
+def name(text: str) -> Formula:
+    """`theta`, `tau_alpha` and `mu0` are set as a textbook would set them."""
+    split = re.fullmatch(r"([^\W\d_]+)(?:_([^\W_]+)|(\d+))", text)
+    if split and (len(split[1]) == 1 or split[1] in GREEK):
+        return replace(subscript(name(split[1]), name(split[2] or split[3])), text=text)
+    letter = GREEK.get(text, text)
+    if text.isdigit():
+        return Formula(text, _latex(text), f"<mn>{text}</mn>")
+    if len(letter) == 1:
+        return Formula(text, _latex(letter), f"<mi>{html.escape(letter)}</mi>")
+    return word(text)
+
+
+def number(value: float, digits: int = 10) -> Formula:
+    if value < 0:
+        return row(MINUS, number(-value, digits), tightness=SUM)
+    if not math.isfinite(value):
+        return sign("∞", "{}") if value > 0 else word("NaN")
+    whole_digits = len(f"{value:.0f}")
+    text = f"{value:.{whole_digits if digits < whole_digits < 16 else digits}g}"
+    mantissa, _, exponent = text.partition("e")
+    if exponent:
+        scale = power(number(10), number(int(exponent)))
+        shown = scale if mantissa == "1" else row(number(float(mantissa)), sign("×"), scale)
+        return replace(shown, text=text, tightness=PRODUCT)
+    return Formula(text, text, f"<mn>{text}</mn>")
+
+
+def joined(separator: Formula, items: Iterable[Formula], tightness: int = LOGIC) -> Formula:
+    first, *rest = items
+    parts = (first, *(row(separator, item) for item in rest))
+    return replace(row(*parts, tightness=tightness), parts=parts) if rest else first
+
+
+def listed(items: Iterable[Formula]) -> Formula:
+    return joined(COMMA, list(items) or [row()])
+
+
+def related(left: Formula, relation: str, right: Formula) -> Formula:
+    return row(left, sign(relation), right, tightness=COMPARISON)
+
+
+def bracket(inner: Formula, ends: str = "()") -> Formula:
+    tall = any(mark in inner.latex for mark in (r"\frac", r"\sum", r"\prod", r"\left", r"\begin", r"\sqrt"))
+    left, right = (f'<mo stretchy="{str(tall).lower()}">{end}</mo>' for end in ends)
+    opening, closing = (_latex(end) for end in ends)
+    latex = f"\\left{opening}{inner.latex}\\right{closing}" if tall else opening + inner.latex + closing
+    return Formula(ends[0] + inner.text + ends[1], latex, f"<mrow>{left}{inner.mathml}{right}</mrow>")
+
+
+def call(function: str | Formula, *arguments: Formula) -> Formula:
+    return row(word(function) if isinstance(function, str) else function, bracket(listed(arguments)))
+
+
+def _base(base: Formula, script: str) -> str:
+    """LaTeX allows one script of each kind."""
+    return f"{{{base.latex}}}" if script in base.latex and not base.latex.endswith(")") else base.latex
+
+
+def subscript(base: Formula, *indices: Formula) -> Formula:
+    if not indices:
+        return base
+    below = listed(indices)
+    latex = f"{_base(base, '_')}_{{{below.latex}}}"
+    return Formula(f"{base.text}[{below.text}]", latex, _element("msub", base, below))
+
+
+def power(base: Formula, exponent: Formula) -> Formula:
+    base = base.within(ATOM)
+    plain = exponent.tightness == ATOM or re.fullmatch(r"−\d+", exponent.text)
+    text = f"{base.text}^{exponent.text if plain else bracket(exponent).text}"
+    return Formula(text, f"{_base(base, '^')}^{{{exponent.latex}}}", _element("msup", base, exponent), POWER)
+
+
+def marked(base: Formula, mark: str) -> Formula:
+    """With a `bar`, a `hat`, a `tilde` or a `prime`."""
+    if mark == "prime":
+        return Formula(f"{base.text}′", f"{{{base.latex}}}'", _element("msup", base, sign("′")))
+    command, accent, suffix = _MARKS[mark]
+    mathml = f'<mover accent="true">{base.mathml}<mo>{accent}</mo></mover>'
+    return Formula(base.text + suffix, f"\\{command}{{{base.latex}}}", mathml)
+
+
+_MARKS = {
+    "bar": ("overline", "‾", "_bar"),
+    "hat": ("widehat", "^", "_hat"),
+    "tilde": ("widetilde", "~", "_new"),
+}
+
+
+def root(inner: Formula) -> Formula:
+    return Formula(f"sqrt({inner.text})", f"\\sqrt{{{inner.latex}}}", _element("msqrt", inner))
+
+
+def fraction(above: Formula, below: Formula) -> Formula:
+    text = f"{above.within(PRODUCT).text} / {below.within(POWER).text}"
+    return Formula(
+        text, f"\\frac{{{above.latex}}}{{{below.latex}}}", _element("mfrac", above, below), PRODUCT
+    )
+
+
+def product(factors: Sequence[Formula]) -> Formula:
+    if len(factors) < 2:
+        return factors[0] if factors else number(1)
+    *leading, last = factors
+    parts = [factor.within(PRODUCT) for factor in leading] + [last.within(BIG)]
+    for place, part in enumerate(parts[1:], 1):
+        gap = sign("·") if part.text[0].isdigit() else replace(THIN, text=" · ")
+        parts[place] = row(gap, part)
+    return replace(row(*parts), tightness=BIG if last.tightness == BIG else PRODUCT, parts=tuple(parts))
+
+
+def signed_sum(terms: Sequence[tuple[bool, Formula]]) -> Formula:
+    """Each term comes with whether it is subtracted."""
+    (minus, first), *rest = terms
+    if not rest and not minus:
+        return first
+    parts = [row(MINUS, first.within(BIG)) if minus else first.within(SUM)]
+    parts += [row(sign("−" if minus else "+"), term.within(BIG)) for minus, term in rest]
+    return replace(row(*parts, tightness=SUM), parts=tuple(parts))
+
+
+_BIG = {"sum": ("Σ", r"\sum", "∑"), "product": ("Π", r"\prod", "∏"), "greatest": ("max", r"\max", "max")}
+
+
+def big(op: str, below: Formula, above: Formula | None, body: Formula) -> Formula:
+    """A sum, a product or a maximum. In text, limits that start at 1 are left to be understood."""
+    letter, command, glyph = _BIG[op]
+    index, _, first = below.text.partition(" = ")
+    limits = below.text if above is None else index if first == "1" else f"{index}={first}..{above.text}"
+    operator = Formula(
+        f"{letter}_{limits if limits.isalnum() else '{' + limits + '}'} ",
+        f"{command}_{{{below.latex}}}" + (f"^{{{above.latex}}}" if above else ""),
+        _element("munderover", sign(glyph), below, above)
+        if above
+        else _element("munder", sign(glyph), below),
+    )
+    return row(operator, body.within(BIG), tightness=BIG)
+
+
+def matrix(rows: Sequence[Sequence[Formula]]) -> Formula:
+    lines = r" \\ ".join(" & ".join(cell.latex for cell in cells) for cells in rows)
+    table = "".join(f"<mtr>{''.join(_element('mtd', cell) for cell in cells)}</mtr>" for cells in rows)
+    return Formula(
+        bracket(listed(bracket(listed(cells), "[]") for cells in rows), "[]").text,
+        f"\\begin{{bmatrix}} {lines} \\end{{bmatrix}}",
+        f"<mrow><mo>[</mo><mtable>{table}</mtable><mo>]</mo></mrow>",
+    )

@@ -1,0 +1,55 @@
+"""What `Model.explain` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ppl.errors import Message
+
+if TYPE_CHECKING:
+    from ppl.compiler.plan import Plan
+    from ppl.data import Dataset
+    from ppl.explain.document import Block
+    from ppl.syntax import tree
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """A model's working. `str()` gives it as terminal text, and a notebook typesets it."""
+
+    _blocks: Sequence[Block]
+    _warnings: Sequence[Message] = ()
+
+    @staticmethod
+    def of(program: tree.Program, data: Dataset, plan: Plan) -> Explanation:
+        from ppl.explain.plan import plan_section
+
+        return Explanation(list(plan_section(plan)), plan.warnings)
+
+    def _rendered(self, style: str) -> str:
+        from ppl.explain.render import RENDERERS
+
+        return RENDERERS[style](self._blocks)
+
+    def __repr__(self) -> str:
+        return self._rendered("text")
+
+    def markdown(self) -> str:
+        """With its mathematics between dollar signs."""
+        return self._rendered("markdown")
+
+    def latex(self) -> str:
+        """A whole document, for pdflatex or any other engine."""
+        return self._rendered("latex")
+
+    def html(self) -> str:
+        """A fragment with MathML, and no scripts. Its headings are `h3` and `h4`."""
+        return self._rendered("html")
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown()
