@@ -24,6 +24,7 @@ from ppl.native.routine import INF, Kernel, copy, cos, gamma, log, normal, routi
 
 _TAU = 2 * math.pi
 _MOST_SHRINKS = 100
+_SINGLE_SHARE, _SINGLE_ANGLE = 0.8, 0.62 * math.pi
 _GRADIENT_COST = 4.0  # in densities, with the tree that is built around it
 _CAUTIOUS_TARGET = 0.9  # for NUTS, on a posterior that has proved to be far from normal
 _FEWEST_FITTED = 40  # draws behind the first t
@@ -34,10 +35,23 @@ _STEPS, _DEGREES, _EXCESS, _EVALUATIONS, _MEMORY, _NUTS_COST, _HEADER = 0, 1, 2,
 
 
 @routine
+def _place(size: int, factor: Floats, centre: Floats, z: Floats, point: Floats) -> None:
+    for i in range(size):
+        shift = 0.0
+        for j in range(i + 1):
+            shift += factor[i * size + j] * z[j]
+        point[i] = centre[i] + shift
+
+
+@routine
 def ellipse(
     work: Floats, evaluate: Kernel, point: Floats, density: Floats, size: int, factor: Floats, state: Floats
 ) -> int:
-    """The t is a normal with a random scale. Draw the scale, and slice the posterior's excess over the t."""
+    """The t is a normal with a random scale. Draw the scale, and slice the posterior's excess over the t.
+
+    Most steps try just one angle, a little past the independent point, and are Metropolis steps. The rest
+    shrink the arc until they move, so the chain cannot stick where the t is too thin. Returns the densities used.
+    """
     centre, z, other, tried = (
         state[_HEADER:],
         state[_HEADER + size :],
@@ -50,26 +64,27 @@ def ellipse(
     scale = sqrt(0.5 * (degrees + distance) / gamma(work, 0.5 * (degrees + size)))
     for i in range(size):
         other[i] = scale * normal(work)
-    level, angle = state[_EXCESS] + log(1.0 - uniform(work)), _TAU * uniform(work)
+    level, single = state[_EXCESS] + log(1.0 - uniform(work)), uniform(work) < _SINGLE_SHARE
+    angle = _SINGLE_ANGLE if single else _TAU * uniform(work)
     lower, upper = angle - _TAU, angle
-    for count in range(1, _MOST_SHRINKS + 1):
+    for count in range(1, _MOST_SHRINKS):
         along, across, distance = cos(angle), sin(angle), 0.0
         for i in range(size):
             tried[i] = along * z[i] + across * other[i]
             distance += tried[i] * tried[i]
-            shift = 0.0
-            for j in range(i + 1):
-                shift += factor[i * size + j] * tried[j]
-            point[i] = centre[i] + shift
+        _place(size, factor, centre, tried, point)
         evaluate(work)
         excess = density[0] + 0.5 * (degrees + size) * log(1.0 + distance / degrees)
         if excess > level and excess < INF:
             state[_EXCESS] = excess
             copy(z, tried, size)
             return count
+        if single:
+            break
         lower, upper = angle if angle < 0.0 else lower, upper if angle < 0.0 else angle
-        angle = lower + (upper - lower) * uniform(work) if count < _MOST_SHRINKS - 1 else 0.0
-    return _MOST_SHRINKS
+        angle = lower + (upper - lower) * uniform(work)
+    _place(size, factor, centre, z, point)
+    return count
 
 
 @routine

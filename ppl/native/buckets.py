@@ -78,7 +78,7 @@ def choose(probabilities: Floats, count: int, stride: int, chance: float) -> int
     """The position at which the running sum passes `chance`, and never one of probability zero."""
     chosen = 0
     for k in range(count):
-        chosen = k if chance >= 0.0 and probabilities[k * stride] > 0.0 else chosen
+        chosen = k if int(chance >= 0.0) * int(probabilities[k * stride] > 0.0) else chosen  # with no branch
         chance -= probabilities[k * stride]
     return chosen
 
