@@ -24,10 +24,27 @@ GREEK = {
 SIGNS = {
     **{letter: f"\\{word} " for word, letter in GREEK.items()},
     **{sign: f"\\{sign}" for sign in "&$_%#{} "},
-    "−": "-", "·": r"\cdot ", "×": r"\times ", "∝": r"\propto ", "≤": r"\le ", "≥": r"\ge ",
-    "≠": r"\ne ", "∞": r"\infty ", "…": r"\dots ", "∈": r"\in ", "~": r"\sim ", "|": r"\mid ",
-    "\\": r"\backslash ", "^": r"\wedge ", "∫": r"\int ", "≈": r"\approx ", "ᵀ": r"^{\top}",
-    "<": "< ", ">": "> ", "`": r"\grave{}", "²": "^2",  # with its space, `<` opens no tag in Markdown
+    "−": "-",
+    "·": r"\cdot ",
+    "×": r"\times ",
+    "∝": r"\propto ",
+    "≤": r"\le ",
+    "≥": r"\ge ",
+    "≠": r"\ne ",
+    "∞": r"\infty ",
+    "…": r"\dots ",
+    "∈": r"\in ",
+    "~": r"\sim ",
+    "|": r"\mid ",
+    "\\": r"\backslash ",
+    "^": r"\wedge ",
+    "∫": r"\int ",
+    "≈": r"\approx ",
+    "ᵀ": r"^{\top}",
+    "<": "< ",
+    ">": "> ",
+    "`": r"\grave{}",
+    "²": "^2",  # with its space, `<` opens no tag in Markdown
 }
 
 

@@ -16,8 +16,13 @@ from ppl.graph.model import Unknown
 def draw_forward(
     unknowns: Sequence[Unknown], values: Mapping[Variable, Floats], draws: int, rng: np.random.Generator
 ) -> dict[Variable, Floats]:
-    """`values` has the draws of their other parents. A draw whose arguments are not valid is NaN."""
-    drawn = {unknown.variable: np.full((draws, *unknown.variable.shape), np.nan) for unknown in unknowns}
+    """`values` has the draws of their other parents. A draw whose arguments are not valid is NaN.
+
+    Where `values` has one of the unknowns themselves, only its NaN elements are drawn.
+    """
+    drawn = {
+        u.variable: np.full((draws, *u.variable.shape), values.get(u.variable, np.nan)) for u in unknowns
+    }
     everything = {**values, **drawn}
     for _, group in itertools.groupby(sorted(unknowns, key=lambda u: u.stage), lambda u: u.stage):
         stage = list(group)
@@ -31,7 +36,8 @@ def draw_forward(
                 unknown.variable(*positions(unknown.axes), *[0] * len(unknown.event)),
             ]
             for chunk, at in in_chunks(needed, everything, draws, rng):
-                drawn[unknown.variable][chunk] = unknown.distribution.draw(at, unknown.axes)
+                target = drawn[unknown.variable][chunk]
+                np.copyto(target, unknown.distribution.draw(at, unknown.axes), where=np.isnan(target))
     return drawn
 
 
@@ -48,4 +54,6 @@ def _draw_by_levels(
         for rows in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
             jobs.append((levels[rows[0]], distribution, flat.axes, rows, target))
     for _, distribution, axes, rows, target in sorted(jobs, key=lambda job: job[0]):
-        target[:, rows] = distribution.draw(Evaluator(values, rng, draws, {axes[0]: rows}), axes)
+        if (open_ones := np.isnan(target[:, rows])).any():
+            fresh = distribution.draw(Evaluator(values, rng, draws, {axes[0]: rows}), axes)
+            target[:, rows] = np.where(open_ones, fresh, target[:, rows])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +24,12 @@ class Column:
     span: Span | None = None
     # Text among numbers. Such a column serves as labels; this is the error for using it as numbers.
     stray: PplError | None = None
+    levels: NDArray[np.float64] | None = None  # what `levels` reads, where that is more than the values
+
+    def with_values(self, values: NDArray[np.float64]) -> Column:
+        """Other values of the same variable, which keeps its levels even if some no longer occur."""
+        levels = np.union1d(self.values if self.levels is None else self.levels, values)
+        return replace(self, values=values, levels=levels)
 
 
 Dataset: TypeAlias = dict[str, Column]

@@ -158,7 +158,10 @@ _PREAMBLE = r"""\documentclass{article}
 _TEXT_SIGNS = {
     **{sign: f"\\ensuremath{{{latex}}}" for sign, latex in f.SIGNS.items() if sign != " "},
     **{sign: f"\\{sign}" for sign in "&$_%#{}"},
-    "[": "{[}", "]": "{]}", '"': r"\texttt{\char34}", "′": r"\ensuremath{'}",
+    "[": "{[}",
+    "]": "{]}",
+    '"': r"\texttt{\char34}",
+    "′": r"\ensuremath{'}",
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc"))
 _LETTERS = dict(zip("ßøØæÆłŁ", ("ss", "o", "O", "ae", "AE", "l", "L")))

@@ -11,7 +11,7 @@ from ppl.algebra import rows
 from ppl.algebra.build import add, require
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import TRUE, ZERO, Data, Expr, Ints, positions
+from ppl.algebra.expr import TRUE, ZERO, Data, Expr, Ints, count, positions
 from ppl.algebra.interval import decide
 from ppl.algebra.tensor import Tensor, whole
 from ppl.data import Dataset
@@ -152,9 +152,8 @@ class _Builder(Checker):
     def _observation(self, site: Site) -> Observation:
         definition, observed, layout = self.definition(site), self.observed(site), self.layout(site.name)
         assert isinstance(definition.right, Distribution)
-        kept = rows.select(
-            definition.axes, np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
-        )
+        any_seen = np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
+        kept = rows.select(definition.axes, any_seen)
         distribution = definition.right.map(kept.move).map(self.resolve)
         places = [kept.move(place) for place in definition.places]
         cell = flat_index(places, layout.array.shape)
@@ -174,9 +173,9 @@ class _Builder(Checker):
         if support.total is not None:
             body += _required(Tensor((), support.tied(point)[0]))
         self.check_possible(site, body, cell)
-        return Observation(
-            distribution, point, Term(kept.axes, body, Origin("likelihood", site.name, site.node.span))
-        )
+        term = Term(kept.axes, body, Origin("likelihood", site.name, site.node.span))
+        cells = self.cells(site)[any_seen].reshape(count(kept.axes), -1)
+        return Observation(distribution, point, term, cells)
 
     def _factor(self, site: Site) -> Term:
         definition = self.definition(site)
@@ -187,8 +186,8 @@ class _Builder(Checker):
 
     def _quantity(self, name: str) -> Quantity:
         layout = self.layout(name)
-        value = whole(layout.array)
-        return Quantity(name, value.map(self.resolve if layout.array.size else lambda _: ZERO), layout.dims)
+        value = whole(layout.array).map(self.resolve if layout.array.size else lambda _: ZERO)
+        return Quantity(name, value, layout.dims, self.text_labels(name))
 
     def query(self, text: str) -> Quantity:
         elaborate = Elaborator(self, {})

@@ -43,7 +43,7 @@ class Names(Protocol):
     def whole(self, name: tree.Name) -> Value:
         """All of a named array."""
 
-    def bound(self, name: tree.Name) -> Value | None:
+    def bound(self, name: tree.Name, levels: bool) -> Value | None:
         """What the data give for a name, if anything."""
 
     def resolve(self, expr: Expr) -> Expr:
@@ -198,7 +198,7 @@ class Elaborator:
                 raise PplError("wrong-arguments", "`identity` takes a whole number, 1 or more", span)
             return functions.identity(span, order)
         if name in ("length", "levels"):  # they read no cell that might be missing
-            value = self.names.bound(first) if isinstance(first, tree.Name) else None
+            value = self.names.bound(first, name == "levels") if isinstance(first, tree.Name) else None
             value = value or Elaborator(self.names, self.indices)(first)
             return (
                 self._levels(value, span) if name == "levels" else functions.FUNCTIONS[name][1](span, value)

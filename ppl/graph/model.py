@@ -55,6 +55,7 @@ class Quantity:
     name: str
     value: Tensor
     labels: tuple[Labels | None, ...]
+    texts: Labels | None = None  # what its values stand for, if they are codes for text
 
     def element_names(self, cells: Ints | None = None) -> list[str]:
         if not self.value.axes:
@@ -109,6 +110,7 @@ class Observation:
     distribution: Distribution
     value: Argument
     term: Term
+    cells: Ints  # (draw, element): where each lies in the named array
 
 
 @dataclass

@@ -273,12 +273,13 @@ class Statements:
         """Whether the data give every cell."""
         return name in self.data and not np.isnan(self.data[name].values).any()
 
-    def bound(self, name: tree.Name) -> Value | None:
+    def bound(self, name: tree.Name, levels: bool) -> Value | None:
         column = self.data.get(name.name)
         if column is None:
             return None
-        dims = tuple(new_dim(size, name.span) for size in column.values.shape)
-        return Value(dims, Data(column.values)(*(dim.axis.at for dim in dims)), name.span, column.labels)
+        values = column.levels if levels and column.levels is not None else column.values
+        dims = tuple(new_dim(size, name.span) for size in values.shape)
+        return Value(dims, Data(values)(*(dim.axis.at for dim in dims)), name.span, column.labels)
 
     def _stated_extents(self, site: Site) -> list[Dim | None]:
         def extent(index: Value) -> Dim:

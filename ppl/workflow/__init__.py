@@ -1,0 +1,1 @@
+"""What follows a fit: predict, criticise, compare and average."""
