@@ -1,0 +1,152 @@
+"""What a fit maximises: the likelihood or the posterior density of the parameters, as the user wrote them.
+
+`Objective.of(graph, prior).maximise(rng)` gives the estimates, the maximum and the curvature there.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.algebra.expr import Floats, Variable
+from ppl.compiler import finite
+from ppl.compiler.compress import compress
+from ppl.errors import PplError
+from ppl.estimate.closed import Updates
+from ppl.estimate.marginal import IntractableError, Marginal, integrate_out
+from ppl.estimate.roles import Roles, assign_roles, default_parameters, quoted
+from ppl.graph.model import Graph
+from ppl.inference.density import Density
+from ppl.inference.mode import MOST_CURVED, Mode, ascend, curvature, find_mode
+
+Values = dict[Variable, Floats]  # each with a leading axis of draws
+
+_MOST_LISTED = 5_000  # combinations of the discrete parameters
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`mode` is over the coordinates of the objective's density. `mode.log` has every constant."""
+
+    values: Values
+    mode: Mode
+    closed: bool = False  # whether the values are those of a closed form
+
+
+class Objective:
+    """The latents are integrated out, and there is no Jacobian. Discrete parameters are the density's inputs."""
+
+    def __init__(self, roles: Roles, marginal: Marginal | None = None) -> None:
+        self.roles, self.marginal = roles, marginal or integrate_out(roles.latents, roles.terms)
+        self.terms = compress(self.marginal.terms)
+        self.continuous = [unknown for unknown in roles.parameters if not unknown.variable.integer]
+        self.discrete = [unknown for unknown in roles.parameters if unknown.variable.integer]
+
+    @staticmethod
+    def of(graph: Graph, prior: bool, over: Collection[str] = ()) -> Objective:
+        """By default, a single number that cannot be integrated out counts as a parameter too."""
+        names = list(over or default_parameters(graph))
+        try:
+            return Objective(assign_roles(graph, names, prior))
+        except IntractableError as error:
+            single = [u.name for u in error.latents if graph.quantities[u.name].value.shape == ()]
+            if over or not single:
+                raise
+            return Objective(assign_roles(graph, names + single, prior))
+
+    @functools.cached_property
+    def density(self) -> Density:
+        return Density(self.continuous, self.terms, jacobian=False)
+
+    @functools.cached_property
+    def updates(self) -> Updates:
+        small = sum(unknown.variable.size for unknown in self.continuous) <= 50 * MOST_CURVED
+        return Updates.of(self.continuous if small else [], self.marginal.terms)
+
+    def values(self, points: Floats) -> Values:
+        """All the parameters, and any other inputs, at points of (count, size)."""
+        return {**{v: np.array(x) for v, x in self.density.inputs.items()}, **self.density.values(points)}
+
+    def point(self, values: Mapping[Variable, Floats]) -> Floats:
+        """Also sets the discrete parameters."""
+        self.density.give({u.variable: values[u.variable][0] for u in self.discrete})
+        return self.density.points(values)[0]
+
+    def start(self, rng: np.random.Generator) -> Floats:
+        """A random point, improved by whichever closed forms there are."""
+        if not self.continuous:
+            return np.zeros(0)
+        point = self.density.start(rng)
+        for _ in range(3 if self.updates.steps else 0):
+            swept = self.density.points(self.updates.sweep(self.values(point[None])))[0]
+            if np.isfinite(swept).all() and self.density(swept) > self.density(point):
+                point = swept
+        return point
+
+    def finish(self, point: Floats) -> Optimum:
+        """The top of the hill that the point is on, given the discrete parameters."""
+        if self.continuous and self.updates.final:
+            values = self.updates.sweep(self.values(point[None]))
+            solved = self.density.points(values)[0]
+            if np.isfinite(solved).all() and (mode := curvature(self.density, solved)).regular.all():
+                return Optimum(values, mode, closed=True)
+        mode = find_mode(self.density, point)
+        return Optimum(self.values(mode.point[None]), mode)
+
+    def climb(self, rng: np.random.Generator, start: Mapping[Variable, Floats] | None = None) -> Values:
+        """Near a top: one for each value of the discrete parameters, of which the best is kept."""
+        best, found, point = -math.inf, None, None
+        for case in self._cases():
+            self.density.give(case)
+            if start:
+                point = self.density.points({**self.values(self.start(rng)[None]), **start, **_lead(case)})[0]
+            elif point is None or not np.isfinite(self.density(point)):
+                try:
+                    point = self.start(rng)
+                except PplError:
+                    if not self.discrete:
+                        raise
+                    continue
+            point = ascend(self.density, point)
+            if (height := float(self.density(point))) > best:
+                best, found = height, self.values(point[None])
+        if found is None:
+            cause = "no starting values were found at which the data are possible"
+            raise PplError("no-start", cause, self.roles.parameters[0].span, "give some with `--init`")
+        return found
+
+    def _cases(self) -> list[Values]:
+        listed = all(map(finite.is_finite, self.discrete))
+        variables = [unknown.variable for unknown in self.discrete]
+        if not listed or sum(v.size * math.log(finite.values_of(v)) for v in variables) > math.log(
+            _MOST_LISTED
+        ):
+            cause = (
+                f"a climb cannot move {quoted(self.discrete)}, and there are too many values to try them all"
+            )
+            fix = "use `--method anneal`, or sum them out by naming the other parameters with `--over`"
+            raise PplError("unsuitable-method", cause, self.discrete[0].span, fix)
+        choices = [
+            itertools.product(v.interval.lower + np.arange(finite.values_of(v)), repeat=v.size)
+            for v in variables
+        ]
+        return [
+            {v: np.reshape(own, v.shape) for v, own in zip(variables, case)}
+            for case in itertools.product(*choices)
+        ]
+
+    def height(self, values: Mapping[Variable, Floats]) -> float:
+        return float(self.density(self.point(values)))
+
+    def maximise(self, rng: np.random.Generator, starts: int = 4) -> Optimum:
+        """The best of several climbs."""
+        return self.finish(self.point(max((self.climb(rng) for _ in range(starts)), key=self.height)))
+
+
+def _lead(values: Values) -> Values:
+    return {variable: value[None] for variable, value in values.items()}

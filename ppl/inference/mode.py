@@ -1,0 +1,164 @@
+"""The top of a density, and its curvature there."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.algebra.expr import Floats
+from ppl.inference.density import Density
+
+MOST_CURVED = 600  # dimensions, past which no matrix of second derivatives is formed
+_GAIN = 1e-9  # a climb is over when Newton's step promises less than this
+_STEP = 1e-3  # of the differences behind the curvature, in standard deviations
+_LONGEST_AXIS = 1e6  # in units of 1 + |point|, since a flat direction has no length
+_MOST_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Near `point`, the log density at point + `axes` @ z is about `log` − ½|z|².
+
+    The columns of `axes` are the principal axes, a standard deviation long. Those along which the density
+    does not fall as that parabola says are not `regular`: it is flat there, has a corner, or still rises.
+    """
+
+    point: Floats
+    log: float
+    axes: Floats
+    regular: np.ndarray
+    converged: bool
+
+    @property
+    def covariance(self) -> Floats:
+        return self.axes @ self.axes.T
+
+    @property
+    def log_integral(self) -> float:
+        """Laplace's approximation: f(mode) (2π)^(d/2) / √det H."""
+        return self.log + len(self.point) / 2 * math.log(2 * math.pi) + float(np.linalg.slogdet(self.axes)[1])
+
+
+def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: int = 2000) -> Floats:
+    """A point at least as high, by L-BFGS. `axes`, a matrix or its diagonal, is a guess at the scales."""
+    from scipy.optimize import minimize
+
+    scales, height = np.ones(len(start)) if axes is None else axes, float(density(start))
+    if not len(start) or not math.isfinite(height):
+        return start
+
+    def at(z: Floats) -> Floats:
+        return start + (scales @ z if scales.ndim == 2 else scales * z)
+
+    def depth(z: Floats) -> tuple[float, Floats]:
+        log, slope = density.with_gradient(at(z))
+        if not (np.isfinite(log) and np.isfinite(slope).all()):
+            return 1 + abs(height), np.zeros(len(z))  # the line search backs away from a finite wall only
+        return height - float(log), -(slope @ scales if scales.ndim == 2 else slope * scales)
+
+    with np.errstate(all="ignore"):
+        found = minimize(
+            depth,
+            np.zeros(len(start) if scales.ndim == 1 else scales.shape[1]),
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxiter": steps, "ftol": 1e-13, "gtol": 1e-6, "maxcor": 20, "maxls": 40},
+        )
+    return at(found.x) if density(at(found.x)) >= height else start
+
+
+def _whitened(density: Density, point: Floats, axes: Floats) -> Floats:
+    """Better axes, from differences of the gradient along these. An upward curve counts as a downward one."""
+    reach = (abs(axes) / (1 + abs(point))[:, None]).max(axis=0)
+    steps = (axes * np.minimum(_STEP, 0.01 / reach)).T
+    ahead, behind = point + steps, point - steps
+    steps = np.where((ahead != behind).any(axis=1, keepdims=True), ahead - behind, 2 * steps)
+    change = density.with_gradient(behind)[1] - density.with_gradient(ahead)[1]
+    bend = np.nan_to_num(steps @ change.T, posinf=0, neginf=0)
+    sizes = np.sqrt(abs(bend.diagonal()))
+    sizes[sizes == 0] = 1e-12
+    strengths, directions = np.linalg.eigh((bend + bend.T) / 2 / sizes / sizes[:, None])
+    found = (steps.T / sizes) @ directions / np.sqrt(np.maximum(abs(strengths), 1e-10))
+    units = 1 + abs(point)[:, None]
+    principal, lengths, _ = np.linalg.svd(found / units)
+    return np.asarray(units * principal * np.clip(lengths, 1e-15, _LONGEST_AXIS))
+
+
+def curvature(density: Density, point: Floats, axes: Floats | None = None, converged: bool = True) -> Mode:
+    """The parabola at a point that is taken to be the top."""
+    height = float(density(point))
+    if not len(point) or len(point) > MOST_CURVED:
+        return Mode(point, height, np.zeros((len(point), 0)), np.zeros(0, bool), converged)
+    with np.errstate(all="ignore"):
+        for _ in range(3 if axes is None else 1):
+            axes = _whitened(density, point, 0.01 * np.eye(len(point)) if axes is None else axes)
+        assert axes is not None
+        probe = max(0.02, math.sqrt(abs(height) * 1e-12)) if math.isfinite(height) else 0.02
+        falls = (height - density(point + probe * np.stack([axes.T, -axes.T]))) / (probe**2 / 2)
+    return Mode(point, height, axes, ((falls > 0.4) & (falls < 2.5)).all(axis=0), converged)
+
+
+def find_mode(density: Density, start: Floats) -> Mode:
+    """The top of the hill that `start` is on: L-BFGS to come near, and Newton's method for the digits."""
+    point = ascend(density, start)
+    if not 0 < len(point) <= MOST_CURVED:
+        return _by_gradient_alone(density, point)
+    axes, converged = curvature(density, point).axes, False
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_NEWTON_STEPS):
+            height, slope = density.with_gradient(point)
+            pull = np.nan_to_num(slope @ axes, posinf=0, neginf=0)
+            tried = point + 0.5 ** np.arange(40)[:, None] * (axes @ pull)
+            noise = 1e-14 * (1 + abs(height))
+            converged = pull @ pull < _GAIN + noise
+            better = next((p for p in tried if density(p) > height - noise * converged), None)
+            if better is None:  # a corner or a wall, or the last digits are noise
+                converged = True
+                break
+            point = better if converged or pull @ pull < 1 else ascend(density, better, axes, 100)
+            if converged:
+                break
+            axes = _whitened(density, point, axes)
+    mode = curvature(density, point, axes, bool(converged))
+    return mode if mode.regular.all() else _past_corners(density, mode)
+
+
+def _past_corners(density: Density, mode: Mode) -> Mode:
+    """A gradient stalls at a corner or a wall, where the simplex method goes on."""
+    from scipy.optimize import minimize
+
+    size = len(mode.point)
+    if size > 30 or not math.isfinite(mode.log):
+        return mode
+    point, height = mode.point, mode.log
+    for _ in range(5):
+        corners = point + np.eye(size + 1, size, -1) * 0.1 * (1 + abs(point))
+        options = {"initial_simplex": corners, "xatol": 1e-9, "fatol": 1e-10, "adaptive": size > 2}
+        with np.errstate(all="ignore"):
+            found = minimize(lambda p: -float(density(p)), point, method="Nelder-Mead", options=options)  # type: ignore[call-overload]
+        if not -found.fun > height + 1e-6:
+            break
+        point, height = found.x, -found.fun
+    return mode if point is mode.point else curvature(density, point)
+
+
+def _by_gradient_alone(density: Density, point: Floats) -> Mode:
+    """Each round rescales the coordinates by the diagonal of the curvature, as random probes estimate it."""
+    rng, gain = np.random.default_rng(0), 0.0
+    for _ in range(10 if len(point) else 0):
+        signs = rng.choice([-1.0, 1.0], (32, len(point)))
+        height, slope = density.with_gradient(point)
+        bends = ((slope - density.with_gradient(point + 1e-4 * signs)[1]) * signs).mean(axis=0) / 1e-4
+        bends = np.nan_to_num(abs(bends))
+        point = ascend(density, point, np.maximum(bends, max(np.median(bends), 1e-12)) ** -0.5)
+        if (gain := float(density(point) - height)) < 1e-4:
+            break
+    return curvature(density, point, converged=gain < 1e-4)
+
+
+def highest_mode(density: Density, rng: np.random.Generator, starts: int = 4) -> Mode:
+    """The best of several climbs from random points."""
+    tops = [ascend(density, density.start(rng)) for _ in range(starts)]
+    return find_mode(density, max(tops, key=lambda point: float(density(point))))
