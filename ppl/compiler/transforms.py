@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppl.algebra import arrays
 from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.build import apply, equal, exp, log, where
 from ppl.algebra.compose import flat_index, log_sum_exp
-from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes
+from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes, walk
 from ppl.algebra.interval import bounds
-from ppl.algebra.rewrite import Rewriter, replace_variables
+from ppl.algebra.rewrite import Rewriter, replace_variables, substitute
+from ppl.algebra.rows import flatten
 from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
 from ppl.compiler.limits import Limits
 from ppl.distributions.continuous import Normal
@@ -173,9 +175,16 @@ def _matrix(unknown: Unknown) -> Chart:
 def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
     """Whether it is a normal whose spread is set by other unknowns, and so makes a funnel with them."""
     member = unknown.distribution
-    if not isinstance(member, Member) or member.family is not Normal or not unknown.axes:
+    if not isinstance(member, Member) or member.family is not Normal:
         return False
-    return not member.arguments[1].static and member.variables <= set(usable)
+    if not unknown.axes and unknown.levels is None:
+        return False
+    through_arrays = (
+        n.data for n in walk(*member.arguments) if n.op == "read" and n.data is not unknown.variable
+    )
+    if any(unknown.variable in array.variables for array in through_arrays):
+        return False
+    return not member.arguments[1].static and member.variables <= {*usable, unknown.variable}
 
 
 def _guided(unknown: Unknown) -> Chart:
@@ -193,9 +202,31 @@ def _guided(unknown: Unknown) -> Chart:
     shrink = (1 + guide.precision(*at) * sd**2) ** -0.5
     centre = mean + (sd * shrink) ** 2 * (shift(*at) - guide.precision(*at) * mean)
     value, inverse = centre + sd * shrink * free(*at), (variable(*at) - centre) / (sd * shrink)
+    log_slope = log(sd * shrink)
+    if variable in value.variables:
+        chain = replace_variables({variable: _chain(unknown, value)})
+        value, log_slope = chain(variable(*at)), chain(log_slope)
     return Chart(
-        unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log(sd * shrink)), guide=guide
+        unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log_slope), guide=guide
     )
+
+
+def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
+    """Elements that are computed from earlier ones, in order. The Jacobian stays triangular."""
+    assert unknown.levels is not None
+    variable, flat, levels = unknown.variable, flatten(unknown.axes), unknown.levels.ravel()
+    itself, row = Variable(variable.name, (variable.size,), _OPEN), flat.axes[0].fresh()
+    earlier = replace_variables(
+        {variable: lambda *at: arrays.own(itself, flat_index(at, variable.shape), row)}
+    )
+    step = arrays.Step(
+        row, (Part((), row.at, earlier(substitute(flat.move(value), {flat.axes[0]: row.at}))),)
+    )
+    order = levels.argsort(kind="stable")
+    chain = arrays.Recurrence(
+        itself, Scatter(itself.shape, []), [step], np.column_stack([0 * order, order, levels[order]])
+    )
+    return lambda *at: chain(flat_index(at, variable.shape))
 
 
 def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
@@ -234,7 +265,7 @@ class Coordinates:
         """`others` are the variables that stay put while these move."""
         self.charts: list[Chart] = []
         usable, values = set(others), dict[Variable, Tensor]()
-        for unknown in sorted(unknowns, key=lambda unknown: unknown.stage):
+        for unknown in sorted(unknowns, key=lambda u: (u.stage, 0 if u.levels is None else u.levels.min())):
             own = (
                 _guided(unknown)
                 if unknown in guided and can_be_guided(unknown, usable)

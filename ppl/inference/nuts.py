@@ -65,8 +65,11 @@ class Nuts(FreeMove):
     def _slopes(self, chart: Chart) -> tuple[Scatter, Scatter] | None:
         """The first and second derivatives, by each element, of the terms other than its prior."""
         variable = chart.unknown.variable
+        named = chart.unknown.name  # a chain's later links say nothing that they do not take from the data
         terms = [
-            t for t in mentioning(self.context.problem.terms, [variable]) if t.origin.variable is not variable
+            t
+            for t in mentioning(self.context.problem.terms, [variable])
+            if not (t.origin.variable and t.origin.name == named)
         ]
         firsts, seconds = [], []
         try:
