@@ -57,8 +57,8 @@ def run_stan(name, data, names, seed):
 
     with tempfile.TemporaryDirectory() as folder:
         model = CmdStanModel(stan_file=shutil.copy(FOLDER / f"{name}.stan", folder))
-        fit = model.sample(data, parallel_chains=1, seed=seed, show_progress=False)
-        texts = (Path(file).read_text() for file in fit.runset.csv_files)
+        fit = model.sample(data, parallel_chains=1, seed=seed, show_progress=False, output_dir=folder)
+        texts = (file.read_text() for file in Path(folder).glob("*.csv"))
         seconds = sum(float(re.search(r"([\d.]+) seconds \(Total\)", text)[1]) for text in texts)
         shared = [name for name in names if name in fit.column_names]
         draws = fit.draws()[..., [fit.column_names.index(name) for name in shared]].swapaxes(0, 1)

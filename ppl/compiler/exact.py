@@ -16,8 +16,7 @@ from ppl.algebra.expr import Axes, Data, Floats, Interval, Variable, count, posi
 from ppl.algebra.tensor import Tensor
 from ppl.compiler import finite
 from ppl.compiler.compound import averaged
-from ppl.compiler.compress import compress
-from ppl.compiler.conditional import Conditional, NoClosedFormError, improper, mentioning
+from ppl.compiler.conditional import Conditional, NoClosedFormError, improper
 from ppl.compiler.conjugacy import Conjugate, conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.plan import ClosedForm, Solution, Step
@@ -62,9 +61,7 @@ def _next_conditional(unknowns: list[Unknown], terms: list[Term]) -> Conditional
     attempts: list[Callable[[], Conditional]] = []
     if normals := linear_gaussian(unknowns, terms):
         attempts += [partial(conjugate, normals[0], terms)] * (len(normals) == 1)
-        attempts.append(
-            lambda: GaussianBlock(normals, compress(mentioning(terms, [u.variable for u in normals]), True))
-        )
+        attempts.append(lambda: GaussianBlock(normals, terms, compressed=True))
     by_stage = sorted(unknowns, key=lambda u: (u.variable.interval.lower > -math.inf, -u.stage))
     attempts += [partial(conjugate, unknown, terms) for unknown in by_stage if unknown not in normals]
     obstacles = []

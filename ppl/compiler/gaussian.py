@@ -35,6 +35,7 @@ from ppl.algebra.expr import (
     sizes,
 )
 from ppl.algebra.tensor import cholesky, tabulate
+from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, improper, mentioning, pieces_of
 from ppl.compiler.ordering import eliminate
 from ppl.compiler.squares import Square, as_square, is_continuous, shared_factor
@@ -98,11 +99,12 @@ def _table(values: Ints, axes: Axes) -> Expr:
 
 
 class GaussianBlock(Conditional):
-    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term]) -> None:
+    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], compressed: bool = False) -> None:
         self.unknowns = tuple(unknowns)
         variables = self.variables
         self.terms = mentioning(terms, variables)
-        pieces = pieces_of(self.terms, variables, by_cases=False)
+        reduced = compress(self.terms, squares_only=True) if compressed else self.terms
+        pieces = pieces_of(reduced, variables, by_cases=False)
         self.constants = [piece.as_term() for piece in pieces if piece.statistic is ONE]
         self.squares = []
         for piece in pieces:

@@ -140,7 +140,6 @@ class Sampler:
     def __init__(self, plan: Plan, settings: Settings, lanes: int | None = None) -> None:
         self.plan, self.settings, self.program = plan, settings, Program(lanes)
         program, self.warming = self.program, Variable("warming", (1,))
-        program.memory.place(self.warming)  # even if no move reads it
         self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.problems]
         self.moves = [move for part in self.parts for move in part.moves]
         self.sweep = program.sequence([move.sweep for move in self.moves])

@@ -16,6 +16,7 @@ MOST_DENSE = 64  # dimensions in which every direction is kept
 MOST_LOW_RANK = 400  # past this, the diagonal alone
 _LOW_RANK = 24
 _CUTOFF = 2.0  # a low-rank metric leaves alone the eigenvalues within this factor of 1
+DENSE_CUTOFF = 1.1  # and a dense one, those that are not worth the time to apply
 
 
 @dataclass(frozen=True)
@@ -54,5 +55,5 @@ def fit(draws: Floats, gradients: Floats, previous_scales: Floats) -> Metric:
     eigenvalues = eigenvalues.clip(1e-12, 1e12)
     distance = abs(np.log(eigenvalues))
     kept = np.argsort(-distance)[: most_rank(size)]
-    kept = kept[distance[kept] > np.log(_CUTOFF if size > MOST_DENSE else 1.1)]
+    kept = kept[distance[kept] > np.log(_CUTOFF if size > MOST_DENSE else DENSE_CUTOFF)]
     return Metric(scales, eigenvalues[kept], directions.T[kept])

@@ -60,7 +60,6 @@ class Nuts(FreeMove):
         self.guides = [
             (own, slopes) for own in self.coordinates.charts if own.guide and (slopes := self._slopes(own))
         ]
-        self.values = dict(self.packed.to_values())
 
     def _slopes(self, chart: Chart) -> tuple[Scatter, Scatter] | None:
         """The first and second derivatives, by each element, of the terms other than its prior."""
@@ -122,13 +121,14 @@ class Nuts(FreeMove):
     def _guide(self, space: Workspace, points: Floats) -> None:
         """Average each element's local normal approximation over recent draws, and keep the chain in place."""
         assert self.enter and self.leave
-        guides = [
-            v for own in self.coordinates.charts if own.guide for v in (own.guide.precision, own.guide.shift)
-        ]
-        values = {variable: space[variable][None] for variable in (*guides, *self.context.others(self.step))}
-        at = Evaluator({**values, self.packed.point: points[:: -(-len(points) // _GUIDE_DRAWS)]})
-        at = Evaluator({**values, **{variable: at.array(array) for variable, array in self.values.items()}})
-        space.run(self.leave)
+        point, recent = space[self.packed.point], []
+        for somewhere in [*points[:: -(-len(points) // _GUIDE_DRAWS)], point.copy()]:
+            point[...] = somewhere
+            space.run(self.leave)
+            recent.append({u.variable: space[u.variable].copy() for u in self.context.problem.unknowns})
+        at = Evaluator(
+            {variable: np.stack([values[variable] for values in recent]) for variable in recent[0]}
+        )
         for chart, (first, second) in self.guides:
             assert chart.guide is not None
             x, precision = at.values[chart.unknown.variable], np.maximum(-at.array(second).mean(axis=0), 0)

@@ -34,6 +34,9 @@ class Memory:
         self._scalars: dict[int, float] = {}
         self._tables: dict[int, NDArray[Any]] = {}
 
+    def __contains__(self, array: Array) -> bool:
+        return array in self._places
+
     def reserve(self, size: int) -> int:
         place, self.size = self.size, self.size + padded(size)
         return place

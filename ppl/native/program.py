@@ -15,7 +15,7 @@ from ppl.native.emit import Emitter
 from ppl.native.ir import CODE, FLOATS, VOID, Function, Module, Value
 from ppl.native.loops import emit_assignments
 from ppl.native.lower import Lowering
-from ppl.native.memory import Memory
+from ppl.native.memory import Memory, aligned_zeros
 from ppl.native.routine import Routine
 
 if TYPE_CHECKING:
@@ -103,11 +103,17 @@ class Workspace:
 
     def __init__(self, program: Program, rng: np.random.Generator) -> None:
         self.program, self.rng = program, rng
-        self.work = program.memory.workspace(rng)
+        self.work, self._views = program.memory.workspace(rng), dict[Variable, Floats]()
 
     def __getitem__(self, variable: Variable) -> Floats:
-        place = self.program.memory.place(variable)
-        return self.work[place : place + variable.size].reshape(variable.shape)
+        if variable not in self._views:
+            memory = self.program.memory
+            # A variable that no code mentions has no place, but can still be set.
+            store = (
+                self.work[memory.place(variable) :] if variable in memory else aligned_zeros(variable.size)
+            )
+            self._views[variable] = store[: variable.size].reshape(variable.shape)
+        return self._views[variable]
 
     def run(self, item: Code | Routine[..., Any], *arguments: Any) -> Any:
         return self.program.call(item, self.work, *arguments)
