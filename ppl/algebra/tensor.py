@@ -48,6 +48,10 @@ class Tensor:
     def __len__(self) -> int:
         return self.axes[0].size
 
+    def __bool__(self) -> bool:
+        """A tensor of no axes, or of no elements, is still there."""
+        return True
+
     def __call__(self, *indices: Operand) -> Expr:
         return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
 

@@ -14,11 +14,11 @@ from ppl.algebra.build import apply, log, require, total, where
 from ppl.algebra.compose import log1m_exp, log_add_exp, possible
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Expr, Floats
-from ppl.algebra.interval import decide
+from ppl.algebra.interval import bounds, decide
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.discrete import draw_category
-from ppl.distributions.distribution import Check, Distribution, arrays_of, is_unbounded
+from ppl.distributions.distribution import Check, Distribution, Member, arrays_of, is_unbounded
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
 
 _REJECTION_ROUNDS = 20
@@ -58,8 +58,8 @@ class _Bounded(Distribution):
 
     def describe(self, show: Callable[[Argument], str]) -> str:
         given = [(name, bound) for name, bound in (("lower", self.lower), ("upper", self.upper))]
-        bounds = "".join(f", {name} = {show(bound)}" for name, bound in given if not is_unbounded(bound))
-        return f"{type(self).__name__}({self.base.describe(show)}{bounds})"
+        limits = "".join(f", {name} = {show(bound)}" for name, bound in given if not is_unbounded(bound))
+        return f"{type(self).__name__}({self.base.describe(show)}{limits})"
 
     def _just_below(self, x: Expr) -> Expr:
         """The point y for which X > y means X ≥ x."""
@@ -74,8 +74,20 @@ def _tighter(how: str, own: Expr, given: Expr) -> Expr:
 class Truncated(_Bounded):
     """The base distribution, given that it lies within the bounds."""
 
+    @property
+    def normalised(self) -> bool:
+        if self.base.normalised or not isinstance(self.base, Member) or not self.base.family.integral:
+            return self.base.normalised
+        ends = map(self.base.family.integral, (self.support.lower, self.support.upper))
+        return all(not end.static or math.isfinite(sum(bounds(end)[:2])) for end in ends)
+
+    def admits(self, x: Expr) -> Expr:
+        return self.base.support.holds(x) & self.base.admits(x)
+
     def _log_between(self, after: Expr, upto: Expr) -> Expr:
         """log P(after < X ≤ upto), from whichever tail keeps its digits."""
+        if isinstance(self.base, Member) and (integral := self.base.family.integral):
+            return log(integral(upto) - integral(_tighter("max", self.base.support.lower, after)))
         tail = self.base.log_tail
         if after is NEVER or upto is INFINITY:
             return tail(upto, False) if after is NEVER else tail(after, True)
@@ -98,7 +110,7 @@ class Truncated(_Bounded):
         assert at.rng is not None
         lower, upper = at(self.lower, axes), at(self.upper, axes)
         drawn = np.full(valid.shape, np.nan)
-        for _ in range(_REJECTION_ROUNDS):
+        for _ in range(_REJECTION_ROUNDS if self.base.normalised else 0):
             tried = self.base.sample(at, axes, valid)
             drawn = np.where(np.isnan(drawn) & (tried >= lower) & (tried <= upper), tried, drawn)
             if not np.isnan(drawn[valid]).any():
@@ -108,6 +120,11 @@ class Truncated(_Bounded):
 
 class Censored(_Bounded):
     """The base distribution, with whatever lies past a bound moved onto it."""
+
+    def admits(self, x: Expr) -> Expr:
+        inner = self.base.support
+        at_a_bound = ((x <= self.lower) & (x > inner.lower)) | ((x >= self.upper) & (x < inner.upper))
+        return at_a_bound | (inner.holds(x) & self.base.admits(x))
 
     def log_density(self, x: Expr) -> Expr:
         density = self.base.log_density(x)

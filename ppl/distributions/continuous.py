@@ -12,6 +12,7 @@ from ppl.algebra.build import apply, exp, lgamma, log, where, xlogy
 from ppl.algebra.compose import log1m_exp, log_beta
 from ppl.algebra.expr import ONE, ZERO, Expr, const
 from ppl.distributions.family import POSITIVE, Family, Parameter, provided, support
+from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
 
 HALF = const(0.5)
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
@@ -76,7 +77,7 @@ HalfNormal = Family(
     (Parameter("sd", POSITIVE),),
     support=lambda sd: support(0, closed=True),
     log_density=lambda x, sd: Normal.log_density(x, ZERO, sd) + math.log(2),
-    log_cdf=lambda x, sd: log(apply("gammainc", 0.5, (x / sd) ** 2 / 2)),
+    log_cdf=lambda x, sd: log_lower_gamma(0.5, (x / sd) ** 2 / 2),
     log_sf=lambda x, sd: apply("log_Phi", -x / sd) + math.log(2),
     quantile=lambda p, sd: sd * (2 * apply("gammaincinv", 0.5, p)) ** 0.5,
     mean=lambda sd: sd * math.sqrt(2 / math.pi),
@@ -170,8 +171,8 @@ Gamma = Family(
     (_SHAPE, _RATE),
     support=lambda shape, rate: support(0),
     log_density=lambda x, shape, rate: xlogy(shape - 1, x) - rate * x + shape * log(rate) - lgamma(shape),
-    log_cdf=lambda x, shape, rate: log(apply("gammainc", shape, rate * x)),
-    log_sf=lambda x, shape, rate: log(apply("gammaincc", shape, rate * x)),
+    log_cdf=lambda x, shape, rate: log_lower_gamma(shape, rate * x),
+    log_sf=lambda x, shape, rate: log_upper_gamma(shape, rate * x),
     quantile=lambda p, shape, rate: apply("gammaincinv", shape, p) / rate,
     mean=lambda shape, rate: shape / rate,
     var=lambda shape, rate: shape / rate**2,
@@ -186,6 +187,7 @@ Exponential = special_case(
     (_RATE,),
     lambda rate: (ONE, rate),
     support=lambda rate: support(0, closed=True),
+    quantile=lambda p, rate: -apply("log1p", -p) / rate,
     log_cdf=lambda x, rate: log1m_exp(-rate * x),
     log_sf=lambda x, rate: -rate * x,
     draw=lambda rng, rate: rng.exponential(1 / rate),
@@ -209,8 +211,8 @@ InverseGamma = Family(
     log_density=lambda x, shape, scale: (
         -(shape + 1) * log(x) - scale / x + shape * log(scale) - lgamma(shape)
     ),
-    log_cdf=lambda x, shape, scale: log(apply("gammaincc", shape, scale / x)),
-    log_sf=lambda x, shape, scale: log(apply("gammainc", shape, scale / x)),
+    log_cdf=lambda x, shape, scale: log_upper_gamma(shape, scale / x),
+    log_sf=lambda x, shape, scale: log_lower_gamma(shape, scale / x),
     quantile=lambda p, shape, scale: scale / apply("gammainccinv", shape, p),
     mean=lambda shape, scale: provided(shape > 1, scale / (shape - 1)),
     var=lambda shape, scale: provided(shape > 2, (scale / (shape - 1)) ** 2 / (shape - 2)),
@@ -244,8 +246,8 @@ def _generalized_gamma_mean(shape: Expr, power: Expr, scale: Expr) -> Expr:
 
 def _generalized_gamma_tail(lower: bool) -> Any:
     def log_tail(x: Expr, shape: Expr, power: Expr, scale: Expr) -> Expr:
-        below, above = (apply(name, shape, (x / scale) ** power) for name in ("gammainc", "gammaincc"))
-        return log(where(power > 0 if lower else power < 0, below, above))
+        below, above = (tail(shape, (x / scale) ** power) for tail in (log_lower_gamma, log_upper_gamma))
+        return where(power > 0 if lower else power < 0, below, above)
 
     return log_tail
 
@@ -290,8 +292,8 @@ Beta = Family(
     (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
     support=lambda a, b: support(0, 1),
     log_density=lambda x, a, b: xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b),
-    log_cdf=lambda x, a, b: log(apply("betainc", a, b, x)),
-    log_sf=lambda x, a, b: log(apply("betainc", b, a, 1 - x)),
+    log_cdf=lambda x, a, b: log_lower_beta(a, b, x),
+    log_sf=lambda x, a, b: log_lower_beta(b, a, 1 - x),
     quantile=lambda p, a, b: apply("betaincinv", a, b, p),
     mean=lambda a, b: a / (a + b),
     var=lambda a, b: a * b / (a + b) ** 2 / (a + b + 1),
@@ -310,8 +312,8 @@ BetaPrime = Family(
     log_density=lambda x, a, b, scale: (
         xlogy(a - 1, x / scale) - (a + b) * apply("log1p", x / scale) - log_beta(a, b) - log(scale)
     ),
-    log_cdf=lambda x, a, b, scale: log(apply("betainc", a, b, x / (x + scale))),
-    log_sf=lambda x, a, b, scale: log(apply("betainc", b, a, scale / (x + scale))),
+    log_cdf=lambda x, a, b, scale: log_lower_beta(a, b, x / (x + scale)),
+    log_sf=lambda x, a, b, scale: log_lower_beta(b, a, scale / (x + scale)),
     mean=lambda a, b, scale: provided(b > 1, scale * a / (b - 1)),
     var=lambda a, b, scale: provided(b > 2, scale**2 * a * (a + b - 1) / (b - 2) / (b - 1) ** 2),
     mode=lambda a, b, scale: scale * apply("max", a - 1, 0) / (b + 1),
@@ -351,6 +353,6 @@ Pareto = Family(
     scipy=lambda stats, shape, minimum: stats.pareto(shape, scale=minimum),
 )
 
-Flat = Family("Flat", (), support=support, log_density=lambda x: ZERO)
-HalfFlat = Family("HalfFlat", (), support=lambda: support(0), log_density=lambda x: ZERO)
-LogFlat = Family("LogFlat", (), support=lambda: support(0), log_density=lambda x: -log(x))
+Flat = Family("Flat", (), support=support, log_density=lambda x: ZERO, integral=lambda x: x)
+HalfFlat = replace(Flat, name="HalfFlat", support=lambda: support(0))
+LogFlat = Family("LogFlat", (), support=lambda: support(0), log_density=lambda x: -log(x), integral=log)

@@ -27,6 +27,7 @@ from ppl.distributions.family import (
     provided,
     support,
 )
+from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
 
 _N, _P = Parameter("n", COUNT), Parameter("p", PROBABILITY)
 _SUCCESS = Domain("above 0 and at most 1", lambda p: (p > 0) & (p <= 1))
@@ -81,8 +82,8 @@ Binomial = Family(
     (_N, _P),
     support=lambda n, p: support(0, n, integer=True),
     log_density=lambda x, n, p: xlogy(x, p) + xlogy(n - x, 1 - p) + log_choose(n, x),
-    log_cdf=lambda x, n, p: log(apply("betainc", n - x, x + 1, 1 - p)),
-    log_sf=lambda x, n, p: log(apply("betainc", x + 1, n - x, p)),
+    log_cdf=lambda x, n, p: log_lower_beta(n - x, x + 1, 1 - p),
+    log_sf=lambda x, n, p: log_lower_beta(x + 1, n - x, p),
     mean=lambda n, p: n * p,
     var=lambda n, p: n * p * (1 - p),
     mode=lambda n, p: apply("min", apply("floor", (n + 1) * p), n),
@@ -130,8 +131,8 @@ Poisson = Family(
     (Parameter("rate", NONNEGATIVE),),
     support=lambda rate: support(0, integer=True),
     log_density=lambda x, rate: xlogy(x, rate) - rate - lgamma(x + 1),
-    log_cdf=lambda x, rate: log(apply("gammaincc", x + 1, rate)),
-    log_sf=lambda x, rate: log(apply("gammainc", x + 1, rate)),
+    log_cdf=lambda x, rate: log_upper_gamma(x + 1, rate),
+    log_sf=lambda x, rate: log_lower_gamma(x + 1, rate),
     mean=lambda rate: rate,
     var=lambda rate: rate,
     mode=lambda rate: apply("floor", rate),
@@ -152,8 +153,8 @@ NegativeBinomial = Family(
     ),
     support=lambda r, p: support(0, integer=True),
     log_density=lambda x, r, p: r * log(p) + where(x > 0, xlogy(x, 1 - p), 0) + log_choose(x + r - 1, x),
-    log_cdf=lambda x, r, p: log(apply("betainc", r, x + 1, p)),
-    log_sf=lambda x, r, p: log(apply("betainc", x + 1, r, 1 - p)),
+    log_cdf=lambda x, r, p: log_lower_beta(r, x + 1, p),
+    log_sf=lambda x, r, p: log_lower_beta(x + 1, r, 1 - p),
     mean=lambda r, p: r * (1 - p) / p,
     var=lambda r, p: r * (1 - p) / p**2,
     mode=lambda r, p: apply("floor", apply("max", r - 1, 0) * (1 - p) / p),

@@ -13,7 +13,7 @@ import numpy as np
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import all_of
 from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, Axes, Expr, Floats, Variable, positions
+from ppl.algebra.expr import NEVER, TRUE, Axes, Expr, Floats, Variable, positions
 from ppl.algebra.interval import decide
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
@@ -68,6 +68,10 @@ class Distribution(ABC):
     @abstractmethod
     def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
         """Draws, which matter only where `valid`."""
+
+    def admits(self, x: Expr) -> Expr:
+        """Whether an element can be observed at `x`, given that the bounds of the support allow it."""
+        return TRUE
 
     def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
         raise NotImplementedError

@@ -141,6 +141,7 @@ class Family:
     log_cdf: Callable[..., Expr] | None = None
     log_sf: Callable[..., Expr] | None = None  # log P(X > x)
     quantile: Callable[..., Expr] | None = None  # only a shortcut: the CDF can be inverted numerically
+    integral: Callable[[Expr], Expr] | None = None  # of an improper density, which two bounds make proper
     mean: Callable[..., Argument] | None = None
     var: Callable[..., Argument] | None = None
     mode: Callable[..., Argument] | None = None

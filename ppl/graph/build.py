@@ -195,7 +195,7 @@ class _Builder(Checker):
         self.check_uses(elaborate.uses, {})
         return Quantity(
             f"({text})" if value.dims and not text.isidentifier() else text,
-            value.tensor.map(self.resolve),
+            replace(value, labels=None).tensor.map(self.resolve),
             tuple(dim.labels for dim in value.dims),
         )
 
@@ -222,8 +222,10 @@ class _Builder(Checker):
             names.add_node(
                 node, kind="factor", shape=(), statements=(site.node.span.text,), plates=_plates([site])
             )
-            names.add_edges_from((name, node) for name in names_read(site.right) if name not in indices)
-        names.remove_nodes_from([n for n in self.names if n not in self.defining and n not in self.data])
+            names.add_edges_from(
+                (name, node) for name in names_read(site.right) if self.has(name) and name not in indices
+            )
+        names.remove_nodes_from([n for n in self.names if not self.has(n)])
         for name in self.names.nodes & names.nodes:
             sites = self.defining.get(name, [])
             kind = "input" if not sites else "observed" if name in self.data else "deterministic"

@@ -15,7 +15,7 @@ from ppl.algebra.interval import decide
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.distribution import Check, Distribution
-from ppl.distributions.family import Argument, Support, as_tensor, is_whole
+from ppl.distributions.family import REAL, Argument, Support, as_tensor, is_whole
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import IndexUse, NameUse
 from ppl.graph.resolve import Resolver
@@ -149,6 +149,9 @@ class Checker(Resolver):
                 )
                 cause = f"{check.demand}, but {'it' if shown else 'that'} {value}{failed.place(indices)}"
                 raise PplError("invalid-argument", cause, check.span)
+            if check.value and check.value.body.static and (failed := failure(REAL.test(check.value.body))):
+                cause = f"{check.demand} and finite, but it is infinite{failed.place(indices)}"
+                raise PplError("invalid-argument", cause, check.span)
             if decide(check.holds.body) is not TRUE and not check.holds.body.static:
                 self.doubts.append(check)
 
@@ -165,6 +168,8 @@ class Checker(Resolver):
         if failed := failure(~seen | (widest.holds(element) & finite)):
             allowed = _range_text(failed.value(least), failed.value(most), widest)
             raise self._impossible(site, failed, cell, f"but {site.right.span.text} gives only {allowed}")
+        if failed := failure(~seen | distribution.admits(element)):
+            raise self._impossible(site, failed, cell, f"which {site.right.span.text} never gives")
         if support.structure != "free":
             tied, wanted = support.tied(point)
             if failed := failure(tied):

@@ -12,9 +12,10 @@ import numpy as np
 
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import pick
+from ppl.algebra.elementary import LOGICAL
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import TRUE, Axes, Data, Expr, Floats, const
-from ppl.algebra.interval import bounds, decide
+from ppl.algebra.interval import bounds, decide, is_integer
 from ppl.distributions import FAMILIES
 from ppl.distributions.family import is_whole
 from ppl.errors import PplError, Span
@@ -23,6 +24,7 @@ from ppl.graph.values import (
     Dim,
     Labels,
     Value,
+    as_numbers,
     common_dims,
     elementwise,
     is_text,
@@ -40,6 +42,9 @@ _SPECIAL = {"ifelse": (3,), "levels": (1,), "identity": (1,)}
 
 
 class Names(Protocol):
+    def has(self, name: str) -> bool:
+        """Whether the model defines it or the data give it."""
+
     def whole(self, name: tree.Name) -> Value:
         """All of a named array."""
 
@@ -95,6 +100,8 @@ class Elaborator:
                 return Value((), const(1), span, (node.value,))
             case tree.Name() if node.name in self.indices:
                 return replace(self.indices[node.name], span=span)
+            case tree.Name(name="Inf") if not self.names.has("Inf"):
+                return scalar(math.inf, span)
             case tree.Name():
                 value = self.names.whole(node)
                 self.uses.append(NameUse(node, tuple(axis.at for axis in value.axes), TRUE))
@@ -135,8 +142,11 @@ class Elaborator:
         for value, end in zip(ends, (first, last)):
             if end.static and decide(is_whole(end)) is not TRUE:
                 bad = known(end)[known(is_whole(end)) == 0].flat[0]
-                cause = f"the end of a range must be a whole number, but `{value.span.text}` is {bad:g}"
+                cause = f"the end of a range must be a whole number, but it is {bad:g}"
                 raise PplError("bad-range", cause.replace("is nan", "is missing"), value.span)
+            if not end.static and not is_integer(end):
+                cause = f"the end of a range must be a whole number, but `{value.span.text}` need not be one"
+                raise PplError("bad-range", cause, value.span, f"write `round({value.span.text})`")
         length = apply("max", last - first + 1, 0)
         shortest, longest, *_ = bounds(length)
         if math.isinf(longest) and not length.static:
@@ -152,10 +162,8 @@ class Elaborator:
         if len({item.shape for item in items}) > 1:
             raise mismatch([items[0], next(item for item in items if item.shape != items[0].shape)], span)
         dims, outer = common_dims(items, span), new_dim(len(items), span, name="k")
-        labels: Labels | None = None
-        if items and all(is_text(item.labels) for item in items):
-            labels = tuple(sorted({str(label) for item in items for label in item.labels or ()}))
-        bodies = [onto(v.dims, dims)(position_among(labels, v) if labels else v.number) for v in items]
+        items, labels = as_numbers(items)
+        bodies = [onto(item.dims, dims)(item.number) for item in items]
         axes = tuple(dim.axis for dim in dims)
         if all(body.static and set(body.axes) <= set(axes) for body in bodies):
             body = Data([known(body, axes) for body in bodies])(outer.axis.at, *(axis.at for axis in axes))
@@ -169,7 +177,11 @@ class Elaborator:
         if operator in ("==", "!=") and all(is_text(value.labels) for value in values):
             first, second = sorted(values, key=lambda value: -len(value.labels or ()))
             assert first.labels and second.labels
-            if not second.dims and second.body.op == "const" and second.labels[0] not in first.labels:
+            if (
+                first.body.op != "const"
+                and second.body.op == "const"
+                and second.labels[0] not in first.labels
+            ):
                 cause = f"`{first.span.text}` never has the value {second.labels[0]!r}"
                 fix = suggestion(str(second.labels[0]), map(str, first.labels))
                 raise PplError("unknown-label", cause, second.span, fix)
@@ -222,7 +234,8 @@ class Elaborator:
             matched = all(map(merge, reversed(condition.dims), reversed(value.dims)))
             guard = onto(condition.dims, value.dims)(holds) if matched else holds
             self.uses += [replace(use, guard=use.guard & guard) for use in branch.uses]
-        return elementwise(where, [condition, *values], node.span)
+        values, labels = as_numbers(values)
+        return replace(elementwise(where, [condition, *values], node.span), labels=labels)
 
     def _index(self, node: tree.Index) -> Value:
         name = node.base if isinstance(node.base, tree.Name) and node.base.name not in self.indices else None
@@ -233,7 +246,8 @@ class Elaborator:
             self.uses.append(NameUse(name, places, present(dims)))
         body = base.at(*places)
         for place, dim, index in zip(places, base.dims, indices):
-            if index is not None and not place.static:  # a latent index out of range has density zero
+            # An index that a latent value puts out of range gives density zero.
+            if index is not None and not (place.static and present(index.dims).static):
                 body = where((place >= 0) & (place < dim.size) & is_whole(place), body, math.nan)
         return replace(base, dims=dims, body=body, span=node.span)
 
@@ -272,4 +286,8 @@ class Elaborator:
             cause = f"`{index.span.text}` is text, but this dimension of `{base.span.text}` is numbered"
             fix = f"define it over the labels: `{base.span.text}[levels({index.span.text})] ~ …`"
             raise PplError("text-as-index", cause, index.span, fix)
+        if index.body.op in LOGICAL:
+            cause = f"`{index.span.text}` is 0 or 1, and a condition does not select elements"
+            fix = f"weigh by it instead, as in `sum({base.span.text} * ({index.span.text}))`"
+            raise PplError("condition-as-index", cause, index.span, fix)
         return index.number

@@ -12,6 +12,7 @@ from ppl.algebra.compose import log_sum_exp
 from ppl.algebra.expr import NEVER, ONE, Expr, const
 from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError, Span
+from ppl.graph.cumulative import running_sum
 from ppl.graph.values import Dim, Value, elementwise, merge, mismatch, new_dim, present, scalar
 
 OPERATORS: dict[str, Callable[..., Expr]] = {
@@ -103,15 +104,18 @@ def _softmax(span: Span, value: Value) -> Value:
 
 def _cumsum(span: Span, value: Value) -> Value:
     _needs(value, len(value.dims) == 1, "a vector")
-    (dim,) = value.dims
-    upto = replace(dim, axis=dim.axis.fresh())
-    return Value((upto,), total(dim.axis, where(dim.axis.at <= upto.axis.at, value.number, 0)), span)
+    return Value(value.dims, running_sum(value.axes[0], value.number), span)
 
 
 def matmul(span: Span, left: Value, right: Value) -> Value:
     for value in (left, right):
         _needs(value, len(value.dims) in (1, 2), "a vector or a matrix")
     inner = merge(left.dims[-1], right.dims[0])
+    if left.shape[-1] != right.shape[0]:
+        cause = f"the inner sizes of this product differ: {left.describe()}, and {right.describe()}"
+        raise PplError(
+            "shape-mismatch", cause, span, "`transpose` turns a matrix; `*` goes element by element"
+        )
     if inner is None:
         raise mismatch([left, right], span)
     k = replace(inner, axis=inner.axis.fresh())

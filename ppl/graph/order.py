@@ -46,6 +46,8 @@ def guarded_reads(
         seen.add(item)
         if node.op == "read" and node.data in arrays:
             yield item
+        elif node.op == "read":
+            pending += [(inner, TRUE) for inner in node.data.expressions()]
         condition = fixed(node.args[0]) if node.op == "where" else None
         if condition is None:
             pending += [(arg, guard) for arg in node.args]

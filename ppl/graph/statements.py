@@ -26,6 +26,7 @@ from ppl.graph.values import (
     Dim,
     Labels,
     Value,
+    all_labels,
     check_size,
     is_text,
     merge,
@@ -248,7 +249,7 @@ class Statements:
                 cause = f"`{name}` has {used} ind{'ex' if used == 1 else 'ices'} here, but it is {known_as}"
                 raise PplError("wrong-indices", cause, site.target.span)
         stated = [[dims[d] for dims in extents if len(dims) == rank and dims[d]] for d in range(rank)]
-        labels = [next((dim.labels for dim in dims if dim and dim.labels), None) for dims in stated]
+        labels = [all_labels([dim.labels for dim in dims if dim and dim.labels]) for dims in stated]
         shape = [
             len(own) if own else max((dim.size for dim in dims if dim), default=0)
             for dims, own in zip(stated, labels)
@@ -272,6 +273,9 @@ class Statements:
     def is_complete(self, name: str) -> bool:
         """Whether the data give every cell."""
         return name in self.data and not np.isnan(self.data[name].values).any()
+
+    def has(self, name: str) -> bool:
+        return name in self.defining or name in self.data
 
     def bound(self, name: tree.Name, levels: bool) -> Value | None:
         column = self.data.get(name.name)
@@ -343,7 +347,7 @@ class Statements:
 
     def whole(self, name: tree.Name) -> Value:
         column = self.data.get(name.name)
-        if column is None and name.name not in self.defining:
+        if not self.has(name.name):
             fix = suggestion(name.name, [*self.defining, *self.data]) or (
                 f"give it a prior (`{name.name} ~ …`), define it (`{name.name} = …`), or supply it with --data or --set"
             )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,6 +25,12 @@ Labels: TypeAlias = tuple[str, ...] | tuple[float, ...]
 
 def is_text(labels: Labels | None) -> bool:
     return bool(labels) and labels is not None and isinstance(labels[0], str)
+
+
+def all_labels(sets: Sequence[Labels]) -> Labels | None:
+    """The labels in any of the sets that are of the same kind as the first."""
+    alike: list[Any] = [labels for labels in sets if is_text(labels) == is_text(sets[0])]
+    return tuple(sorted(set().union(*alike))) or None
 
 
 def label_text(label: str | float) -> str:
@@ -60,6 +67,9 @@ class Value:
     span: Span
     labels: Labels | None = None
     stray: PplError | None = None
+
+    def __post_init__(self) -> None:
+        check_size(math.prod(self.shape), self.span)
 
     @property
     def axes(self) -> Axes:
@@ -134,15 +144,14 @@ def common_dims(values: Sequence[Value], span: Span) -> tuple[Dim, ...]:
                 dims[back] = dim
             elif dim.size != 1:
                 raise mismatch([v for v in values if v.dims], span)
-    size = 1
-    for dim in dims:
-        size *= dim.size
-    check_size(size, span)
+    check_size(math.prod(dim.size for dim in dims), span)
     return tuple(reversed(dims))
 
 
 def mismatch(values: Sequence[Value], span: Span) -> PplError:
     cause = f"the shapes do not match: {', and '.join(value.describe() for value in values)}"
+    if len(values) == 1 and len(set(values[0].shape[-2:])) > 1:
+        return PplError("shape-mismatch", f"a square matrix is needed here, but {values[0].describe()}", span)
     if len({value.shape for value in values}) == 1:
         cause += ", but their labels, or their lengths in some row, differ"
     fix = "to give each row its group's value, index by the group, as in `alpha[group]`"
@@ -158,6 +167,14 @@ def onto(own: Sequence[Dim], dims: Sequence[Dim]) -> Callable[[Expr], Expr]:
 def elementwise(function: Callable[..., Expr], values: Sequence[Value], span: Span) -> Value:
     dims = common_dims(values, span)
     return Value(dims, function(*(onto(value.dims, dims)(value.number) for value in values)), span)
+
+
+def as_numbers(values: Sequence[Value]) -> tuple[list[Value], Labels | None]:
+    """If all are text: the same as codes into one set of labels, and those labels."""
+    labels = all_labels([value.labels or () for value in values])
+    if not labels or not all(is_text(value.labels) for value in values):
+        return list(values), None
+    return [replace(value, body=position_among(labels, value), labels=None) for value in values], labels
 
 
 def position_among(labels: Labels, value: Value) -> Expr:

@@ -171,6 +171,8 @@ def _stepwise(base: Marginal, function: _Function) -> Table | None:
     comparing = ("lt", "le")
     for node in walk(function.body, enter=lambda node: not node.static):
         if node.op in comparing and not all(arg.static or arg.op in LOGICAL for arg in node.args):
+            if not set(node.axes) <= {function.row}:  # it stands inside a sum
+                return None
             found = _crossings(function.of(node.args[0] - node.args[1]), np.zeros((1, base.size)), ends)
             if found is None:
                 return None
