@@ -5,3 +5,10 @@ from ppl.api.posterior import Posterior
 from ppl.errors import PplError
 
 __all__ = ["Model", "Posterior", "PplError", "compile", "load"]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext ppl` calls this, to register the `%%ppl` cell magic."""
+    from ppl.notebook.magic import register
+
+    register(shell)

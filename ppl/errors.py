@@ -74,6 +74,10 @@ class PplError(Exception):
     def __str__(self) -> str:
         return self.message.render("error")
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return str(self).splitlines()
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
+from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
+from ppl.explain.diagram.structure import structure
 from ppl.explain.explanation import Explanation
 from ppl.graph.build import build_graph
 from ppl.inference.run import infer
@@ -39,6 +41,16 @@ class Model:
     def graph(self) -> nx.DiGraph[str]:
         """A node for each name, with its `kind`, `shape`, `plates` and `statements`."""
         return self._graph.network
+
+    @guarded
+    def diagram(self) -> Diagram:
+        """The plate diagram, to show in a notebook or to `save`."""
+        return Diagram(structure(self._graph.program, self._graph.data, self._graph))
+
+    def _repr_html_(self) -> str:
+        from ppl.explain.display import model_html
+
+        return model_html(self._graph)
 
     def _plan(self, method: str, without: str | Collection[str], proposal: str | None) -> Plan:
         one_of("method", method, METHODS)

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
-from ppl.api.guard import OptionError, fraction, guarded
+from ppl.api import pictures
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of
 from ppl.errors import Message, PplError
+from ppl.explain import plots
 from ppl.graph.model import Quantity
 from ppl.posterior import files
 from ppl.posterior.closed import frozen_draw
 from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
+
+if TYPE_CHECKING:
+    from ppl.explain.plots.style import Picture
 
 JSON_FORMAT = 1
 
@@ -116,6 +121,30 @@ class Posterior:
         check_format(path)
         with files.replacing(path) as draft:
             files.write_draws(draft, *self._result.columns(self._queries))
+
+    @guarded
+    def plot(self, kind: str = "posterior", variables: str | Collection[str] = ()) -> Picture:
+        """A matplotlib figure of some names, elements or expressions; by default, of those that suit the kind.
+
+        The kinds are posterior, trace, rank, autocorrelation, pairs, forest and shrinkage.
+        """
+        one_of("plot", kind, plots.KINDS)
+        return plots.plot(kind, self._result, [self._quantity(text) for text in as_list(variables)])
+
+    @guarded
+    def report(self, path: str | os.PathLike[str], interval: float = 0.95, hdi: bool = False) -> None:
+        """Write one self-contained `.html` file about the model and this run."""
+        from ppl.explain.report import Subject, report
+
+        pictures.format_of(path, pictures.REPORT_FORMATS)
+        pictures.write(
+            path, report(Subject(self._result, self.summary(interval, hdi), self.warnings, self._queries))
+        )
+
+    def _repr_html_(self) -> str:
+        from ppl.explain.display import posterior_html
+
+        return posterior_html(self._result, self.summary(), self.warnings)
 
     def __repr__(self) -> str:
         return repr(self.summary())

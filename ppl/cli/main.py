@@ -11,6 +11,7 @@ import typer
 from ppl.api.guard import OptionError
 from ppl.cli.examples import examples
 from ppl.cli.explain import explain
+from ppl.cli.pictures import graph, plot, report
 from ppl.cli.run import run
 from ppl.errors import PplError
 
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, explain, examples):
+for command in (run, explain, graph, plot, report, examples):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderResult
 
 _WIDEST_NAME = 32
-_TEXT_COLUMNS = ("histogram", "distribution")
+TEXT_COLUMNS = ("histogram", "distribution")
 # An element such as `a[1]`, but not a query such as `a[1] - a[2]`.
 _ELEMENT = re.compile(r"([^\s\[\]()]+)\[(?!.*\].*\[).*\]", re.DOTALL)
 _TO_ASCII = str.maketrans({"…": "...", "∞": "inf", **dict(zip("▁▂▃▄▅▆▇█", "_.:-=+*#"))})
@@ -52,16 +52,11 @@ class SummaryTable:
         if not len(self.summary):
             yield "(no variables)", "dim"
             return
-        rows = list(_abridged_rows(self.summary, self.most_rows))
+        rows = list(abridged_rows(self.summary, self.most_rows))
         if ascii_only:
             rows = [row.in_ascii() for row in rows]
-        headings = _headings(self.summary)
-        # An MCSE of 0 is worth showing only beside one that is not.
-        columns = [
-            column
-            for column in headings
-            if any(row.cells.get(column) not in (None, "", "0" if column == "mcse" else "") for row in rows)
-        ]
+        headings = column_headings(self.summary)
+        columns = shown_columns(rows, headings)
         layouts = [
             _Layout(rows, headings, columns, width, gap=2, stacked=False),
             _Layout(rows, headings, columns, width, gap=2, stacked=True),
@@ -85,7 +80,7 @@ class _Row:
         return _Row(spell(self.name), {column: spell(text) for column, text in self.cells.items()})
 
 
-def _abridged_rows(summary: Summary, most_rows: int | None) -> Iterator[_Row]:
+def abridged_rows(summary: Summary, most_rows: int | None) -> Iterator[_Row]:
     plates = [match[1] if (match := _ELEMENT.fullmatch(name)) else None for name in summary.names]
     sizes = Counter(plates)
     seen: Counter[str | None] = Counter()
@@ -97,7 +92,7 @@ def _abridged_rows(summary: Summary, most_rows: int | None) -> Iterator[_Row]:
             yield _Row(f"… {sizes[plate] - most_rows} more", {})
 
 
-def _headings(summary: Summary) -> dict[str, tuple[str, str]]:
+def column_headings(summary: Summary) -> dict[str, tuple[str, str]]:
     """Each heading in two parts, which are stacked when room is short."""
     tail = 50 * (1 - summary.interval)
     hdi = f"{100 * summary.interval:g}% HDI"
@@ -113,6 +108,15 @@ def _headings(summary: Summary) -> dict[str, tuple[str, str]]:
         "histogram": ("", "histogram"),
         "distribution": ("", "distribution"),
     }
+
+
+def shown_columns(rows: list[_Row], columns: Iterable[str]) -> list[str]:
+    """Those that say something. An MCSE of 0 is worth showing only beside one that is not."""
+    return [
+        column
+        for column in columns
+        if any(row.cells.get(column) not in (None, "", "0" if column == "mcse" else "") for row in rows)
+    ]
 
 
 class _Layout:
@@ -174,7 +178,7 @@ class _Layout:
         parts = [name + " " * (self.name_width - _width(name))]
         for column in block:
             padding = " " * (self.widths[column] - _width(cells[column]))
-            parts.append(cells[column] + padding if column in _TEXT_COLUMNS else padding + cells[column])
+            parts.append(cells[column] + padding if column in TEXT_COLUMNS else padding + cells[column])
         return (" " * self.gap).join(parts).rstrip()
 
 

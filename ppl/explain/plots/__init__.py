@@ -1,1 +1,31 @@
-"""Pictures of a posterior. Every module here loads matplotlib, so import them only where they are needed."""
+"""Pictures of a posterior. matplotlib is loaded only when one is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ppl.graph.model import Quantity
+from ppl.posterior.result import Result
+
+if TYPE_CHECKING:
+    from ppl.explain.plots.style import Picture
+
+KINDS = ("posterior", "trace", "rank", "autocorrelation", "pairs", "forest", "shrinkage")
+
+
+def plot(kind: str, result: Result, chosen: Sequence[Quantity] = ()) -> Picture:
+    """With nothing chosen, each kind chooses what suits it. Raises `nothing-to-plot` if nothing does."""
+    from ppl.explain.plots import chains, forest, overlay, pairs, shrinkage
+    from ppl.explain.plots.elements import Group
+
+    painters = {
+        "posterior": overlay.overlay,
+        "trace": chains.trace,
+        "rank": chains.rank,
+        "autocorrelation": chains.autocorrelation,
+        "pairs": pairs.pairs,
+        "forest": forest.forest,
+        "shrinkage": shrinkage.shrinkage,
+    }
+    return painters[kind](result, [Group.of(result, quantity) for quantity in chosen])

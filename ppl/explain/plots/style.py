@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
@@ -80,7 +81,7 @@ def styled(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _style():
+        with _style(), np.errstate(all="ignore"):
             return function(*args, **kwargs)
 
     return call
@@ -93,7 +94,7 @@ class Picture(Figure):
         with _style(missing_glyphs_matter=options.get("format") != "svg"):
             super().savefig(fname, **options)
 
-    def encoded(self, format: str, dpi: int = 200) -> bytes:
+    def encoded(self, format: str, dpi: float = 200) -> bytes:
         """The contents of a png, svg or pdf file."""
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
         self.savefig(file := io.BytesIO(), format=format, dpi=dpi, metadata=undated)

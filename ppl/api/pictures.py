@@ -1,0 +1,71 @@
+"""A model's diagram, and the files that pictures are saved in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from ppl.api.guard import OptionError, guarded
+from ppl.explain.diagram import text
+from ppl.explain.diagram.structure import Structure
+from ppl.posterior.files import replacing
+
+if TYPE_CHECKING:
+    from ppl.explain.plots.style import Picture
+
+IMAGE_FORMATS = ("svg", "png", "pdf")
+DIAGRAM_FORMATS = (*IMAGE_FORMATS, "dot", "gv", "mmd", "mermaid")
+REPORT_FORMATS = ("html", "htm")
+
+
+def format_of(path: str | os.PathLike[str], formats: Sequence[str]) -> str:
+    found = PurePath(path).suffix.lower().removeprefix(".")
+    if found not in formats:
+        endings = f"{', '.join(f'.{own}' for own in formats[:-1])} or .{formats[-1]}"
+        raise OptionError(
+            f"this cannot be saved as {os.fspath(path)}", f"give a file name that ends in {endings}"
+        )
+    return found
+
+
+def write(path: str | os.PathLike[str], content: str | bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+class Diagram:
+    """A plate diagram. A notebook draws it."""
+
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+
+    def dot(self) -> str:
+        """As text for Graphviz."""
+        return text.dot(self._structure)
+
+    def mermaid(self) -> str:
+        """As a Mermaid flowchart."""
+        return text.mermaid(self._structure)
+
+    def _picture(self) -> Picture:
+        from ppl.explain.diagram.paint import paint
+
+        return paint(self._structure)
+
+    @guarded
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The name's ending gives the format: .svg, .png, .pdf, .dot or .mmd."""
+        format = format_of(path, DIAGRAM_FORMATS)
+        if format in IMAGE_FORMATS:
+            picture = self._picture()
+            write(path, picture.encoded(format, picture.dpi))
+        else:
+            write(path, self.dot() if format in ("dot", "gv") else self.mermaid())
+
+    def _repr_svg_(self) -> str:
+        return self._picture().encoded("svg").decode()
+
+    def __repr__(self) -> str:
+        return f"<ppl diagram of {', '.join(node.name for node in self._structure.nodes)}>"

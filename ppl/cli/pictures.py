@@ -1,0 +1,131 @@
+"""`ppl graph`, `ppl plot` and `ppl report`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import ppl
+from ppl import data as datasets
+from ppl.api import pictures
+from ppl.api.guard import fraction, one_of
+from ppl.cli import options, output
+from ppl.errors import Message, PplError
+from ppl.explain.diagram.structure import structure
+from ppl.explain.plots import KINDS
+from ppl.posterior.files import check_writable
+from ppl.syntax import read_model
+
+
+def graph(
+    model: options.ModelFile,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A .svg, .png, .pdf, .dot or .mmd file. With none, print DOT."),
+    ] = None,
+) -> None:
+    """Draw a model's plate diagram."""
+    if out is not None:
+        _check_out(out, pictures.DIAGRAM_FORMATS)
+    try:
+        diagram = options.load_model(model, data, values).diagram()
+    except PplError as error:
+        if data or values or error.message.code != "unknown-name":
+            raise
+        diagram = _from_text_alone(model)
+    if out is None:
+        print(diagram.dot(), end="")
+    else:
+        diagram.save(out)
+
+
+def _from_text_alone(model: str) -> pictures.Diagram:
+    program = read_model(model)
+    found = structure(program, datasets.from_block(program.data), None)
+    cause = "the model lacks data, so the diagram shades each random variable that nothing depends on, "
+    cause += "and shows only the plates that the text implies"
+    output.warn([Message("no-data", cause, fix="give the data with --data or --set")])
+    return pictures.Diagram(found)
+
+
+def _check_out(path: str, formats: Sequence[str]) -> str:
+    format = pictures.format_of(path, formats)
+    check_writable(path)
+    return format
+
+
+def _sample(context: typer.Context) -> ppl.Posterior:
+    given = context.params
+    shared = ("chains", "draws", "warmup", "thin", "seed", "threads", "proposal", "target_accept")
+    with output.progress() as progress:
+        return options.load_model(given["model"], given["data"], given["values"]).run(
+            given["method"],
+            query=given.get("query") or (),
+            without=given["without"] or (),
+            progress=progress,
+            **{name: given[name] for name in shared},
+        )
+
+
+def plot(
+    context: typer.Context,
+    model: options.ModelFile,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .svg, .png or .pdf file.", show_default=False)],
+    kind: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(KINDS)}.")] = "posterior",
+    variables: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--var", metavar="EXPR", help="Plot this name, element or expression. It may be repeated."
+        ),
+    ] = None,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    method: options.Method = "auto",
+    chains: options.Chains = 4,
+    draws: options.Draws = 1000,
+    warmup: options.Warmup = 1000,
+    thin: options.Thin = 1,
+    seed: options.Seed = None,
+    threads: options.Threads = None,
+    proposal: options.Proposal = None,
+    target_accept: options.TargetAccept = 0.8,
+    without: options.Without = None,
+) -> None:
+    """Find a model's posterior, and plot it."""
+    one_of("plot", kind, KINDS)
+    format = _check_out(out, pictures.IMAGE_FORMATS)
+    posterior = _sample(context)
+    output.warn(posterior.warnings)
+    pictures.write(out, posterior.plot(kind, variables or ()).encoded(format))
+
+
+def report(
+    context: typer.Context,
+    model: options.ModelFile,
+    out: Annotated[str, typer.Option(metavar="FILE", help="An .html file.", show_default=False)],
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    query: options.Queries = None,
+    method: options.Method = "auto",
+    chains: options.Chains = 4,
+    draws: options.Draws = 1000,
+    warmup: options.Warmup = 1000,
+    thin: options.Thin = 1,
+    seed: options.Seed = None,
+    threads: options.Threads = None,
+    proposal: options.Proposal = None,
+    target_accept: options.TargetAccept = 0.8,
+    without: options.Without = None,
+    interval: options.Interval = 0.95,
+    hdi: options.Hdi = False,
+) -> None:
+    """Write one web page with the model, its diagram, the posterior, plots, the derivation and diagnostics."""
+    fraction("interval", interval)
+    _check_out(out, pictures.REPORT_FORMATS)
+    posterior = _sample(context)
+    posterior.report(out, interval, hdi)
+    output.warn(posterior.warnings)

@@ -1,0 +1,29 @@
+"""How a notebook shows a model and a posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ppl.errors import Message
+from ppl.explain import markup
+from ppl.explain.diagram.structure import structure
+from ppl.explain.footer import footer
+from ppl.graph.model import Graph
+from ppl.posterior.result import Result
+from ppl.posterior.summary import Summary
+
+
+def diagram_html(graph: Graph) -> str:
+    from ppl.explain.diagram.paint import paint
+
+    return markup.image(paint(structure(graph.program, graph.data, graph)), "plate diagram", 1.15)
+
+
+def model_html(graph: Graph) -> str:
+    shown = markup.beside(markup.source(graph.program.source.text), diagram_html(graph))
+    return shown + markup.messages(graph.warnings)
+
+
+def posterior_html(result: Result, summary: Summary, warnings: Sequence[Message]) -> str:
+    lines = "<br>".join(map(markup.text, footer(result)))
+    return f'{markup.summary_table(summary)}<p style="opacity:.7">{lines}</p>{markup.messages(warnings)}'

@@ -1,0 +1,153 @@
+"""One self-contained HTML page about a run. It has no scripts, and asks the network for nothing.
+
+To add a section, write a function from a `Subject` to HTML, and list it in `SECTIONS`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import PurePath
+
+from ppl.errors import Message, PplError, printable
+from ppl.explain import markup
+from ppl.explain.display import diagram_html
+from ppl.explain.explanation import Explanation
+from ppl.explain.footer import footer
+from ppl.explain.plots import plot
+from ppl.graph.model import Quantity
+from ppl.posterior.result import Result
+from ppl.posterior.summary import Summary
+
+_ROWS_SHOWN, _MOST_ROWS = 10, 2000  # of each plate
+
+_STYLE = """
+body { margin: 0; color: #1f2933; background: white; font: 16px/1.55 system-ui, sans-serif }
+main { max-width: 60rem; margin: auto; padding: 2rem 1.25rem 4rem }
+h1 { margin: 0; font-size: 2rem; overflow-wrap: anywhere }
+h2 { margin: 2.5rem 0 1rem; padding-bottom: .25rem; border-bottom: 1px solid #d9dee4 }
+nav { display: flex; flex-wrap: wrap; gap: .25rem 1.25rem; margin-top: .5rem }
+a, summary { color: #0072b2; text-decoration: none; cursor: pointer }
+pre, code { font-size: .875em }
+table { border-collapse: collapse; margin: .5rem 0; font-size: .9rem; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .7rem; border-bottom: 1px solid #e9edf2 }
+th { border-color: #9aa5b1; text-align: left }
+figure { margin: 2rem 0; break-inside: avoid }
+figcaption { max-width: 48rem; color: #52606d; font-size: .9rem }
+math[display=block] { overflow-x: auto; overflow-y: hidden; padding: .3rem 0 }
+@media print { nav { display: none } h2, h3 { break-after: avoid } }
+"""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a report is about."""
+
+    result: Result
+    summary: Summary
+    warnings: Sequence[Message]
+    queries: Sequence[Quantity]
+
+
+def figure(picture: str, caption: str) -> str:
+    return f"<figure>{picture}<figcaption>{markup.text(caption)}</figcaption></figure>"
+
+
+def _plot(subject: Subject, kind: str, caption: str, chosen: Sequence[Quantity] = ()) -> str:
+    """Nothing, for a kind that does not suit the model."""
+    try:
+        picture = plot(kind, subject.result, chosen)
+    except PplError as error:
+        if error.message.code != "nothing-to-plot":
+            raise
+        return ""
+    return figure(markup.image(picture, f"{kind} plot", 1.15), caption)
+
+
+def _model(subject: Subject) -> str:
+    graph = subject.result.plan.graph
+    key = (
+        "Ellipses are random, and shaded where observed. Grey boxes are inputs, and white ones are computed."
+    )
+    return markup.source(graph.program.source.text) + figure(diagram_html(graph), key)
+
+
+def _posterior(subject: Subject) -> str:
+    short, full = (markup.summary_table(subject.summary, most) for most in (_ROWS_SHOWN, _MOST_ROWS))
+    more = markup.details("Longer table", full) if full != short else ""
+    return markup.messages(subject.warnings) + short + more
+
+
+def _plots(subject: Subject) -> str:
+    update = (
+        "The posterior is the prior times the likelihood. Each curve has all other unknowns integrated out."
+    )
+    pooling = "Each line joins a group's estimate from its own data to its posterior mean."
+    has_plates = any(sum(len(rows.cells) for rows in own) > 1 for own in subject.result.latent.values())
+    return "".join(
+        [
+            _plot(subject, "posterior", update),
+            _plot(subject, "posterior", "The queries.", subject.queries) if subject.queries else "",
+            _plot(subject, "forest", "The elements of each plate.") if has_plates else "",
+            _plot(subject, "shrinkage", pooling),
+            _plot(subject, "pairs", "Joint draws, and their correlations."),
+        ]
+    )
+
+
+def _derivation(subject: Subject) -> str:
+    plan = subject.result.plan
+    return Explanation.of(plan.graph.program, plan.graph.data, plan).html()
+
+
+def _diagnostics(subject: Subject) -> str:
+    result, count = subject.result, len(subject.warnings)
+    verdict = (
+        f"The run gave {count or 'no'} warning{'s' * (count != 1)}{', shown above the table' * bool(count)}."
+    )
+    facts = "".join(f"<li>{markup.text(line)}</li>" for line in footer(result))
+    parts = [markup.paragraph(verdict), f"<ul>{facts}</ul>"]
+    if result.plan.problems and result.log_weights is None:
+        parts += [
+            _plot(subject, "trace", "Chains that have mixed cover the same range, with no trend."),
+            _plot(subject, "rank", "A chain whose bars slope or bulge has kept to a region of its own."),
+            _plot(subject, "autocorrelation", "The sooner it falls to zero, the more each draw is worth."),
+        ]
+    return "".join(parts)
+
+
+# A section that gives no HTML is left out.
+SECTIONS: list[tuple[str, Callable[[Subject], str]]] = [
+    ("Model", _model),
+    ("Posterior", _posterior),
+    ("Plots", _plots),
+    ("Derivation", _derivation),
+    ("Diagnostics", _diagnostics),
+]
+
+
+def report(subject: Subject) -> str:
+    name = subject.result.plan.graph.program.source.name
+    title = escape(printable("Model report" if name == "<model>" else PurePath(name).name))
+    made = [(heading, heading.lower().replace(" ", "-"), section(subject)) for heading, section in SECTIONS]
+    links = "".join(f'<a href="#{key}">{heading}</a>' for heading, key, body in made if body)
+    sections = (
+        f'<section id="{key}"><h2>{heading}</h2>\n{body}\n</section>\n' for heading, key, body in made if body
+    )
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>{_STYLE}</style>
+</head>
+<body><main>
+<h1>{title}</h1>
+<nav>{links}</nav>
+{"".join(sections)}</main></body>
+</html>
+"""
