@@ -217,9 +217,13 @@ class _Network(Summed):
         link_starts = np.searchsorted(entries[by_entry], np.arange(self.starts[-1] + 1))
         self.work, inputs = len(entries), given + int((np.diff(self.starts) // self.values).sum())
         tables = [self.starts, self.values, link_starts, sources[by_entry]]
-        size = 1 + int(self.starts[-1]) + inputs
+        size = 1 + int(self.starts[-1]) + buckets.scratch_size(inputs, int(self.values.max()))
         self.summed = Call(
-            buckets.sum_out, [self.size, given, *tables, Scatter((given,), parts)], size, self.work, _adjoint
+            buckets.sum_out,
+            [self.size, given, inputs, *tables, Scatter((given,), parts)],
+            size,
+            self.work,
+            _adjoint,
         )
         self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
 
@@ -305,9 +309,10 @@ class _Network(Summed):
 
 
 def _marginals(summed: Call) -> Call:
-    n, _, starts, *tables, _ = summed.arguments
-    inputs = summed.size - 1 - int(np.asarray(starts)[-1])
-    return Call(buckets.marginals, [n, inputs, starts, *tables, summed], summed.size - 1, summed.work)
+    n, _, inputs, starts, *tables, _ = summed.arguments
+    assert isinstance(inputs, int)
+    size = inputs + int(np.asarray(starts)[-1])
+    return Call(buckets.marginals, [n, inputs, starts, *tables, summed], size, summed.work)
 
 
 def _adjoint(summed: Call, received: Array) -> list[tuple[Array, Part]]:

@@ -1,22 +1,30 @@
-"""Bucket elimination in logs, along tables that were laid out beforehand.
+"""Bucket elimination, along tables that were laid out beforehand.
 
 Bucket j has the entries `starts[j]:starts[j + 1]`, in runs of `values[j]`: a run for each state of its
-later neighbours. Each entry is the sum of the inputs `sources[links[e]:links[e + 1]]`. The inputs are
-the given log potentials and, after them, one message for each run.
+later neighbours. Each entry is the product of the inputs `sources[links[e]:links[e + 1]]`. The inputs are
+the potentials, which are given as logs, and, after them, one message for each run.
 
-`sum_out` writes, in this order: the log of the total, each entry's probability within its run, the inputs.
+`sum_out` writes, in this order: the log of the total, each entry's probability within its run, and scratch.
 """
 
 from __future__ import annotations
 
 from ppl.algebra.expr import Floats, Ints
-from ppl.native.routine import INF, copy, exp, fill, log, routine
+from ppl.native.routine import ALIGNMENT, INF, exp, fill, floor, lanes, log, routine
+
+_SHIFT_STEP = 128.0
+_SMALL, _LARGE = 1e-100, 1e100
+
+
+def scratch_size(inputs: int, most_values: int) -> int:
+    return 2 * (inputs + ALIGNMENT) + most_values
 
 
 @routine
 def sum_out(
     n: int,
     given: int,
+    inputs: int,
     starts: Ints,
     values: Ints,
     links: Ints,
@@ -24,33 +32,36 @@ def sum_out(
     potentials: Floats,
     out: Floats,
 ) -> None:
-    table, inputs = out[1:], out[1 + starts[n] :]
-    copy(inputs, potentials, given)
+    """A number is held as m eˢ. That has the range of a log, yet needs no exp or log while the shifts s agree."""
+    table, sizes = out[1:], out[1 + starts[n] :]
+    shifts = sizes[inputs + ALIGNMENT :]
+    own_shifts = shifts[inputs + ALIGNMENT :]
+    for i in lanes(given):
+        shifts[i] = max(_SHIFT_STEP * floor(potentials[i] / _SHIFT_STEP + 0.5), -1e300)
+        sizes[i] = exp(potentials[i] - shifts[i])
     message, total = given, 0.0
     for j in range(n):
         first, count = starts[j], values[j]
         while first < starts[j + 1]:
-            best, greatest = first, -INF
+            greatest, mass = -INF, 0.0
             for e in range(first, first + count):
-                value = 0.0
+                size, shift = 1.0, 0.0
                 for link in range(links[e], links[e + 1]):
-                    value += inputs[sources[link]]
-                table[e] = value
-                if value > greatest:
-                    best, greatest = e, value
-            mass = 0.0
+                    size, shift = size * sizes[sources[link]], shift + shifts[sources[link]]
+                    if size < _SMALL or size > _LARGE:
+                        size, shift = 1.0 if size > 0.0 else 0.0, shift + log(size)
+                table[e], own_shifts[e - first], greatest = size, shift, max(greatest, shift)
             for e in range(first, first + count):
-                if e == best:
-                    table[e] = 1.0
-                else:
-                    table[e] = exp(table[e] - greatest) if table[e] > -INF else 0.0
+                if own_shifts[e - first] != greatest:
+                    table[e] *= exp(own_shifts[e - first] - greatest)
                 mass += table[e]
-            inputs[message] = greatest + log(mass)
+            sizes[message], shifts[message] = mass, greatest
+            scale = 1.0 / mass if mass > 0.0 else 0.0
             for e in range(first, first + count):
-                table[e] /= mass
+                table[e] *= scale
             message, first = message + 1, first + count
         if starts[j + 1] - starts[j] == count:  # it has no later neighbours
-            total += inputs[message - 1]
+            total += shifts[message - 1] + log(sizes[message - 1])
     out[0] = total
 
 
