@@ -8,16 +8,17 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from ppl import data as datasets
-from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
+from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
+from ppl.api.sampling import own_proposal, positive, read_init
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
 from ppl.explain.diagram.structure import structure
 from ppl.explain.explanation import Explanation
 from ppl.graph.build import build_graph
 from ppl.inference.run import infer
-from ppl.inference.settings import PROPOSALS, Settings
+from ppl.inference.settings import Settings
 from ppl.syntax import parse, read_model, tree
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Model:
         started = time.perf_counter()
         self._graph = build_graph(program, dataset)
         self._seconds = time.perf_counter() - started
-        self._plans: dict[tuple[str, frozenset[str], bool], Plan] = {}
+        self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
 
     @property
     def graph(self) -> nx.DiGraph[str]:
@@ -54,16 +55,11 @@ class Model:
 
     def _plan(self, method: str, without: str | Collection[str], proposal: str | None) -> Plan:
         one_of("method", method, METHODS)
-        if proposal is not None:
-            if method not in PROPOSALS:
-                raise OptionError(
-                    f"the method `{method}` takes no proposal", f"use it with {' or '.join(PROPOSALS)}"
-                )
-            one_of(f"{method} proposal", proposal, PROPOSALS[method])
         key = (
             method,
             frozenset(one_of("pass", name, PASSES) for name in as_list(without)),
             proposal == "prior",
+            own_proposal(method, proposal) is not None,
         )
         if key not in self._plans:
             self._plans[key] = make_plan(self._graph, *key)
@@ -90,10 +86,16 @@ class Model:
         query: str | Collection[str] = (),
         proposal: str | None = None,
         target_accept: float = 0.8,
+        init: object = None,
+        step_size: float | None = None,
+        envelope: float | None = None,
         without: str | Collection[str] = (),
         progress: Callable[[float], None] | None = None,
     ) -> Posterior:
-        """The posterior. `progress` is told now and then what share of the sampling is done."""
+        """The posterior. `progress` is told now and then what share of the sampling is done.
+
+        `init` has starting values, in any form that data take; a list gives each chain its own.
+        """
         settings = Settings(
             whole_number("chains", chains, 1, _MOST_CHAINS),
             whole_number("draws", draws, 1),
@@ -102,6 +104,12 @@ class Model:
             os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, _MOST_CHAINS),
             proposal,
             fraction("target_accept", target_accept),
+            init=read_init(self._graph, init),
+            step_size=positive(
+                "step_size", step_size, method in ("mh", "nuts") and proposal in (None, "walk"), "mh or nuts"
+            ),
+            own_proposal=own_proposal(one_of("method", method, METHODS), proposal),
+            envelope=positive("envelope", envelope, method == "rejection", "rejection"),
         )
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
         queries = [self._graph.query(text) for text in as_list(query)]

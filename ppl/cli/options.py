@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 import typer
@@ -31,8 +32,9 @@ Method = Annotated[
 Proposal = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME",
-        help="For mh: walk or independent. For importance: adapted or prior.",
+        metavar="NAME|TEXT",
+        help="For mh: walk or independent. For importance: adapted or prior. For those and rejection: "
+        "statements such as 'theta ~ Beta(2, 2)', or a file of them.",
         rich_help_panel=_SAMPLING,
     ),
 ]
@@ -61,12 +63,36 @@ Threads = Annotated[
 TargetAccept = Annotated[
     float, typer.Option(metavar="P", help="Higher makes NUTS take smaller steps.", rich_help_panel=_SAMPLING)
 ]
+Init = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE|NAME=VALUE",
+        help="Starting values. A name that is given again goes to the next chain.",
+        rich_help_panel=_SAMPLING,
+    ),
+]
+StepSize = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X", help="For mh and nuts: a fixed step, with no tuning.", rich_help_panel=_SAMPLING
+    ),
+]
+Envelope = Annotated[
+    float | None,
+    typer.Option(
+        metavar="M", help="For rejection: a bound on p/q. By default it is found.", rich_help_panel=_SAMPLING
+    ),
+]
 Queries = Annotated[
     list[str] | None, typer.Option("--query", metavar="EXPR", help="Also report this, as in 'theta > 0.5'.")
 ]
 Interval = Annotated[float, typer.Option(metavar="P", help="The probability inside each interval.")]
 Hdi = Annotated[bool, typer.Option("--hdi", help="Give the shortest intervals, not those with equal tails.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def load_init(init: list[str] | None) -> list[object]:
+    return [datasets.from_setting(i) if "=" in i and not os.path.isfile(i) else i for i in init or ()]
 
 
 def load_model(path: str, data: list[str] | None, values: list[str] | None) -> ppl.Model:

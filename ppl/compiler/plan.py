@@ -12,7 +12,7 @@ from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
 from ppl.graph.model import Graph, Term, Unknown
 
-METHODS = ("auto", "exact", "gibbs", "mh", "nuts", "importance")
+METHODS = ("auto", "exact", "gibbs", "mh", "nuts", "importance", "rejection", "inversion", "laplace", "grid")
 
 # Each can be switched off, and the posterior must come out the same.
 PASSES = {
@@ -37,6 +37,10 @@ Method: TypeAlias = Literal[
     "elliptical",
     "mh",
     "importance",
+    "rejection",
+    "inversion",
+    "laplace",
+    "grid",
 ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Collection
 
@@ -24,7 +25,11 @@ from ppl.graph.model import Graph, Term, Unknown, log_density
 
 
 def make_plan(
-    graph: Graph, method: str = "auto", without: Collection[str] = (), from_prior: bool = False
+    graph: Graph,
+    method: str = "auto",
+    without: Collection[str] = (),
+    from_prior: bool = False,
+    own_proposal: bool = False,
 ) -> Plan:
     plan, exactly = Plan(graph, method), method in ("auto", "exact") and "exact" not in without
     broken = doubts.broken_checks(graph)
@@ -45,7 +50,11 @@ def make_plan(
                     conjugate(unknown, own_terms)  # raises if its conditional is provably improper
         strategy = Strategy(members, own_terms, without, rough)
         choose = getattr(strategy, "auto" if method == "exact" else method)
-        plan.problems.append(choose(from_prior) if method == "importance" else choose())
+        if own_proposal and method != "rejection":
+            choose = functools.partial(strategy.as_written, method, "proposed as the user wrote")  # type: ignore[arg-type]
+        elif method == "importance":
+            choose = functools.partial(choose, from_prior)
+        plan.problems.append(choose())
         plan.notes += strategy.notes
     if exactly:
         _predict(plan, aside, {variable for check in broken for variable in check.holds.body.variables})

@@ -13,7 +13,7 @@ from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
-from ppl.compiler.plan import Problem, Step
+from ppl.compiler.plan import Method, Problem, Step
 from ppl.compiler.transforms import can_be_guided
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown
@@ -137,6 +137,36 @@ class Strategy:
             else "drawn from a t distribution fitted in warm-up, and weighted"
         )
         return self.problem([Step("importance", tuple(self.unknowns), reason)])
+
+    def as_written(self, method: Method, reason: str) -> Problem:
+        self.compress()
+        return self.problem([Step(method, tuple(self.unknowns), reason)])
+
+    def rejection(self) -> Problem:
+        return self.as_written(
+            "rejection", "each proposal is kept with the chance that the envelope gives it"
+        )
+
+    def inversion(self) -> Problem:
+        return self.as_written("inversion", "a uniform draw is put through the inverse of its CDF")
+
+    def _reduce(self) -> None:
+        self.sum_out()
+        self.compress()
+        self.integrate_normals()
+        self.integrate_conjugates()
+
+    def grid(self) -> Problem:
+        self._reduce()
+        return self.as_written("grid", "the density is evaluated in every cell of a grid")
+
+    def laplace(self) -> Problem:
+        self._reduce()
+        if len(self.continuous) < len(self.unknowns):
+            raise self.unsuited(
+                "a normal is continuous", "has whole numbers that cannot be summed out", "auto"
+            )
+        return self.as_written("laplace", "a normal at the mode, on the unconstrained scale")
 
     def unsuited(self, need: str, lack: str, instead: str) -> PplError:
         cause = f"{need}, and the part of the model with `{self.unknowns[0].name}` {lack}"

@@ -23,7 +23,9 @@ def footer(result: Result) -> list[str]:
     evidence = result.evidence
     if evidence.log is not None:
         lines.append(
-            f"log evidence: {evidence.log:.4f}" + (f" ± {evidence.error:.2g}" if evidence.error else "")
+            f"log evidence: {evidence.log:.4f}"
+            + (f" ± {evidence.error:.2g}" if evidence.error else "")
+            + (f" ({evidence.note})" if evidence.note else "")
         )
     elif not result.plan.problems or result.log_weights is not None:
         lines.append(f"no log evidence: {evidence.note}")
@@ -41,6 +43,8 @@ def _diagnosis(figures: dict[str, Any]) -> str:
         "divergences": "{} divergences",
         "mean_tree_depth": "mean tree depth {:.1f}",
         "e_bfmi": "E-BFMI {:.2f}",
+        "grid_cells": "{:,} cells",
+        "envelope": "envelope M = {:.4g}",
         "acceptance_rate": "acceptance rate {:.0%}",
         "weight_ess": "weight ESS {:,.0f}",
         "pareto_k": "Pareto k {:.2f}",

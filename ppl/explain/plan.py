@@ -18,6 +18,10 @@ METHOD_NAMES = {
     "elliptical": "elliptical slice or NUTS",
     "mh": "Metropolis-Hastings",
     "importance": "importance sampling",
+    "rejection": "rejection sampling",
+    "inversion": "inverse-CDF sampling",
+    "laplace": "Laplace approximation",
+    "grid": "grid approximation",
 }
 
 

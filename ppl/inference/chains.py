@@ -130,8 +130,8 @@ class _Part:
         )
         return -np.inf if steep else float(space[self.density[1]].sum())
 
-    def start(self, space: Workspace) -> None:
-        self.score(space, self.starter.find(space.rng, functools.partial(self.score, space)))
+    def start(self, space: Workspace, chosen: Values) -> None:
+        self.score(space, self.starter.find(space.rng, functools.partial(self.score, space), chosen))
         for move in self.moves:
             move.start(space)
 
@@ -170,7 +170,9 @@ class Sampler:
         total = settings.chains * (settings.warmup + settings.draws * settings.thin)
         with ThreadPoolExecutor(settings.threads) as pool:
             try:
-                pending = {pool.submit(self._chain, *own) for own in zip(seeds, controls, out)}
+                pending = {
+                    pool.submit(self._chain, *own) for own in zip(range(len(seeds)), seeds, controls, out)
+                }
                 while pending:
                     done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
                     for future in done:
@@ -184,7 +186,7 @@ class Sampler:
     def _columns(self, out: Floats) -> dict[Variable, Floats]:
         return dict(zip(self.kept, np.split(out, self.layout[:, 1].cumsum(), axis=-1)))
 
-    def _chain(self, seed: np.random.SeedSequence, control: Floats, out: Floats) -> None:
+    def _chain(self, chain: int, seed: np.random.SeedSequence, control: Floats, out: Floats) -> None:
         settings, space = self.settings, Workspace(self.program, np.random.default_rng(seed))
         if settings.proposal == "prior":
             unknowns = [unknown for problem in self.plan.problems for unknown in problem.unknowns]
@@ -192,7 +194,7 @@ class Sampler:
                 self._columns(out)[variable][...] = values.reshape(settings.draws, -1)
             space.run(replay, self.sweep, settings.draws, len(self.layout), self.layout, out)
             return
-        self.warm_up(space, control)
+        self.warm_up(space, control, chain)
         space.run(
             record,
             self.sweep,
@@ -205,10 +207,15 @@ class Sampler:
             out,
         )
 
-    def warm_up(self, space: Workspace, control: Floats) -> None:
+    def warm_up(self, space: Workspace, control: Floats, chain: int = 0) -> None:
         for part in self.parts:
-            part.start(space)
+            part.start(space, self.settings.chosen(chain))
         warmup = self.settings.warmup
+        if self.settings.step_size is not None:
+            for move in self.moves:
+                move.fix_step(space, self.settings.step_size)
+            space.run(iterate, self.sweep, warmup, control)
+            return
         lengths = windows(warmup) if any(move.adapts for move in self.moves) else [warmup]
         space[self.warming][0] = 1
         for number, length in enumerate(lengths):

@@ -13,6 +13,7 @@ from ppl.algebra.tensor import whole
 from ppl.compiler.plan import Problem, Step
 from ppl.compiler.transforms import Coordinates
 from ppl.graph.model import Term, Unknown, log_density
+from ppl.inference.initial import Chosen
 from ppl.inference.start import Starter
 from ppl.native.memory import padded
 from ppl.native.program import Program, Workspace
@@ -52,6 +53,10 @@ class Density:
         self.unknowns, self.terms, self.inputs = tuple(unknowns), tuple(terms), dict[Variable, Floats]()
         coordinates = Coordinates(unknowns, terms, inputs, jacobian=jacobian)
         self.size, self._packed = coordinates.size, coordinates.packed(padded(max(coordinates.size, 1)))
+        charts = coordinates.charts
+        self.whole = np.repeat(
+            [c.free.integer for c in charts], [c.free.size for c in charts] or 0
+        )  # by coordinate
         point, program = self._packed.point, Program()
         still = [term for term in terms if not term.body.mentions(own)]
         self._constant = number(log_density([term for term in still if term.body.static])())
@@ -116,7 +121,7 @@ class Density:
         vector, count = whole(self._packed.from_values), max(map(len, values.values()))
         return over_draws(vector.body, vector.axes, {**self.inputs, **values}, count)[:, : self.size]
 
-    def start(self, rng: np.random.Generator) -> Floats:
+    def start(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Floats:
         """A random point at which the density is above zero."""
         starter = Starter(Problem(self.terms, (Step("mh", self.unknowns, ""),)), self.inputs)
 
@@ -125,4 +130,4 @@ class Density:
                 {variable: np.asarray(value)[None] for variable, value in values.items()}
             ).ravel()
 
-        return point(starter.find(rng, lambda values: float(self(point(values)))))
+        return point(starter.find(rng, lambda values: float(self(point(values))), chosen))

@@ -168,6 +168,9 @@ class Proposing(FreeMove):
         space[self.factor][...] = np.eye(n) if self.dense else 1.0
         self.history.restart(space, 10)
 
+    def fix_step(self, space: Workspace, size: float) -> None:
+        space[self.state][_LOG_SCALE] = math.log(size)
+
     def adapt(self, space: Workspace, coming: int) -> None:
         """The window's covariance, drawn toward what the tuned scale implies, as if that were a few more draws."""
         state, factor, n = space[self.state], space[self.factor], self.n

@@ -43,6 +43,9 @@ class Move:
     def start(self, space: Workspace) -> None:
         """Called once the starting values are in place."""
 
+    def fix_step(self, space: Workspace, size: float) -> None:
+        """Called after `start`, in place of all adaptation."""
+
     def adapt(self, space: Workspace, coming: int) -> None:
         """Called between windows of the warm-up, with the length of the next one."""
 

@@ -104,6 +104,10 @@ class Nuts(FreeMove):
         space[self.state][trajectory.TARGET] = self.context.settings.target_accept
         self._restart(space, 0.5, 10, _EARLY_DEPTH)
 
+    def fix_step(self, space: Workspace, size: float) -> None:
+        space[self.metric][0, : self.size] = 1.0
+        self._restart(space, size, 1, 64)
+
     def adapt(self, space: Workspace, coming: int) -> None:
         rows, size, stored = self.history.rows(space), self.size, space[self.metric]
         fitted = metric.fit(rows[:, :size], rows[:, self.n : self.n + size], stored[0, :size])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import secrets
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +16,19 @@ from ppl.algebra.expr import Floats
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.graph.model import log_density
+from ppl.inference.outcome import Outcome
 from ppl.inference.settings import Settings
 from ppl.posterior import weights
-from ppl.posterior.draws import Draws, check_room
+from ppl.posterior.draws import Draws, check_room, draw_back
 from ppl.posterior.result import Evidence, Result
 
+# Methods with a loop of their own. Each module has `sample(plan, settings, rng) -> Outcome`.
+_MODULES = {
+    "laplace": "ppl.inference.laplace",
+    "grid": "ppl.inference.grid",
+    "rejection": "ppl.inference.rejection",
+    "inversion": "ppl.inference.inversion",
+}
 _WORST_PARETO_K = 0.7
 _LEAST_WEIGHT_ESS = 100
 
@@ -37,10 +47,18 @@ def infer(
             plan, settings.chains, draws, seed, _evidence(plan), warnings=list(plan.warnings), seconds=seconds
         )
 
-    from ppl.inference.chains import Sampler  # only now is LLVM needed
-
     steps = [step for problem in plan.problems for step in problem.moves + problem.integrated]
     check_room(count, sum(unknown.variable.size for step in steps for unknown in step.unknowns))
+    if module := _MODULES.get(plan.method, "ppl.inference.proposal" if settings.own_proposal else None):
+        rng = np.random.default_rng(for_chains)
+        outcome = importlib.import_module(module).sample(plan, settings, rng)
+        conditionals = [
+            s.conditional for problem in plan.problems for s in problem.integrated if s.conditional
+        ]
+        draws = Draws(plan, count, for_the_rest, draw_back(conditionals, outcome.values, count, rng))
+        return _result_of(outcome, draws, settings.chains, seed, time.perf_counter() - started)
+    from ppl.inference.chains import Sampler  # only now is LLVM needed
+
     sampler = Sampler(plan, settings)
     compiled = time.perf_counter()
     sample = sampler.run(for_chains.spawn(settings.chains), progress)
@@ -60,6 +78,21 @@ def infer(
     )
     if sample.log_weights is not None:
         _judge_weights(result, sample.log_weights)
+    return result
+
+
+def _result_of(outcome: Outcome, draws: Draws, chains: int, seed: int, seconds: float) -> Result:
+    plan = draws.plan
+    evidence = _evidence(replace(plan, problems=[]))  # of the other parts
+    if evidence.log is not None:
+        log = None if outcome.log_integral is None else evidence.log + outcome.log_integral
+        evidence = Evidence(log, outcome.error, outcome.note)
+    warnings, times = [*plan.warnings, *outcome.warnings], {"compile": 0.0, "sample": seconds}
+    result = Result(
+        plan, chains, draws, seed, evidence, outcome.log_weights, outcome.diagnostics, warnings, times
+    )
+    if outcome.log_weights is not None:
+        _judge_weights(result, outcome.log_weights)
     return result
 
 

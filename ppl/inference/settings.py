@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-PROPOSALS = {"mh": ("walk", "independent"), "importance": ("adapted", "prior")}
+from ppl.inference.initial import Chosen
+from ppl.syntax import tree
+
+PROPOSALS = {"mh": ("walk", "independent"), "importance": ("adapted", "prior"), "rejection": ("prior",)}
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,11 @@ class Settings:
     proposal: str | None = None
     target_accept: float = 0.8
     max_depth: int = 10
+    init: tuple[Chosen, ...] = ()
+    step_size: float | None = None  # if given, nothing adapts
+    own_proposal: tree.Program | None = None
+    envelope: float | None = None
+
+    def chosen(self, chain: int) -> Chosen:
+        """The starting values for a chain, counted from 0."""
+        return self.init[chain % len(self.init)] if self.init else {}

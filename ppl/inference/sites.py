@@ -229,3 +229,6 @@ class SiteMove(FreeMove):
 
     def start(self, space: Workspace) -> None:
         space[self.widths][:-1] = 2.0
+
+    def fix_step(self, space: Workspace, size: float) -> None:
+        space[self.widths][:-1] = size

@@ -19,6 +19,7 @@ from ppl.compiler.plan import Problem
 from ppl.compiler.transforms import Coordinates
 from ppl.errors import PplError
 from ppl.graph.model import Term
+from ppl.inference.initial import Chosen, overlaid
 
 Values = dict[Variable, Floats]
 
@@ -40,15 +41,22 @@ class Starter:
             u.variable: Limits.of(u.variable, problem.terms) for u in problem.unknowns if u.variable.integer
         }
 
-    def find(self, rng: np.random.Generator, score: Callable[[Values], float]) -> Values:
-        """`score` gives a point's log density."""
-        for candidates in self._candidates(rng):
+    def find(
+        self, rng: np.random.Generator, score: Callable[[Values], float], chosen: Chosen | None = None
+    ) -> Values:
+        """`score` gives a point's log density. Only the elements that are not `chosen` are searched for."""
+        given = [u for u in self.problem.unknowns if u.variable in (chosen or {})]
+        for found in self._candidates(rng):
+            candidates = overlaid(found, chosen or {})
             points = [
                 {v: values[n % len(values)] for v, values in candidates.items()} for n in range(_CANDIDATES)
             ]
             scores = np.array([score(point) for point in points])
             if np.isfinite(scores).any():
                 return points[int(np.where(np.isfinite(scores), scores, -np.inf).argmax())]
+        if given:
+            cause = "the density is zero, or cannot be computed, at the starting values that were given"
+            raise PplError("bad-init", cause, given[0].span, "choose others, or leave them out")
         cause = "no starting values were found at which the density and its gradient can be computed"
         raise PplError(
             "no-start", cause, self.problem.unknowns[0].span, "check the scale of the data and of the priors"

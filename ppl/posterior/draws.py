@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ppl.algebra.evaluate import in_chunks, over_draws
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import Tensor, whole
+from ppl.compiler.conditional import Conditional
 from ppl.compiler.conjugacy import Conjugate
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan, Solution
@@ -64,7 +65,18 @@ def draw_solution(solution: Solution, count: int, rng: np.random.Generator) -> d
     """Independent draws: a case by its weight, and then each conditional given those eliminated after it."""
     chosen = rng.choice(len(solution.weights), count, p=solution.weights / solution.weights.sum())
     values = {variable: cases[chosen] for variable, cases in solution.cases.items()}
-    for conditional in reversed(solution.conditionals):
+    return draw_back(solution.conditionals, values, count, rng)
+
+
+def draw_back(
+    conditionals: Sequence[Conditional],
+    given: Mapping[Variable, Floats],
+    count: int,
+    rng: np.random.Generator,
+) -> dict[Variable, Floats]:
+    """The `given` draws, with draws of what was integrated out, last first."""
+    values = dict(given)
+    for conditional in reversed(conditionals):
         drawn = {variable: np.empty((count, *variable.shape)) for variable in conditional.variables}
         if isinstance(conditional, Conjugate):
             (out,), axes = drawn.values(), conditional.match.axes
