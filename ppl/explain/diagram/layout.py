@@ -19,6 +19,8 @@ from ppl.algebra.expr import Floats
 from ppl.explain.diagram.structure import Edge, Node, Plate, Structure
 
 _GAP, _PADDING, _LABEL_HEIGHT, _ROW_GAP = 16.0, 12.0, 16.0, 32.0
+_CROSSINGS = {(True, False), (False, True)}  # whether an edge's parent, and its child, is in a plate
+_OUT_OF_TURN = 0.04  # what it costs to swap two boxes from the order written, as a share of the squared runs
 _TIGHTNESS = 0.3  # of a plate's sides, where an edge's pull is 1
 _EFFORT = 40_000  # trials, times the size of the problem to the power 1.5
 
@@ -30,7 +32,9 @@ class Box:
     rows: range
     width: float = 0.0  # the least, for a plate
     height: float = 0.0
+    room: float = 0.0  # kept clear on the right of a node
     inside: list[Box] = field(default_factory=list)
+    label_above: bool = False
     left: float = 0.0
     right: float = 0.0
     top: float = 0.0
@@ -67,21 +71,32 @@ def _rows(structure: Structure) -> dict[Node, int]:
 
 
 def lay_out(
-    structure: Structure, sizes: Mapping[Node, tuple[float, float]], least: Mapping[Plate, float]
+    structure: Structure,
+    sizes: Mapping[Node, tuple[float, float]],
+    rooms: Mapping[Node, float],
+    least: Mapping[Plate, float],
 ) -> Layout:
-    """`least` has the width that each plate's label needs."""
+    """`rooms` has the width to keep clear beside a node, and `least` the width that a plate's label needs."""
     rows, layout = _rows(structure), Layout({}, {}, {})
     around: dict[Node, list[Box]] = {node: [] for node in rows}
 
     def boxed(plate: Plate) -> Box:
         layout.nodes.update(
-            {node: Box(range(rows[node], rows[node] + 1), *sizes[node]) for node in plate.nodes}
+            {
+                node: Box(range(rows[node], rows[node] + 1), *sizes[node], rooms.get(node, 0))
+                for node in plate.nodes
+            }
         )
         inside = [*(layout.nodes[node] for node in plate.nodes), *map(boxed, plate.plates)]
         spanned = range(min(box.rows.start for box in inside), max(box.rows.stop for box in inside))
         box = layout.plates[plate] = Box(spanned, least[plate], inside=inside)
-        for node in (node for own in plate.walk() for node in own.nodes):
+        held = {node for own in plate.walk() for node in own.nodes}
+        for node in held:
             around[node].append(box)
+        # Where edges only leave a plate, its top is the side that is clear.
+        box.label_above = {(e.parent in held, e.child in held) for e in structure.edges} & _CROSSINGS == {
+            (True, False)
+        }
         return box
 
     page, links = boxed(structure.page), list[tuple[Box, Box]]()
@@ -112,12 +127,11 @@ def _place_across(page: Box, links: list[tuple[Box, Box]]) -> float:
         limits.append((right[plate] - left[plate], plate.width))
         for box in plate.inside:
             pulls.append(0.02 * (left[box] + right[box] - left[plate] - right[plate]))
-            limits += [
-                (side, _PADDING + reach[box]) for side in (left[box] - left[plate], right[plate] - right[box])
-            ]
+            limits.append((left[box] - left[plate], _PADDING + reach[box]))
+            limits.append((right[plate] - right[box], _PADDING + reach[box] + box.room))
         for row in plate.rows:
             for a, b in itertools.pairwise(box for box in plate.inside if row in box.rows):
-                limits.append((left[b] - right[a], reach[a] + _GAP + reach[b]))
+                limits.append((left[b] - right[a], reach[a] + a.room + _GAP + reach[b]))
     a, g, h = (
         np.array([*pulls, left[page]]),
         np.array([g for g, _ in limits]),
@@ -134,8 +148,10 @@ def _place_across(page: Box, links: list[tuple[Box, Box]]) -> float:
     return float(z @ z)
 
 
-def _cost(page: Box, links: list[tuple[Box, Box]]) -> tuple[int, float]:
-    energy = _place_across(page, links)
+def _cost(page: Box, links: list[tuple[Box, Box]], turns: Mapping[Box, int]) -> tuple[int, float]:
+    siblings = (pair for plate in page.walk() for pair in itertools.combinations(plate.inside, 2))
+    swaps = sum(turns[a] > turns[b] for a, b in siblings if a.rows.start in b.rows or b.rows.start in a.rows)
+    energy = _place_across(page, links) * (1 + _OUT_OF_TURN * swaps)
     row, above, below = (
         np.array([(a.rows.start, a.centre[0], b.centre[0]) for a, b in links]).reshape(-1, 3).T
     )
@@ -145,14 +161,15 @@ def _cost(page: Box, links: list[tuple[Box, Box]]) -> tuple[int, float]:
 
 def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
     plates = [box for box in page.walk() if box.inside]
-    best = _cost(page, links)
+    turns = {box: turn for turn, box in enumerate(page.walk())}
+    best = _cost(page, links, turns)
 
     def improved_by(orders: Mapping[Box, list[Box]]) -> bool:
         nonlocal best
         before = {plate: plate.inside for plate in orders}
         for plate, order in orders.items():
             plate.inside = order
-        if (cost := _cost(page, links)) < best:
+        if (cost := _cost(page, links, turns)) < best:
             best = cost
             return True
         for plate, order in before.items():
@@ -185,22 +202,23 @@ def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
 def _place_down(page: Box, links: list[tuple[Box, Box]]) -> None:
     """Between two rows there is room for the plates that end and begin, and for edges to slope."""
 
-    def depth(box: Box, row: int, end: int) -> int:
-        inner = (depth(own, row, end) for own in box.inside if own.inside)
-        return (box is not page and box.rows[end] == row) + max(inner, default=0)
+    def margin(plate: Box, above: bool) -> float:
+        return _PADDING + _LABEL_HEIGHT * (plate is not page and plate.label_above == above)
+
+    def borders(plate: Box, row: int, above: bool) -> float:
+        inner = max((borders(own, row, above) for own in plate.inside if own.inside), default=0.0)
+        return inner + margin(plate, above) * (plate.rows[0 if above else -1] == row)
 
     y = 0.0
     for row in page.rows:
         leaves = [box for box in page.walk() if not box.inside and row in box.rows]
         run = max((abs(a.centre[0] - b.centre[0]) for a, b in links if row in b.rows), default=0.0)
-        borders = depth(page, row - 1, -1) * (_PADDING + _LABEL_HEIGHT) + depth(page, row, 0) * _PADDING
-        y += max(_ROW_GAP, borders + _GAP, min(0.2 * run, 4 * _ROW_GAP))
+        needed = borders(page, row - 1, False) + _GAP + borders(page, row, True)
+        y += max(_ROW_GAP, needed, min(0.2 * run, 4 * _ROW_GAP))
         height = max((box.height for box in leaves), default=0.0)
         for box in leaves:
             box.top, box.bottom = y + (height - box.height) / 2, y + (height + box.height) / 2
         y += height
     for plate in reversed([box for box in page.walk() if box.inside]):
-        plate.top = min(box.top for box in plate.inside) - _PADDING
-        plate.bottom = (
-            max(box.bottom for box in plate.inside) + _PADDING + _LABEL_HEIGHT * (plate is not page)
-        )
+        plate.top = min(box.top for box in plate.inside) - margin(plate, True)
+        plate.bottom = max(box.bottom for box in plate.inside) + margin(plate, False)

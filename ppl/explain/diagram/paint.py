@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,20 +32,20 @@ def _width(text: str, size: float) -> float:
 def _size(node: Node) -> tuple[float, float]:
     name = _width(node.name, _NAME)
     if not node.caption:
-        return max(name + 18, 30), 26
+        return max(name + 18, 30 if node.kind == "input" else 44), 26 if node.kind == "input" else 30
     return max(1.12 * name + 22, 1.25 * _width(node.caption, _CAPTION) + 14, 58), 46
 
 
-def _covers(node: Node, centre: Floats, points: Floats, margin: float) -> Floats:
-    offsets = abs(points - centre) / (np.array(_size(node)) / 2 + margin)
+def _covers(node: Node, box: Box, points: Floats, margin: float) -> Floats:
+    offsets = abs(points - box.centre) / (np.array([box.width, box.height]) / 2 + margin)
     return np.asarray((np.hypot(*offsets.T) if node.caption else offsets.max(axis=1)) < 1)
 
 
-def _routes(edge: Edge, layout: Layout, centres: Mapping[Node, Floats]) -> Iterator[Floats]:
+def _routes(edge: Edge, layout: Layout) -> Iterator[Floats]:
     """From centre to centre, the plainest first."""
-    start, end = centres[edge.parent], centres[edge.child]
+    start, end = layout.nodes[edge.parent].centre, layout.nodes[edge.child].centre
     if edge.parent == edge.child:
-        angle, half = 2 * np.pi * _ALONG, _size(edge.parent)[0] / 2
+        angle, half = 2 * np.pi * _ALONG, layout.nodes[edge.parent].width / 2
         yield start + np.hstack([half + 4 - (_LOOP - 4) * np.cos(angle), -12 * np.sin(angle)])
         return
     if edge in layout.passes:
@@ -59,35 +59,31 @@ def _routes(edge: Edge, layout: Layout, centres: Mapping[Node, Floats]) -> Itera
         yield start + _ALONG * (end - start) + 4 * bend * _ALONG * (1 - _ALONG) * across
 
 
-def route(edge: Edge, layout: Layout, centres: Mapping[Node, Floats]) -> Floats:
+def route(edge: Edge, layout: Layout) -> Floats:
     """The first route that is clear of other nodes, or the clearest; from border to border."""
-    others = [node for node in centres if node not in (edge.parent, edge.child)]
+    others = [node for node in layout.nodes if node not in (edge.parent, edge.child)]
     tried = []
-    for points in _routes(edge, layout, centres):
+    for points in _routes(edge, layout):
         low, high = points.min(axis=0), points.max(axis=0)
         near = (n for n in others if layout.nodes[n].bottom >= low[1] and layout.nodes[n].top <= high[1])
-        tried.append((sum(int(_covers(node, centres[node], points, 3).sum()) for node in near), points))
+        tried.append((sum(int(_covers(node, layout.nodes[node], points, 3).sum()) for node in near), points))
         if not tried[-1][0]:
             break
     points = min(tried, key=lambda pair: pair[0])[1]
-    hidden = [_covers(node, centres[node], points, 0.5) for node in (edge.parent, edge.child)]
+    hidden = [_covers(node, layout.nodes[node], points, 0.5) for node in (edge.parent, edge.child)]
     return points[~np.any(hidden, axis=0)]
 
 
-def arranged(structure: Structure) -> tuple[Layout, dict[Node, Floats]]:
-    """The layout and each node's centre. A node with an edge to itself has room for that on its right."""
+def arranged(structure: Structure) -> Layout:
     loops = {e.parent: _LOOP + 4 + _width(e.label, _LABEL) for e in structure.edges if e.parent == e.child}
-    sizes = {node: (_size(node)[0] + loops.get(node, 0), _size(node)[1]) for node in structure.nodes}
-    layout = lay_out(
-        structure, sizes, {plate: _width(plate.label, _LABEL) + 16 for plate in structure.page.walk()}
-    )
-    return layout, {node: box.centre - [loops.get(node, 0) / 2, 0] for node, box in layout.nodes.items()}
+    labels = {plate: _width(plate.label, _LABEL) + 16 for plate in structure.page.walk()}
+    return lay_out(structure, {node: _size(node) for node in structure.nodes}, loops, labels)
 
 
 @style.styled
 def paint(structure: Structure) -> style.Picture:
-    layout, centres = arranged(structure)
-    routes = {edge: route(edge, layout, centres) for edge in structure.edges}
+    layout = arranged(structure)
+    routes = {edge: route(edge, layout) for edge in structure.edges}
     page = layout.plates[structure.page]
     corners = np.array([[page.left, page.top], [page.right, page.bottom]])
     everything = np.vstack([corners, *(points + pad for points in routes.values() for pad in (-8, 8))])
@@ -105,8 +101,8 @@ def paint(structure: Structure) -> style.Picture:
             )
     for edge, points in routes.items():
         _edge(axes, edge, points)
-    for node, centre in centres.items():
-        _node(axes, node, centre)
+    for node, box in layout.nodes.items():
+        _node(axes, node, box.centre)
     return figure
 
 
@@ -115,19 +111,18 @@ def _rounded(left: float, top: float, width: float, height: float, radius: float
 
 
 def _plate(axes: Axes, box: Box, label: str, fill: str, edges: Floats) -> None:
-    """The label takes the lower corner that edges cross less."""
+    """The label takes the corner that edges cross less."""
     patch = _rounded(box.left, box.top, box.right - box.left, box.bottom - box.top, 7)
     axes.add_patch(patch).set(facecolor=fill, edgecolor="#9aa5b1", linewidth=1)
     width, (x, y) = _width(label, _LABEL), edges.T
-    level = x[(y > box.bottom - 14) & (y < box.bottom - 8)]
+    baseline = box.top + 16 if box.label_above else box.bottom - 8
+    level = x[(y > baseline - 7) & (y < baseline)]
     left = min(
         (box.right - 8 - width, box.left + 8),
-        key=lambda at: int(((level > at + 6) & (level < at + width - 6)).sum()),
+        key=lambda at: int(((level > at - 2) & (level < at + width + 2)).sum()),
     )
     backing = {"facecolor": fill, "edgecolor": "none", "pad": 1}
-    axes.text(
-        left + width / 2, box.bottom - 8, label, size=_LABEL, ha="center", color=style.MUTED, bbox=backing
-    )
+    axes.text(left + width / 2, baseline, label, size=_LABEL, ha="center", color=style.MUTED, bbox=backing)
 
 
 def _edge(axes: Axes, edge: Edge, points: Floats) -> None:

@@ -28,6 +28,7 @@ class Dimension:
     users: set[str] = field(default_factory=set)
     ranges: list[tuple[str | None, tree.Node]] = field(default_factory=list)  # each with its loop's index
     ragged: bool = False
+    depth: int = 0  # the latest that it comes, among any name's indices or any statement's loops
     joined_to: Dimension | None = None
 
     @property
@@ -47,8 +48,10 @@ class Dimension:
     def label(self) -> str:
         size = f"{self.size:,}" if self.size and not self.ragged else ""
         if not self.ranges:
-            return size and f"{size} row{'s' * (self.size != 1)}"
+            return size and f"{size} {'column' if self.depth else 'row'}{'s' * (self.size != 1)}"
         index = next((f"{name} in " for name, _ in self.ranges if name), "")
+        if not index and is_levels(first := self.ranges[0][1]) and size:
+            return f"{size} level{'s' * (self.size != 1)} of {', '.join(map(written, first.children()))}"
         spans = [over for _, over in self.ranges if isinstance(over, tree.Range)]
         texts = list(dict.fromkeys(written(over) for _, over in self.ranges))
         if len(spans) < len(self.ranges) or self.ragged:
@@ -105,6 +108,9 @@ class Plates:
         for site, name in sites.items():
             self._reader, self._loops, self._kept = name, loops[site], list[Dimension]()
             self._right(site, name)
+        for dims in (*self.dims.values(), *(own.values() for own in loops.values())):
+            for depth, dim in enumerate(dims):
+                dim.root.depth = max(dim.root.depth, depth)
 
     def path(self, name: str) -> tuple[Dimension, ...]:
         """Outermost first. An input lies only in plates that some statement has."""
@@ -112,7 +118,7 @@ class Plates:
         if name not in self._own:
             stated = {dim.root for dims in self._own.values() for dim in dims}
             own = stated & {dim.root for dim in self.dims.get(name, ())}
-        return tuple(sorted(own, key=lambda dim: dim.serial))
+        return tuple(sorted(own, key=lambda dim: (dim.depth, dim.serial)))
 
     def _dims(self, name: str, rank: int) -> list[Dimension]:
         """`rank` is what the text suggests, for a name whose shape is not known."""

@@ -113,7 +113,7 @@ def autocorrelation(result: Result, chosen: Sequence[Group]) -> style.Picture:
         length = element.draws.shape[1]
         found = autocorrelations(element.draws, min(_MOST_LAGS, length - 1))
         noise = 1.96 / np.sqrt(length)
-        axes.axhspan(-noise, noise, color=style.FAINT, lw=0, label="95% range for independent draws")
+        axes.axhspan(-noise, noise, color=style.FAINT, lw=0, label="noise (95%)")
         for row, colour, label in _by_chain(found):
             axes.plot(row, color=colour, label=label, lw=1.4)
         axes.set(xlim=(0, _MOST_LAGS), ylim=(np.nanmin(found, initial=-0.1) - 0.05, 1.02))

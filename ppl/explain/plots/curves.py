@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
 from scipy import ndimage, special
 
@@ -17,8 +18,11 @@ from ppl.algebra.expr import Expr, Floats, Variable
 from ppl.algebra.interval import bounds
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import ClosedForm
+from ppl.distributions.combinators import Ordered
 from ppl.explain.plots.elements import Element
 from ppl.graph.model import Graph, Unknown, log_density
+from ppl.graph.order import name_graph
+from ppl.graph.statements import sites_in
 from ppl.posterior.closed import marginal_of
 from ppl.posterior.result import Result
 
@@ -102,7 +106,11 @@ def _prior_draws(graph: Graph, body: Expr, seed: int) -> Floats | None:
     while pending:
         needed.add(variable := pending.pop())
         distribution = by_variable[variable].distribution
-        if distribution is None or not distribution.normalised:
+        # Ordering a proper distribution leaves it proper, though with a constant that may not be known.
+        if (
+            distribution is None
+            or not (distribution.base if isinstance(distribution, Ordered) else distribution).normalised
+        ):
             return None
         pending |= distribution.variables - needed
     size = sum(variable.size for variable in needed)
@@ -150,15 +158,9 @@ def _prior(result: Result, element: Element) -> _Prior | None:
 def _is_below_no_data(graph: Graph, body: Expr) -> bool:
     """Drawing forward gives the prior only if no observation that depends on unknowns lies above."""
     informative = {o.term.origin.name for o in graph.observations if not o.term.body.static}
-    names = {variable.name for variable in body.variables}
-    pending = [
-        node for node, about in graph.network.nodes(data=True) if names & {node, *about.get("members", ())}
-    ]
-    above = set[str]()
-    while pending:
-        parents = set(graph.network.predecessors(pending.pop())) - above
-        above |= parents
-        pending += parents
+    names = name_graph(list(sites_in(graph.program.statements)))
+    parents = {parent for variable in body.variables for parent in names.predecessors(variable.name)}
+    above = parents.union(*(nx.ancestors(names, parent) for parent in parents))
     return informative.isdisjoint(above)
 
 
@@ -235,7 +237,8 @@ def curves(result: Result, element: Element) -> Curves:
             low, high = np.quantile(draws, [0.5 - _TRUSTED / 2, 0.5 + _TRUSTED / 2])
             likelihood[(x < low) | (x > high)] = np.nan
     if likelihood is not None:
-        likelihood = likelihood / (np.nansum(likelihood) * step)
+        area = _TRUSTED if np.isnan(likelihood[[0, -1]]).any() and not marginal and not discrete else 1.0
+        likelihood = likelihood * area / (np.nansum(likelihood) * step)
     improper = prior is not None and prior.draws is None
     if improper and heights is not None:
         heights = heights * 0.15 * posterior.max() / heights[posterior.argmax()]

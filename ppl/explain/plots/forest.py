@@ -52,7 +52,8 @@ def intervals(result: Result, groups: Sequence[Group]) -> Intervals:
     names = [name for rows in pieces for name in rows.names]
     quantiles = np.concatenate([_quantiles(result, rows) for rows in pieces], axis=1)
     title = groups[0].name if groups[0].size > 1 else ""
-    shown = [names[place][len(title) + 1 : -1] if title else names[place] for place in order]
+    short = not title or (len(names) <= 12 and max(map(len, names)) <= 14)
+    shown = [names[place] if short else names[place][len(title) + 1 : -1] for place in order]
     return Intervals(title, shown, quantiles[:, order])
 
 

@@ -43,7 +43,7 @@ def _prior_label(found: Curves) -> str:
 def _lines(axes: Axes, found: Curves) -> None:
     x, top = found.x, found.posterior.max()
     if found.prior is not None:
-        axes.plot(x, found.prior, color=style.PRIOR, label=_prior_label(found))
+        axes.plot(x, found.prior, color=style.PRIOR, label=_prior_label(found), zorder=2.5)
         axes.fill_between(x, found.prior, color=style.PRIOR, alpha=0.12, lw=0)
     if found.likelihood is not None:
         axes.plot(x, found.likelihood, color=style.LIKELIHOOD, ls=(0, (4, 2)), label=_LIKELIHOOD, zorder=3)

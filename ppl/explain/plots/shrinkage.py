@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
 from matplotlib.ticker import MaxNLocator
 
 from ppl.algebra.evaluate import Evaluator, known_ints, number, over_draws
@@ -35,6 +36,7 @@ class Pooling:
     alone: Floats
     pooled: Floats
     counts: Floats  # of observations
+    names: list[str]
 
 
 def _owned(terms: Sequence[Term], unknown: Unknown, component: tuple[int, ...]) -> list[tuple[Term, Ints]]:
@@ -97,6 +99,7 @@ def poolings(result: Result, unknown: Unknown, shown: Quantity | None = None) ->
     variable, graph = unknown.variable, result.plan.graph
     if not unknown.axes or variable.integer or variable.simplex or unknown.levels is not None:
         return
+    assert unknown.cells is not None
     for component in np.ndindex(unknown.event):
         owned = _owned([observation.term for observation in graph.observations], unknown, component)
         if not owned:
@@ -114,7 +117,10 @@ def poolings(result: Result, unknown: Unknown, shown: Quantity | None = None) ->
             title, alone = shown.name, over_draws(shown.value.body, shown.value.axes, values, 1).ravel()
             draws = result.sample(shown.value).reshape(result.draws.count, -1)
         counts = np.sum([np.bincount(groups, minlength=len(alone)) for _, groups in owned], axis=0)
-        yield Pooling(title, alone, draws.mean(axis=0), counts)
+        named = shown or graph.quantities[unknown.name]
+        names = named.element_names(unknown.cells[..., *component])
+        if not np.isnan(alone).all():
+            yield Pooling(title, alone, draws.mean(axis=0), counts, names)
 
 
 def _source(result: Result, quantity: Quantity) -> Unknown | None:
@@ -187,16 +193,17 @@ def _paint(axes: Axes, pooling: Pooling) -> None:
     margin = 0.15 * np.ptp(seen)
     tops = np.clip(alone, seen.min() - margin, seen.max() + margin)
     segments = [[(top, 1), (bottom, 0)] for top, bottom in zip(tops, pooled)]
-    lines = LineCollection(segments, color=style.POSTERIOR, lw=1.3, alpha=0.75 if len(kept) < 120 else 0.3)
-    colours = np.broadcast_to(lines.get_color()[0][:3], (len(kept), 3))
+    colours = np.tile(to_rgba(style.POSTERIOR), (len(kept), 1))
     if len(set(counts)) > 1:
-        lines.set(array=counts, cmap=_BY_SIZE, norm=LogNorm(counts.min(), counts.max()))
-        colours = lines.to_rgba(counts)
+        scale = ScalarMappable(LogNorm(counts.min(), counts.max()), _BY_SIZE)
+        colours = np.asarray(scale.to_rgba(counts))
         ticks = np.unique(np.rint(np.geomspace(counts.min(), counts.max(), 5)))
-        bar = axes.figure.colorbar(lines, ax=axes, ticks=ticks, format="{x:,.0f}", shrink=0.85, pad=0.02)
+        bar = axes.figure.colorbar(scale, ax=axes, ticks=ticks, format="{x:,.0f}", shrink=0.85, pad=0.02)
         bar.set_label("observations in the group")
         bar.minorticks_off()
-    axes.add_collection(lines)
+    axes.add_collection(
+        LineCollection(segments, colors=colours, lw=1.3, alpha=0.8 if len(kept) < 120 else 0.3)
+    )
     axes.scatter(
         tops[finite], np.ones(finite.sum()), 30, "white", edgecolors=colours[finite], lw=1.3, zorder=3
     )
@@ -206,9 +213,13 @@ def _paint(axes: Axes, pooling: Pooling) -> None:
             axes.plot(
                 tops[alone == end][0], 1, marker, color=style.LIKELIHOOD, ms=9, label="no finite estimate"
             )
+    for place, side in ((tops.argmin(), "left"), (tops.argmax(), "right")):
+        if (abs(tops - tops[place]) <= 1e-4 * margin).sum() == 1:
+            name = caption(pooling.names[kept[place]])
+            axes.text(tops[place], 1.06, name, ha=side, size=10, color=style.MUTED)
     axes.axvline(pooling.pooled.mean(), color=style.INK, lw=1, ls=(0, (4, 3)), label="average of the groups")
     axes.set_yticks([0, 1], ["posterior\nmean", "own data\nalone"], color=style.INK, size=12)
-    axes.set(title=caption(pooling.title), ylim=(-0.1, 1.1))
+    axes.set(title=caption(pooling.title), ylim=(-0.1, 1.15))
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

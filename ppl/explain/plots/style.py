@@ -10,6 +10,7 @@ import contextlib
 import functools
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
@@ -58,6 +59,9 @@ _SETTINGS: dict[Any, Any] = {
     "grid.color": FAINT,
     "lines.linewidth": 2,
     "legend.frameon": False,
+    "legend.columnspacing": 1.3,
+    "legend.handlelength": 1.7,
+    "legend.handletextpad": 0.5,
     "figure.facecolor": "white",
     "figure.labelsize": 11,
     "figure.constrained_layout.h_pad": 0.08,
@@ -128,11 +132,15 @@ def legend(figure: Figure) -> None:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())
     }
     if entries:
-        key = figure.legend(entries.values(), entries, loc="outside upper right", ncols=min(len(entries), 6))
+        rows = math.ceil(sum(0.6 + 0.09 * len(label) for label in entries) / figure.get_figwidth())
+        key = figure.legend(
+            entries.values(), entries, loc="outside upper right", ncols=-(-len(entries) // rows)
+        )
         for line in key.get_lines():
             line.set(alpha=1, linewidth=max(line.get_linewidth(), 2))
 
 
 def footnote(figure: Figure, text: str) -> None:
     """A line under the panels. A second call adds to it."""
-    figure.supxlabel(f"{figure.get_supxlabel()}  {text}".strip(), color=MUTED)
+    joined = " ".join(f"{figure.get_supxlabel()} {text}".split())
+    figure.supxlabel(textwrap.fill(joined, int(11.5 * figure.get_figwidth())), color=MUTED)
