@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ppl import data as datasets
@@ -23,6 +24,8 @@ from ppl.syntax import parse, read_model, tree
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from ppl.explain.exponential import ExponentialFamily
 
 _MOST_CHAINS = 1000
 
@@ -73,6 +76,14 @@ class Model:
         return Explanation.of(self._graph.program, self._graph.data, self._plan(method, without, proposal))
 
     @guarded
+    def exponential_family(self, name: str) -> ExponentialFamily:
+        """Natural parameters and sufficient statistics; and, for a latent name, its prior's pseudo-counts."""
+        from ppl.compiler.exponential import exponential_form
+        from ppl.explain.exponential import ExponentialFamily
+
+        return ExponentialFamily.of(exponential_form(self._graph, name))
+
+    @guarded
     def run(
         self,
         method: str = "auto",
@@ -112,13 +123,28 @@ class Model:
             envelope=positive("envelope", envelope, method == "rejection", "rejection"),
         )
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        queries = [self._graph.query(text) for text in as_list(query)]
+        return self._run(method, without, as_list(query), settings, seed, progress)
+
+    def _run(
+        self,
+        method: str,
+        without: str | Collection[str],
+        query: list[str],
+        settings: Settings,
+        seed: int | None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Posterior:
+        def again(data: object) -> Posterior:
+            model = Model(self._graph.program, data)
+            return model._run(method, without, query, replace(settings, init=()), seed)
+
+        queries = [self._graph.query(text) for text in query]
         started = time.perf_counter()
-        plan = self._plan(method, without, proposal)
+        plan = self._plan(method, without, settings.proposal)
         planning = time.perf_counter() - started
         result = infer(plan, settings, seed, progress)
         result.seconds["compile"] += self._seconds + planning
-        return Posterior(result, queries)
+        return Posterior(result, queries, again)
 
 
 def compile(text: str, data: object = None) -> Model:

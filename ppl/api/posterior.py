@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl import data as datasets
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
 from ppl.api import pictures
@@ -27,8 +28,14 @@ JSON_FORMAT = 1
 
 
 class Posterior:
-    def __init__(self, result: Result, queries: Sequence[Quantity] = ()) -> None:
-        self._result, self._queries = result, list(queries)
+    def __init__(
+        self,
+        result: Result,
+        queries: Sequence[Quantity] = (),
+        again: Callable[[object], Posterior] | None = None,
+    ) -> None:
+        """`again` repeats the run on other data."""
+        self._result, self._queries, self._again = result, list(queries), again
         self._summaries: dict[tuple[float, bool], Summary] = {}
 
     @property
@@ -94,6 +101,18 @@ class Posterior:
                 fix=f"ask for an element, such as `{first}`",
             )
         return marginal.frozen(stats)
+
+    @guarded
+    def update(self, more_data: object) -> Posterior:
+        """The posterior given these rows too. It equals one run on all of the data, evidence included."""
+        from ppl.graph.append import appended, check_used
+
+        if self._again is None:
+            raise PplError("bad-update", "only a posterior that `Model.run` returned can be updated")
+        graph = self._result.plan.graph
+        updated = self._again(appended(graph, datasets.load(more_data)))
+        check_used(graph, updated._result.plan.graph)
+        return updated
 
     @guarded
     def to_dict(self, interval: float = 0.95, hdi: bool = False) -> dict[str, Any]:
