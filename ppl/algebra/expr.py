@@ -102,7 +102,7 @@ class Data(Array):
         super().__init__(name, self.values.shape)
         if self.size and not np.isnan(lowest := self.values.min()):
             self.interval = Interval(float(lowest), float(self.values.max()))
-            self.integer = bool((self.values == np.floor(self.values)).all())
+            self.integer = float(lowest).is_integer() and bool((self.values == np.floor(self.values)).all())
 
 
 class Variable(Array):

@@ -99,19 +99,28 @@ def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] |
     for column in columns:
         inner = tuple(axis for axis in column.axes if axis not in axes)
         for values in known(column, inner + axes).reshape(-1, len(group)):
-            distinct, codes = np.unique(values, return_inverse=True)
-            if len(distinct) > most:
+            if np.count_nonzero(np.diff(np.sort(values))) >= most:
                 return None
-            keys, group = (
-                np.unique(group * len(distinct) + codes, return_inverse=True)
-                if groups > 1
-                else (distinct, codes)
-            )
-            if (groups := len(keys)) > most:
+            distinct, codes = _numbered(values)
+            groups, group = _numbered(group * distinct + codes) if groups > 1 else (distinct, codes)
+            if groups > most:
                 return None
     first = np.zeros(groups, np.int64)
     first[group[::-1]] = np.arange(len(group))[::-1]
     return group, first
+
+
+def _numbered(values: Floats | Ints) -> tuple[int, Ints]:
+    """How many distinct values there are, and each one's rank. Small whole numbers need no sorting."""
+    if (
+        values.min() >= 0
+        and values.max() <= 4 * len(values)
+        and ((whole := values.astype(np.int64)) == values).all()
+    ):
+        ranks = (np.bincount(whole) > 0).cumsum()
+        return int(ranks[-1]), ranks[whole] - 1
+    distinct, codes = np.unique(values, return_inverse=True)
+    return len(distinct), codes
 
 
 def _at_rows(axes: Axes, chosen: Ints) -> rows.Selection:
@@ -204,7 +213,7 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
 def _triangular(columns: Floats, group: Ints, groups: int) -> Floats:
     """Each group's R, by modified Gram-Schmidt, whose first step centres the other columns."""
     width = len(columns)
-    order = group.argsort(kind="stable")
+    order = group.astype(np.min_scalar_type(groups)).argsort(kind="stable")
     columns, group = columns[:, order] if groups > 1 else columns, group[order]
     starts, factor = np.searchsorted(group, np.arange(groups)), np.zeros((groups, width, width))
     for i in range(width):

@@ -21,6 +21,7 @@ from ppl.algebra.compose import clip, flat_index
 from ppl.algebra.evaluate import Evaluator, known, known_ints, number
 from ppl.algebra.expr import RANDOM, REDUCTIONS, ZERO, Array, Axis, Expr, Ints, Variable, count
 from ppl.algebra.interval import bounds, is_integer
+from ppl.algebra.rewrite import standard_axis, standardised, substitute
 from ppl.native import routine, special
 from ppl.native.ir import BOOL, FLOAT, FLOATS, INT, INTS, Function, Value
 from ppl.native.memory import Memory, padded
@@ -28,6 +29,7 @@ from ppl.native.memory import Memory, padded
 T = TypeVar("T")
 
 _LARGE_TABLE = 1_000_000  # data are not crossed with one another into a table larger than this
+_TABLE_AXES = 1000  # standard axes from here up are bound nowhere
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}
 
 
@@ -125,7 +127,9 @@ class Emitter:
         place = self.f.constant(0, INT)
         for size, axis in zip(shape, axes):
             place = place * size + self._counter(axis)
-        return self.table((expr, tuple(axes), varying, kind), make, kind), place
+        # Name the axes alike, so that kernels that read the same data share one table.
+        alike = {axis: standard_axis(_TABLE_AXES + d, axis.size).at for d, axis in enumerate(axes)}
+        return self.table((standardised(substitute(expr, alike)), tuple(shape), kind), make, kind), place
 
     def address(self, cell: Expr, size: int) -> Address:
         """Native code trusts its addresses, so any that might stray is clamped."""
