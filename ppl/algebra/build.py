@@ -134,6 +134,8 @@ def _log(x: Expr) -> Expr | None:
     inner = x.args[0] if x.args else x
     if x.op == "exp":
         return inner
+    if x.op in LOGICAL:
+        return require(x)
     if x.op == "inv_logit":
         return -apply("softplus", -inner)
     if x.op == "Phi":

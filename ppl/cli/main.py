@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ppl.api.guard import OptionError
+from ppl.cli.convert import convert
 from ppl.cli.examples import examples
 from ppl.cli.explain import explain
 from ppl.cli.pictures import graph, plot, report
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, explain, graph, plot, report, examples):
+for command in (run, explain, graph, plot, report, convert, examples):
     app.command()(command)
 
 

@@ -17,7 +17,7 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="The model file.
 DataFiles = Annotated[
     list[str] | None,
     typer.Option(
-        "--data", metavar="FILE", help="A CSV or JSON file. Later files win.", rich_help_panel=_DATA
+        "--data", metavar="FILE", help="A CSV, JSON or R dump file. Later files win.", rich_help_panel=_DATA
     ),
 ]
 Values = Annotated[

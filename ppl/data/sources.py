@@ -12,6 +12,7 @@ from ppl.data.arrays import column_from_value
 from ppl.data.column import Column, Dataset
 from ppl.data.json_data import parse_json
 from ppl.data.labels import canonical, distinct_names
+from ppl.data.r_data import looks_like_r, parse_r
 from ppl.data.table import parse_table
 from ppl.errors import PplError
 from ppl.syntax import parse_literal
@@ -59,12 +60,14 @@ def _setting_value(name: str, text: str) -> Literal:
 
 
 def read_file(path: str | os.PathLike[str]) -> Dataset:
-    """A `.json` file as JSON, and any other text file as a table."""
+    """A `.json` file as JSON, R's dump or a WinBUGS list as that, and any other text file as a table."""
     origin, suffix = os.fspath(path), Path(path).suffix.lower()
     if suffix in _OTHER_FORMATS:
-        cause = f"{origin} is a {suffix} file; data files are CSV, TSV or JSON."
+        cause = f"{origin} is a {suffix} file; data files are CSV, TSV, JSON or an R dump."
         raise PplError("unsupported-format", cause, fix="Save it as CSV, or pass a data frame from Python.")
     text = read_text(path)
+    if suffix == ".r" or looks_like_r(text):
+        return parse_r(text, origin)
     is_json = suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text)
     return parse_json(text, origin) if is_json else parse_table(text, origin)
 

@@ -142,6 +142,7 @@ Laplace = Family(
     log_density=lambda x, loc, scale: -apply("abs", x - loc) / scale - log(2 * scale),
     log_cdf=lambda x, loc, scale: _laplace_log_cdf((x - loc) / scale),
     log_sf=lambda x, loc, scale: _laplace_log_cdf((loc - x) / scale),
+    quantile=lambda p, loc, scale: loc + scale * where(p < 0.5, log(2 * p), -log(2 - 2 * p)),
     mean=lambda loc, scale: loc,
     var=lambda loc, scale: 2 * scale**2,
     mode=lambda loc, scale: loc,
@@ -262,6 +263,9 @@ GeneralizedGamma = Family(
     ),
     log_cdf=_generalized_gamma_tail(lower=True),
     log_sf=_generalized_gamma_tail(lower=False),
+    quantile=lambda p, shape, power, scale: (
+        scale * apply("gammaincinv", shape, where(power > 0, p, 1 - p)) ** (1 / power)
+    ),
     mean=_generalized_gamma_mean,
     var=lambda shape, power, scale: provided(
         shape + 2 / power > 0,
@@ -271,20 +275,18 @@ GeneralizedGamma = Family(
     mode=lambda shape, power, scale: scale * apply("max", shape - 1 / power, 0) ** (1 / power),
     draw=lambda rng, shape, power, scale: scale * rng.standard_gamma(shape) ** (1 / power),
     scipy=lambda stats, shape, power, scale: stats.gengamma(shape, power, scale=scale),
-    public=False,
 )
 
 Weibull = special_case(
     GeneralizedGamma,
     "Weibull",
-    (_SHAPE, _SCALE),
+    (_SHAPE, replace(_SCALE, alternatives={"rate": (POSITIVE, lambda rate, shape: rate ** (-1 / shape))})),
     lambda shape, scale: (ONE, shape, scale),
     log_cdf=lambda x, shape, scale: log1m_exp(-((x / scale) ** shape)),
     log_sf=lambda x, shape, scale: -((x / scale) ** shape),
     quantile=lambda p, shape, scale: scale * (-apply("log1p", -p)) ** (1 / shape),
     draw=lambda rng, shape, scale: scale * rng.weibull(shape),
     scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
-    public=True,
 )
 
 Beta = Family(
@@ -314,6 +316,7 @@ BetaPrime = Family(
     ),
     log_cdf=lambda x, a, b, scale: log_lower_beta(a, b, x / (x + scale)),
     log_sf=lambda x, a, b, scale: log_lower_beta(b, a, scale / (x + scale)),
+    quantile=lambda p, a, b, scale: scale * apply("betaincinv", a, b, p) / apply("betaincinv", b, a, 1 - p),
     mean=lambda a, b, scale: provided(b > 1, scale * a / (b - 1)),
     var=lambda a, b, scale: provided(b > 2, scale**2 * a * (a + b - 1) / (b - 2) / (b - 1) ** 2),
     mode=lambda a, b, scale: scale * apply("max", a - 1, 0) / (b + 1),

@@ -73,6 +73,11 @@ class Distribution(ABC):
         """Whether an element can be observed at `x`, given that the bounds of the support allow it."""
         return TRUE
 
+    @property
+    def certain(self) -> Expr | None:
+        """The one value that it can take, if there is only one."""
+        return None
+
     def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
         raise NotImplementedError
 
@@ -182,6 +187,10 @@ class Member(Distribution):
     @property
     def normalised(self) -> bool:
         return self.family.draw is not None
+
+    @property
+    def certain(self) -> Expr | None:
+        return self.family.certain(*self.arguments) if self.family.certain else None
 
     def map(self, change: Callable[[Expr], Expr]) -> Self:
         arguments = tuple(mapped(argument, change) for argument in self.arguments)

@@ -150,6 +150,7 @@ class Family:
     rank: int = 0  # of one draw
     # For a vector or matrix: given (indices, *arguments), one element's family and its arguments.
     element: Callable[..., tuple[Family, tuple[Expr, ...]]] | None = None
+    certain: Callable[..., Expr] | None = None  # its only value, if the arguments fix it
     categories: bool = False  # draws are positions in the last argument, and so take its labels
     short_names: tuple[str, ...] = ()
     public: bool = True  # the others arise only as posteriors

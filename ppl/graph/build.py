@@ -16,13 +16,18 @@ from ppl.algebra.interval import decide
 from ppl.algebra.tensor import Tensor, whole
 from ppl.data import Dataset
 from ppl.distributions.combinators import Ordered
-from ppl.distributions.distribution import Distribution
+from ppl.distributions.distribution import Distribution, Member
 from ppl.distributions.family import Argument, Support, as_tensor
+from ppl.distributions.multivariate import Dirichlet
 from ppl.errors import Message, PplError
+from ppl.graph import splitting
+from ppl.graph.censoring import integrate_censored
 from ppl.graph.checks import Checker, conjuncts, no_cdf
+from ppl.graph.constraints import solve_constraints
 from ppl.graph.elaborate import Elaborator
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
+from ppl.graph.prepare import prepared_data
 from ppl.graph.resolve import Piece, cycle_error
 from ppl.graph.statements import CircularError, Site
 from ppl.graph.values import Value, position_among
@@ -30,7 +35,20 @@ from ppl.syntax import parse_expression, tree
 
 
 def build_graph(program: tree.Program, data: Dataset) -> Graph:
-    return _Builder(program, data).graph(program)
+    graph = _build(program, prepared_data(program, data, _build))
+    graph.warnings[:0] = program.warnings
+    solve_constraints(graph)
+    integrate_censored(graph)
+    return graph
+
+
+def _build(program: tree.Program, data: Dataset) -> Graph:
+    statements = program.statements
+    while True:
+        try:
+            return _Builder(replace(program, statements=statements), data).graph(program)
+        except splitting.SplitError as split:
+            statements = tuple(split.applied(statements))
 
 
 def _required(conditions: Tensor) -> Expr:
@@ -66,10 +84,14 @@ class _Builder(Checker):
         sites = [site for site in self.sites if not self.is_empty(site)]
         drawn = [site for site in sites if isinstance(site.node, tree.Draw)]
         pieces = [piece for site in drawn for piece in self.pieces(site.name) if piece.site is site]
+        pieces = [piece for piece in pieces if piece.kind != "computed"]
         observations = [self._observation(site) for site in drawn if self.observed(site).any()]
         factors = [self._factor(site) for site in sites if isinstance(site.node, tree.Factor)]
         derived = [
-            name for name, own in self.defining.items() if all(isinstance(s.node, tree.Assign) for s in own)
+            name
+            for name, own in self.defining.items()
+            if all(isinstance(s.node, tree.Assign) for s in own)
+            or (name not in self.data and {piece.kind for piece in self.pieces(name)} == {"computed"})
         ]
         quantities = {name: self._quantity(name) for name in self.defining}
         unknowns = [self._unknown(piece) for piece in pieces]
@@ -103,7 +125,25 @@ class _Builder(Checker):
         if isinstance(right, Expr):
             self.resolve(right)
         else:
-            self.check_arguments(right.map(self.resolve), domain.indices)
+            resolved = right.map(self.resolve)
+            self._split_at_zeros(site, resolved)
+            self.check_arguments(resolved, domain.indices)
+
+    def _split_at_zeros(self, site: Site, member: Distribution) -> None:
+        axes = self.definition(site).axes
+        if (
+            isinstance(member, Member)
+            and member.family is Dirichlet
+            and axes == self.domain(site.plates).axes
+        ):
+            (alpha,) = member.arguments
+            if not alpha.body.static or self.observed(site).any():
+                return
+            weights = known(alpha.body, axes + alpha.axes).reshape(-1, len(alpha))
+            if (weights == 0).any() and (weights >= 0).all() and weights.any(axis=1).all():
+                assert isinstance(site.node, tree.Draw)
+                sliced = [d for d, index in enumerate(self.left_indices(site)) if index is None or index.dims]
+                raise splitting.by_zeros(site.node, max(sliced, default=0), weights, len(site.plates))
 
     def _density(self, site: Site, distribution: Distribution, point: Argument) -> Expr:
         if isinstance(distribution, Ordered) and not distribution.identical and distribution.variables:
@@ -231,7 +271,7 @@ class _Builder(Checker):
             kind = "input" if not sites else "observed" if name in self.data else "deterministic"
             if any(piece.kind != "computed" for piece in self.pieces(name)) and name not in self.data:
                 kind = "latent"
-            statements = tuple(site.node.span.text for site in sites)
+            statements = tuple(dict.fromkeys(site.node.span.text for site in sites))
             names.add_node(
                 name,
                 kind=kind,
@@ -249,6 +289,7 @@ class _Builder(Checker):
 
 
 def _plates(sites: list[Site]) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(f"{p.index.name} in {p.over.span.text}" for site in sites for p in site.plates)
+    written = (
+        p for site in sites for p in site.plates if not p.index.name.startswith(splitting.HIDDEN_INDEX)
     )
+    return tuple(dict.fromkeys(f"{p.index.name} in {p.over.span.text}" for p in written))

@@ -6,7 +6,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ppl.algebra.interval import bounds, decide, is_integer
 from ppl.distributions import FAMILIES
 from ppl.distributions.family import is_whole
 from ppl.errors import PplError, Span
-from ppl.graph import functions
+from ppl.graph import functions, vectors
 from ppl.graph.values import (
     Dim,
     Labels,
@@ -38,7 +38,17 @@ from ppl.graph.values import (
 )
 from ppl.syntax import tree
 
-_SPECIAL = {"ifelse": (3,), "levels": (1,), "identity": (1,)}
+if TYPE_CHECKING:
+    from ppl.graph.laws import Law
+
+_OF_A_LAW = ("log_density", "cdf", "quantile")
+_SPECIAL = {
+    "ifelse": (3,),
+    "levels": (1,),
+    "identity": (1,),
+    "repeat": (2,),
+    **dict.fromkeys(_OF_A_LAW, (2,)),
+}
 
 
 class Names(Protocol):
@@ -50,6 +60,9 @@ class Names(Protocol):
 
     def bound(self, name: tree.Name, levels: bool) -> Value | None:
         """What the data give for a name, if anything."""
+
+    def law(self, node: tree.Node, elaborate: Elaborator) -> Law:
+        """A distribution that is the argument of a function."""
 
     def resolve(self, expr: Expr) -> Expr:
         """The expression in terms of data and latent variables alone."""
@@ -83,6 +96,11 @@ def suggestion(word: str, known_words: Iterable[str]) -> str | None:
 
 def is_levels(node: tree.Node) -> bool:
     return isinstance(node, tree.Call) and node.function.name == "levels"
+
+
+def _crosses(index: tree.Node) -> bool:
+    called = index.function.name if isinstance(index, tree.Call) else None
+    return isinstance(index, tree.Range | tree.Whole) or called in ("levels", "each")
 
 
 @dataclass
@@ -199,17 +217,23 @@ class Elaborator:
             raise PplError("unknown-function", f"there is no function `{name}`", node.function.span, fix)
         counts = _SPECIAL.get(name) or functions.FUNCTIONS[name][0]
         if node.keywords or len(node.arguments) not in counts:
-            wanted = f"{' or '.join(map(str, counts))} argument{'s' * (counts != (1,))}"
+            listed = " or ".join(map(str, counts)) if len(counts) < 3 else f"1 to {counts[-1]:,}"
+            wanted = f"{listed} argument{'s' * (counts != (1,))}"
             raise PplError("wrong-arguments", f"`{name}` takes {wanted}, by position", span)
         if name == "ifelse":
             return self._ifelse(node)
         first = node.arguments[0]
+        if name in _OF_A_LAW:
+            return self.names.law(first, self).at(name, self(node.arguments[1]), span)
+        if name == "repeat":
+            times = self(node.arguments[1])
+            return vectors.repeat(span, self(first), self.fixed(times, "a number of times", times.axes))
         if name == "identity":
             order = float(self.fixed(self.single(first, "an order"), "an order", ()))
             if order < 1 or order % 1:
                 raise PplError("wrong-arguments", "`identity` takes a whole number, 1 or more", span)
             return functions.identity(span, order)
-        if name in ("length", "levels"):  # they read no cell that might be missing
+        if name in ("length", "dim", "levels"):  # they read no cell that might be missing
             value = self.names.bound(first, name == "levels") if isinstance(first, tree.Name) else None
             value = value or Elaborator(self.names, self.indices)(first)
             return (
@@ -262,7 +286,7 @@ class Elaborator:
                 "write `:` for each dimension that you want whole" if len(indices) < len(base.dims) else None
             )
             raise PplError("wrong-indices", f"{cause}, not {len(indices)}", span, fix)
-        crosses = [isinstance(node, tree.Range | tree.Whole) or is_levels(node) for node in nodes]
+        crosses = [_crosses(node) for node in nodes]
         paired = common_dims([v for v, cross in zip(indices, crosses) if v and not cross], span)
         dims: list[Dim] = []
         places = []

@@ -7,18 +7,31 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ppl.algebra import tensor
-from ppl.algebra.build import apply, equal, exp, log, reduce, total, where
+from ppl.algebra.build import apply, equal, exp, factors, log, reduce, split_factors, total, where, xlogy
 from ppl.algebra.compose import log_sum_exp
-from ppl.algebra.expr import NEVER, ONE, Expr, const
+from ppl.algebra.evaluate import known
+from ppl.algebra.expr import NEVER, ONE, Data, Expr, const
+from ppl.algebra.interval import is_positive
 from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError, Span
+from ppl.graph import vectors
 from ppl.graph.cumulative import running_sum
 from ppl.graph.values import Dim, Value, elementwise, merge, mismatch, new_dim, present, scalar
+
+
+def vanishing(product: Expr) -> Expr:
+    """A product with a log in it is 0 wherever the data make its other factors 0, even if the log is infinite."""
+    logs = [factor for factor in factors(product) if factor.op == "log" and not is_positive(factor.args[0])]
+    weight, rest = split_factors(product, lambda factor: factor.static and factor not in logs)
+    if not logs or is_positive(weight) or known(weight).all():
+        return product
+    return xlogy(weight, logs[0].args[0]) * (rest / logs[0])
+
 
 OPERATORS: dict[str, Callable[..., Expr]] = {
     "+": Expr.__add__,
     "-": lambda a, b=None: -a if b is None else a - b,
-    "*": Expr.__mul__,
+    "*": lambda a, b: vanishing(a * b),
     "/": Expr.__truediv__,
     "^": Expr.__pow__,
     "<": Expr.__lt__,
@@ -37,12 +50,26 @@ def _named(name: str) -> Callable[[Expr], Expr]:
     return lambda x: apply(name, x)
 
 
-_PLAIN = "exp log log1p expm1 abs floor ceil round sin cos tan tanh inv_logit probit Phi lgamma"
+def _asinh(x: Expr) -> Expr:
+    """On the side of zero where nothing cancels."""
+    size = where(x < 0, -x, x)
+    return where(x < 0, -1, 1) * apply("log1p", size + x**2 / (1 + (1 + x**2) ** 0.5))
+
+
+_PLAIN = "exp log log1p expm1 abs floor ceil round sin cos tan atan tanh inv_logit probit Phi lgamma"
 
 ELEMENTWISE: dict[str, Callable[[Expr], Expr]] = {
     **{name: _named(name) for name in _PLAIN.split()},
     "log10": lambda x: log(x) / math.log(10),
     "sqrt": lambda x: x**0.5,
+    "trunc": lambda x: apply("sign", x) * apply("floor", apply("abs", x)),
+    "asin": lambda x: 2 * apply("atan", x / (1 + (1 - x**2) ** 0.5)),
+    "acos": lambda x: 2 * apply("atan", ((1 - x) / (1 + x)) ** 0.5),
+    "sinh": lambda x: (apply("expm1", x) - apply("expm1", -x)) / 2,
+    "cosh": lambda x: (exp(x) + exp(-x)) / 2,
+    "asinh": lambda x: _asinh(x),
+    "acosh": lambda x: log(x + (x**2 - 1) ** 0.5),
+    "atanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
     "logit": lambda p: log(p) - log(1 - p),
     "cloglog": lambda p: log(-log(1 - p)),
     "inv_cloglog": lambda x: -apply("expm1", -exp(x)),
@@ -145,6 +172,22 @@ def _transpose(span: Span, value: Value) -> Value:
     return replace(value, dims=value.dims[::-1], span=span)
 
 
+def _outer(span: Span, left: Value, right: Value) -> Value:
+    """a bᵀ, where two vectors count as columns."""
+    if len(left.dims) != 1 or len(right.dims) != 1:
+        return matmul(span, left, _transpose(span, right))
+    dims = tuple(replace(value.dims[0], axis=value.dims[0].axis.fresh()) for value in (left, right))
+    return Value(dims, left.tensor(dims[0].axis.at) * right.tensor(dims[1].axis.at), span)
+
+
+def _dim(span: Span, value: Value) -> Value:
+    dim, shape = (
+        new_dim(max(len(value.dims), 1), span),
+        value.tensor.shape if not value.labels else value.shape,
+    )
+    return Value((dim,), Data(shape or [1])(dim.axis.at), span)
+
+
 def _diag(span: Span, value: Value) -> Value:
     """A vector's diagonal matrix, or a matrix's diagonal."""
     if len(value.dims) == 1:
@@ -199,4 +242,12 @@ FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "cholesky": ((1,), _of_square(tensor.cholesky)),
     "logdet": ((1,), _reducing(lambda value: tensor.logdet(_square(value), definite=False))),
     "diag": ((1,), _diag),
+    "outer": ((2,), _outer),
+    "dim": ((1,), _dim),
+    "each": ((1,), lambda span, value: value),  # as an index it crosses, as a range does
+    "concat": (tuple(range(1, 1001)), vectors.concat),
+    "sort": ((1,), vectors.sort),
+    "rank": ((1,), vectors.rank),
+    "order": ((1,), vectors.order),
+    "interpolate": ((3,), vectors.interpolate),
 }

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from ppl.algebra.build import exp, where
+from ppl.algebra.compose import all_of
 from ppl.algebra.expr import NEVER, Expr, const
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
@@ -44,6 +47,34 @@ class Law:
     def outline(self) -> Value:
         return Value(self.dims, NEVER, self.span)
 
+    def at(self, function: str, x: Value, span: Span) -> Value:
+        """Its `log_density`, `cdf` or `quantile` at x. That is NaN where an argument is not valid."""
+        batch = replace(x, dims=x.dims[: max(len(x.dims) - len(self.event), 0)])
+        point = replace(x, dims=x.dims[len(batch.dims) :]).tensor
+        if point.shape != self.distribution.event:
+            cause = (
+                f"a draw of `{self.span.text}` is {shape_text(self.distribution.event)}, but {x.describe()}"
+            )
+            raise PplError("shape-mismatch", cause, span)
+        dims = common_dims([self.outline, batch], span)
+        own, point = self.over(dims), point.map(onto(batch.dims, dims))
+        try:
+            if function == "log_density":
+                inside = point.map(own.support.holds).all() & own.support.tied(point)[0]
+                body = where(inside, own.log_density(point if self.event else point.body), NEVER)
+            elif function == "cdf" and not self.event:
+                body = exp(own.log_tail(point.body, upper=False))
+            elif isinstance(own, Member) and own.family.quantile and function == "quantile":
+                body = own.family.quantile(point.body, *own.arguments)
+            else:
+                raise NotImplementedError
+        except NotImplementedError:
+            raise PplError(
+                "unsupported", f"the {function} of this distribution cannot be computed", span
+            ) from None
+        valid = all_of(check.holds.all() for check in own.checks if not check.implied)
+        return Value(dims, where(valid, body, math.nan), span)
+
 
 class LawReader:
     """`last_dim` gives the left side's last dimension, for a draw whose arguments do not show its size."""
@@ -76,6 +107,8 @@ class LawReader:
     def _member(self, family: Family, node: tree.Call) -> Law:
         given = bind(node, [(parameter.name, *parameter.alternatives) for parameter in family.parameters])
         values = [self.elaborate(argument) for _, argument in given]
+        if family.categories:
+            values[-1] = _padded(values[-1])
         length = self._length(family, values, node)
         values = [
             _ranked(value, parameter, length, family) for value, parameter in zip(values, family.parameters)
@@ -198,9 +231,17 @@ def _component(law: Law, k: int) -> Law:
     return replace(law, dims=law.dims[:-1], distribution=chosen)
 
 
+def _padded(weights: Value) -> Value:
+    """Where the number of categories varies from row to row, those that a row lacks have weight zero."""
+    if not weights.dims or (last := weights.dims[-1]).length is None:
+        return weights
+    dims = (*weights.dims[:-1], replace(last, length=None))
+    return replace(weights, dims=dims, body=where(last.axis.at < last.length, weights.number, 0))
+
+
 def _ranked(value: Value, parameter: Parameter, length: Dim | None, family: Family) -> Value:
-    if parameter.repeats and not value.dims and length:
-        return replace(value, dims=(new_dim(length.size, value.span),))
+    if parameter.repeats and not value.dims:
+        return replace(value, dims=(new_dim(length.size if length else 1, value.span),))
     if len(value.dims) < parameter.rank:
         wanted = "a vector" if parameter.rank == 1 else "a matrix"
         cause = f"`{parameter.name}` of {family.name} must be {wanted}, but it is {shape_text(value.shape)}"

@@ -16,10 +16,10 @@ _FEWEST_FOR_SHORTCUT = 10_000
 
 
 def names_read(node: tree.Node) -> Iterator[str]:
-    """`length` and `levels` read only shapes and bound data, so they add no edge."""
+    """`length`, `dim` and `levels` read only shapes and bound data, so they add no edge."""
     if isinstance(node, tree.Name):
         yield node.name
-    elif not (isinstance(node, tree.Call) and node.function.name in ("length", "levels")):
+    elif not (isinstance(node, tree.Call) and node.function.name in ("length", "dim", "levels")):
         for child in node.children():
             yield from names_read(child)
 

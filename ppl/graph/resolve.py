@@ -26,6 +26,7 @@ from ppl.distributions.distribution import Distribution
 from ppl.distributions.family import Support
 from ppl.errors import PplError
 from ppl.graph import order
+from ppl.graph.functions import vanishing
 from ppl.graph.model import Quantity
 from ppl.graph.statements import CircularError, Site, Statements, once
 from ppl.graph.values import Value, check_size, is_text, position_among
@@ -72,6 +73,8 @@ class Resolver(Statements):
         def rule(node: Expr) -> Expr | None:
             if node.op == "read" and node.data in self.stand_ins:
                 return self._read(self.stand_ins[node.data], node.args, special)
+            if node.op == "mul":
+                return vanishing(node)
             return where(decide(node.args[0]), *node.args[1:]) if node.op == "where" else None
 
         return Rewriter(rule, lambda node: any(variable in self.stand_ins for variable in node.variables))
@@ -114,7 +117,9 @@ class Resolver(Statements):
                 continue
             unseen = ~observed.any(axis=tuple(range(len(definition.axes), observed.ndim)))
             chosen = rows.select(definition.axes, np.asarray(unseen))
-            found.append(Piece(site, "drawn", cells if unseen.all() else cells[unseen], chosen))
+            assert isinstance(definition.right, Distribution)
+            kind = "drawn" if definition.right.certain is None else "computed"
+            found.append(Piece(site, kind, cells if unseen.all() else cells[unseen], chosen))
             loose = ~observed & ~unseen.reshape(unseen.shape + (1,) * len(definition.event))
             if loose.any():
                 found.append(
@@ -221,9 +226,10 @@ class Resolver(Statements):
             return value if shown is None else shown(value, indices)
         if site.name in self.knotted and (cycle := self.knot(self.knotted[site.name]).recurrences.get(site)):
             return self._recurrence(cycle)(self._cell_in(cycle, piece, indices))
-        definition = self.definition(site)
-        assert isinstance(definition.right, Expr)
-        return substitute(self.resolve(definition.right), dict(zip(definition.axes, indices)))
+        right = self.definition(site).right
+        value = right if isinstance(right, Expr) else right.certain
+        assert value is not None
+        return substitute(piece.rows.move(self.resolve(value)), dict(zip(piece.rows.axes, indices)))
 
     def raw_distribution(self, piece: Piece) -> Distribution:
         distribution = self.definition(piece.site).right

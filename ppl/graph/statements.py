@@ -6,6 +6,7 @@ Statements may stand in any order, so each fact is worked out when it is first a
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from ppl.algebra.expr import TRUE, Array, Axes, Data, Expr, Floats, Variable, co
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
+from ppl.graph import splitting
 from ppl.graph.elaborate import Elaborator, IndexUse, NameUse, suggestion
 from ppl.graph.functions import ELEMENTWISE, INVERSE_LINKS
 from ppl.graph.laws import Law, LawReader
@@ -88,12 +90,8 @@ class Site:
         return self.node.distribution if isinstance(self.node, tree.Draw) else self.node.value
 
 
-def sites_in(statements: Sequence[tree.Statement], plates: tuple[tree.Plate, ...] = ()) -> Iterator[Site]:
-    for statement in statements:
-        if isinstance(statement, tree.Plate):
-            yield from sites_in(statement.body, (*plates, statement))
-        else:
-            yield Site(statement, plates)
+def sites_in(statements: Sequence[tree.Statement]) -> Iterator[Site]:
+    return itertools.starmap(Site, tree.leaves(statements))
 
 
 @dataclass(frozen=True)
@@ -190,8 +188,31 @@ class Statements:
             elaborate.fixed(replace(index, body=index.body + present(index.dims)), "an index on the left")
         return [index and replace(index, body=self.resolve(index.body)) for index in found]
 
+    def law(self, node: tree.Node, elaborate: Elaborator) -> Law:
+        def no_size() -> Dim:
+            raise PplError("unknown-size", "nothing says how long a draw of this is", node.span)
+
+        return LawReader(elaborate, no_size)(node)
+
     @once
     def right_side(self, site: Site) -> Value | Law:
+        try:
+            return self._read_right(site)
+        except PplError as error:
+            if error.message.code == "ragged-vector":
+                self._split_by_length(site)
+            raise
+
+    def _split_by_length(self, site: Site) -> None:
+        """Raises if a range in the statement has a length that the data fix, and that varies from row to row."""
+        domain = self.domain(site.plates)
+        nodes = (node for root in tree.expressions(site.node) for node in root.walk())
+        for node in (node for node in nodes if isinstance(node, tree.Range)):
+            length = Elaborator(self, domain.indices)(node).dims[0].length
+            if length is not None and length.static:
+                raise splitting.by_length(site.node, node, known(length), len(site.plates))
+
+    def _read_right(self, site: Site) -> Value | Law:
         node, elaborate = site.node, Elaborator(self, self.domain(site.plates).indices)
         result: Value | Law
         if isinstance(node, tree.Draw):
@@ -384,6 +405,8 @@ class Statements:
             dims, places = elaborate.select(whole, target.indices, self.left_indices(site), target.span)
         event = right.event if isinstance(right, Law) else ()
         batch = dims[: len(dims) - len(event)]
+        if present(dims[len(batch) :]) is not TRUE:
+            self._split_by_length(site)
         self._check_fit(site, dims, right, event)
         result: Expr | Distribution
         if isinstance(right, Law):

@@ -28,6 +28,12 @@ class DataBlock:
     entries: list[tree.Datum]
 
 
+@dataclass(frozen=True)
+class PrepareBlock:
+    span: Span
+    body: tuple[Statement, ...]
+
+
 @dataclass(slots=True)
 class SpannedLiteral:
     span: Span
@@ -70,13 +76,15 @@ class TreeBuilder:
 
     def plate(self, parts: list[Any]) -> tree.Plate:
         _, index, _, over, _, inside, _ = parts
-        body: list[Statement] = []
-        for statement in inside:
-            if isinstance(statement, DataBlock):
-                cause = "A `data` block cannot stand inside a `for`."
-                raise PplError("misplaced-data", cause, statement.span, "Move it after the closing `}`.")
-            body.append(statement)
-        return tree.Plate(_cover(parts), _name(index), over, tuple(body))
+        return tree.Plate(_cover(parts), _name(index), over, _body(inside, "for"))
+
+    def prepare(self, parts: list[Any]) -> PrepareBlock:
+        body = _body(parts[2], "prepare")
+        for statement, _ in tree.leaves(body):
+            if not isinstance(statement, tree.Assign):
+                cause = "A `prepare` block computes data from data, so it holds only `=` and `for`."
+                raise PplError("random-data", cause, statement.span, "Move this after the closing `}`.")
+        return PrepareBlock(parts[0].span, body)
 
     def data(self, parts: list[Any]) -> DataBlock:
         return DataBlock(parts[0].span, parts[2])
@@ -158,6 +166,14 @@ class TreeBuilder:
 
     def literal_list(self, parts: list[Any]) -> SpannedLiteral:
         return SpannedLiteral(_cover(parts), [item.value for item in parts[1]] if len(parts) == 3 else [])
+
+
+def _body(inside: list[Any], keyword: str) -> tuple[Statement, ...]:
+    for statement in inside:
+        if isinstance(statement, DataBlock | PrepareBlock):
+            cause = f"A `{statement.span.text}` block cannot stand inside a `{keyword}`."
+            raise PplError("misplaced-data", cause, statement.span, "Move it after the closing `}`.")
+    return tuple(inside)
 
 
 def _cover(parts: list[Any]) -> Span:

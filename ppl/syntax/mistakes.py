@@ -200,8 +200,6 @@ def _expression_fix(failure: Failure) -> str | None:
         return "To compare two values, write `==`."
     if found.type in ("EQUAL", "TILDE", "COMMA") and failure.goal == "model" and not failure.on_left_side:
         return "Put each statement on its own line, or put `;` between them."
-    if found.type == "NUMBER" and found.text.startswith(".") and previous.type == "NAME":
-        return "Put a name that has a dot in backticks, as in `x.1`."
     if found.type in ("NAME", "NUMBER", "LPAR"):
         if failure.on_left_side and failure.bracket not in ("(", "["):
             return "Put a name that has a space in backticks, as in `body mass`."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from functools import cache
 from typing import Any, cast
 
@@ -11,25 +10,30 @@ import lark
 
 from ppl.errors import Source
 from ppl.resources import grammar_folder
-from ppl.syntax.builder import DataBlock, TreeBuilder
+from ppl.syntax.bugs import is_bugs, parse_bugs
+from ppl.syntax.builder import DataBlock, PrepareBlock, TreeBuilder
 from ppl.syntax.files import read_text
 from ppl.syntax.mistakes import Failure, explain
-from ppl.syntax.tokens import MAX_DEPTH, tokenize, too_deep
-from ppl.syntax.tree import Assign, Draw, Factor, Literal, Node, Plate, Program, Statement
+from ppl.syntax.tokens import check_depth, tokenize
+from ppl.syntax.tree import Literal, Node, Program
 
 
 def parse(text: str, name: str = "<model>") -> Program:
+    """A model in the language, or in BUGS if its name or a `model { … }` block says so."""
     source = _source(text, name)
+    if is_bugs(source):
+        return parse_bugs(source)
     parts = _parse(source, "model")
-    statements = tuple(part for part in parts if not isinstance(part, DataBlock))
+    statements = tuple(part for part in parts if not isinstance(part, DataBlock | PrepareBlock))
     data = tuple(entry for part in parts if isinstance(part, DataBlock) for entry in part.entries)
-    _check_depth(statements)
-    return Program(source, statements, data)
+    prepared = tuple(inner for part in parts if isinstance(part, PrepareBlock) for inner in part.body)
+    check_depth(statements + prepared)
+    return Program(source, statements, data, prepared)
 
 
 def parse_expression(text: str, name: str = "<expression>") -> Node:
     node: Node = _parse(_source(text, name), "expression")
-    _check_depth([node])
+    check_depth([node])
     return node
 
 
@@ -72,25 +76,3 @@ def _parse(source: Source, goal: str) -> Any:
         except lark.UnexpectedToken as error:
             raise explain(Failure(tokens, position, error.expected, goal)) from None
     return result
-
-
-def _check_depth(roots: Iterable[Node | Statement]) -> None:
-    level = list(roots)
-    for _ in range(MAX_DEPTH):
-        level = [child for parent in level for child in _below(parent)]
-        if not level:
-            return
-    raise too_deep(level[0].span)
-
-
-def _below(parent: Node | Statement) -> tuple[Node | Statement, ...]:
-    match parent:
-        case Draw():
-            return *parent.target.indices, parent.distribution
-        case Assign():
-            return *parent.target.indices, parent.value
-        case Factor():
-            return (parent.value,)
-        case Plate():
-            return parent.over, *parent.body
-    return parent.children()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lark import Lark, UnexpectedCharacters
 
 from ppl.errors import PplError, Source, Span
+from ppl.syntax import tree
 
 # Later stages recurse over the tree, so its depth is bounded here.
 MAX_DEPTH = 200
@@ -16,6 +17,7 @@ END_OF_TEXT = "$END"
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 OPERATORS = frozenset({"OR", "AND", "NOT", "COMPARE", "COLON", "SIGN", "TIMES", "POWER"})
 
+_SOFT_KEYWORDS = ("DATA", "PREPARE", "FACTOR")
 _CONTINUES_STATEMENT = OPERATORS | {"TILDE", "EQUAL", "IN"}
 # What a paste from a paper brings. Each stands for one character, so that positions stay true.
 _LOOKALIKES = str.maketrans("−–∼˜～×·⋅∗÷\u200b\ufeff", "--~~~****/  ")
@@ -24,7 +26,7 @@ _CHARACTER_FIXES = {
     "|": "Write `or`. A condition needs no bar: `y ~ Normal(mu, 1)` is y given mu.",
     "!": "Write `not`, or `!=` for unequal.",
     "%": "The matrix product is `@`. A percentage is written as a fraction, such as 0.05.",
-    ".": "Put a name that has a dot in backticks, as in `Sepal.Length`. `*` and `/` go element by element.",
+    ".": "`*` and `/` go element by element. Put a name that starts or ends with a dot in backticks.",
     "$": "Use a column by its name alone.",
     "?": "Write `ifelse(condition, a, b)`.",
     "←": "Write `=` or `<-`.",
@@ -52,9 +54,24 @@ def tokenize(grammar: Lark, source: Source, *, statements: bool) -> list[Token]:
     if statements:
         tokens = _join_arrows(tokens)
     for position, token in enumerate(tokens):
-        if token.type in ("DATA", "FACTOR") and not (statements and _is_keyword(tokens, position)):
+        if token.type in _SOFT_KEYWORDS and not (statements and _is_keyword(tokens, position)):
             token.type = "NAME"
     return tokens
+
+
+def check_depth(roots: Iterable[tree.Node | tree.Statement]) -> None:
+    level = list(roots)
+    for _ in range(MAX_DEPTH):
+        level = [child for parent in level for child in _below(parent)]
+        if not level:
+            return
+    raise too_deep(level[0].span)
+
+
+def _below(parent: tree.Node | tree.Statement) -> tuple[tree.Node | tree.Statement, ...]:
+    if isinstance(parent, tree.Node):
+        return parent.children()
+    return *tree.expressions(parent), *(parent.body if isinstance(parent, tree.Plate) else ())
 
 
 def too_deep(span: Span) -> PplError:
@@ -158,7 +175,7 @@ def _is_arrow(tokens: list[Token], position: int) -> bool:
 
 def _after_left_side(tokens: list[Token], start: int) -> int:
     """The position after `x`, `x[…]` or `link(…)`; `start` if none of them stands there."""
-    if tokens[start].type not in ("NAME", "DATA", "FACTOR"):
+    if tokens[start].type not in ("NAME", *_SOFT_KEYWORDS):
         return start
     position = start + 1
     openers = ("[",) if tokens[start].type == "FACTOR" else ("[", "(")
@@ -172,6 +189,6 @@ def _after_left_side(tokens: list[Token], start: int) -> int:
 def _is_keyword(tokens: list[Token], position: int) -> bool:
     if position and tokens[position - 1].type not in ("END", "LBRACE"):
         return False
-    if tokens[position].type == "DATA":
+    if tokens[position].type != "FACTOR":
         return tokens[position + 1].type == "LBRACE"
     return tokens[_after_left_side(tokens, position)].type not in ("TILDE", "EQUAL")

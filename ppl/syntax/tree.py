@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from ppl.errors import Source, Span
+from ppl.errors import Message, Source, Span
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +15,10 @@ class Node:
 
     def children(self) -> tuple[Node, ...]:
         return ()
+
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        """The same node, with each child changed."""
+        return self
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it, parents first."""
@@ -51,6 +55,9 @@ class Vector(Node):
     def children(self) -> tuple[Node, ...]:
         return self.items
 
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        return replace(self, items=tuple(map(change, self.items)))
+
 
 @dataclass(frozen=True, eq=False)
 class Range(Node):
@@ -61,6 +68,9 @@ class Range(Node):
 
     def children(self) -> tuple[Node, ...]:
         return self.first, self.last
+
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        return replace(self, first=change(self.first), last=change(self.last))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +86,9 @@ class Index(Node):
     def children(self) -> tuple[Node, ...]:
         return self.base, *self.indices
 
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        return replace(self, base=change(self.base), indices=tuple(map(change, self.indices)))
+
 
 @dataclass(frozen=True, eq=False)
 class Operation(Node):
@@ -86,6 +99,9 @@ class Operation(Node):
 
     def children(self) -> tuple[Node, ...]:
         return self.operands
+
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        return replace(self, operands=tuple(map(change, self.operands)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +114,10 @@ class Call(Node):
 
     def children(self) -> tuple[Node, ...]:
         return *self.arguments, *(value for _, value in self.keywords)
+
+    def map(self, change: Callable[[Node], Node]) -> Node:
+        keywords = tuple((word, change(value)) for word, value in self.keywords)
+        return replace(self, arguments=tuple(map(change, self.arguments)), keywords=keywords)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +166,36 @@ class Plate:
 
 Statement: TypeAlias = Draw | Assign | Factor | Plate
 
+
+def leaves(
+    statements: Sequence[Statement], plates: tuple[Plate, ...] = ()
+) -> Iterator[tuple[Draw | Assign | Factor, tuple[Plate, ...]]]:
+    """Each statement that is not a plate, with the plates round it."""
+    for statement in statements:
+        if isinstance(statement, Plate):
+            yield from leaves(statement.body, (*plates, statement))
+        else:
+            yield statement, plates
+
+
+def pruned(statements: Sequence[Statement], keep: Callable[[Statement], bool]) -> tuple[Statement, ...]:
+    """Only the leaves to keep, and the plates round them."""
+    inner = [replace(s, body=pruned(s.body, keep)) if isinstance(s, Plate) else s for s in statements]
+    return tuple(s for s in inner if (s.body if isinstance(s, Plate) else keep(s)))
+
+
+def expressions(statement: Statement) -> tuple[Node, ...]:
+    """The expressions in a statement, but not those in a plate's body."""
+    match statement:
+        case Draw():
+            return *statement.target.indices, statement.distribution
+        case Assign():
+            return *statement.target.indices, statement.value
+        case Factor():
+            return (statement.value,)
+    return (statement.over,)
+
+
 # A number, a label, `NA` (None), or a nested list of them.
 Literal: TypeAlias = "float | str | list[Literal] | None"
 
@@ -164,3 +214,5 @@ class Program:
     source: Source
     statements: tuple[Statement, ...]
     data: tuple[Datum, ...]
+    prepared: tuple[Statement, ...] = ()  # they compute more data from the data
+    warnings: tuple[Message, ...] = ()

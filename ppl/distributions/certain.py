@@ -1,0 +1,52 @@
+"""Functions that can be observed. Their arguments fix their value, so an observation constrains the arguments."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.algebra.build import apply, require, where
+from ppl.algebra.expr import NEVER, Expr
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.family import INFINITY, INTEGER, Domain, Family, Parameter, support
+
+_VALUE = Parameter("value")
+_ANY = Domain("a number", lambda cuts: cuts.map(lambda cut: cut >= NEVER), implied=True)
+
+
+def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
+    lower, upper = where(x > 0, cuts(x - 1), NEVER), where(x < len(cuts), cuts(x), INFINITY)
+    return require(lower < value) + require(value <= upper)
+
+
+def _rounds_to(x: Expr, value: Expr, digits: Expr) -> Expr:
+    half = 0.5 * apply("pow", 10, -digits)
+    return require(x - half <= value) + require(value < x + half)
+
+
+# How many of the increasing cuts lie below the value.
+Interval = Family(
+    "Interval",
+    (_VALUE, Parameter("cuts", _ANY, rank=1, repeats=True)),
+    support=lambda value, cuts: support(0, len(cuts), integer=True),
+    log_density=_between_cuts,
+    certain=lambda value, cuts: cuts.map(lambda cut: cut < value).sum(),
+    draw=lambda rng, value, cuts: (cuts < value[..., None]).sum(axis=-1),
+)
+
+Rounded = Family(
+    "Rounded",
+    (_VALUE, Parameter("digits", INTEGER)),
+    support=lambda value, digits: support(),
+    log_density=_rounds_to,
+    certain=lambda value, digits: apply("round", value * apply("pow", 10, digits)) / apply("pow", 10, digits),
+    draw=lambda rng, value, digits: np.rint(value * 10**digits) / 10**digits,
+)
+
+Exactly = Family(
+    "Exactly",
+    (_VALUE,),
+    support=lambda value: support(),
+    log_density=lambda x, value: require(apply("abs", x - value) <= 1e-8),
+    certain=lambda value: value,
+    draw=lambda rng, value: value,
+)

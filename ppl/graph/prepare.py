@@ -1,0 +1,65 @@
+"""The data as the model sees them: with what its `prepare` block computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.algebra.evaluate import known
+from ppl.data import Column, Dataset
+from ppl.errors import PplError
+from ppl.graph.model import Graph
+from ppl.graph.order import names_read
+from ppl.syntax import tree
+
+_ORIGIN = "the data that the model computes"
+
+
+def prepared_data(
+    program: tree.Program, data: Dataset, build: Callable[[tree.Program, Dataset], Graph]
+) -> Dataset:
+    """A name that the data give in full, or that was computed before, stays as it is."""
+    data = data | _vectors_of_one(program, data)
+    given = {name for name, own in data.items() if own.origin == _ORIGIN or not np.isnan(own.values).any()}
+    wanted = tree.pruned(
+        program.prepared, lambda s: isinstance(s, tree.Assign) and s.target.name.name not in given
+    )
+    if not wanted:
+        return data
+    _check_reads(program, wanted, data)
+    computed = {}
+    for name, quantity in build(replace(program, statements=wanted), data).quantities.items():
+        values = np.array(known(quantity.value.body, quantity.value.axes))
+        computed[name] = Column(values, _ORIGIN, quantity.texts)  # type: ignore[arg-type]
+    return data | computed
+
+
+def _defined(statements: tuple[tree.Statement, ...]) -> set[str]:
+    return {s.target.name.name for s, _ in tree.leaves(statements) if not isinstance(s, tree.Factor)}
+
+
+def _check_reads(program: tree.Program, wanted: tuple[tree.Statement, ...], data: Dataset) -> None:
+    later = _defined(program.statements) - _defined(wanted) - data.keys()
+    for statement, plates in tree.leaves(wanted):
+        read = {name for root in tree.expressions(statement) for name in names_read(root)}
+        if found := read & later - {plate.index.name for plate in plates}:
+            cause = f"this computes data, so it cannot use `{min(found)}`, which is not data"
+            fix = "an element may be defined by both `=` and `~` only if the data alone fix the first"
+            raise PplError("not-fixed", cause, statement.span, fix)
+
+
+def _vectors_of_one(program: tree.Program, data: Dataset) -> Dataset:
+    """R, and the JSON that it writes, cannot tell a number from a vector of one. A model that indexes it can."""
+    indexed, bare = set(), set()
+    for statement, plates in tree.leaves(program.prepared + program.statements):
+        roots = [*tree.expressions(statement), *(plate.over for plate in plates)]
+        if not isinstance(statement, tree.Factor):
+            roots.append(tree.Index(statement.span, statement.target.name, statement.target.indices))
+        nodes = [node for root in roots for node in root.walk()]
+        bases = {node.base for node in nodes if isinstance(node, tree.Index) and len(node.indices) == 1}
+        indexed |= {node.name for node in bases if isinstance(node, tree.Name)}
+        bare |= {node.name for node in nodes if isinstance(node, tree.Name) and node not in bases}
+    lone = (name for name in indexed - bare if name in data and not data[name].values.ndim)
+    return {name: replace(data[name], values=data[name].values[None]) for name in lone}
