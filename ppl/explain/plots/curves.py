@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ppl.algebra.build import exp, where
-from ppl.algebra.evaluate import number, over_draws
+from ppl.algebra.evaluate import Evaluator, number, over_draws
 from ppl.algebra.expr import Expr, Floats, Variable
 from ppl.algebra.interval import bounds
 from ppl.compiler.forward import draw_forward
@@ -30,7 +30,7 @@ Function = Callable[[Floats], Floats]
 
 _POINTS = 401
 _MOST_WHOLE_VALUES = 60  # past this, whole numbers are drawn as a curve
-_PRIOR_DRAWS = 20_000
+_PRIOR_DRAWS, _FEWEST_PRIOR_DRAWS = 20_000, 200
 _MOST_PRIOR_VALUES = 4_000_000  # draws times elements
 _WIDEST = 4  # the range grows by up to this factor to take in the prior or the likelihood
 _TRUSTED = 0.98  # the share of the draws over which an estimated density may be divided by the prior
@@ -51,8 +51,9 @@ class Curves:
 @dataclass(frozen=True)
 class _Prior:
     density: Function
-    draws: Floats | None  # None if it is improper
+    draws: Floats | None
     exact: bool
+    improper: bool = False
 
 
 def _spread(draws: Floats) -> float:
@@ -114,10 +115,18 @@ def _prior_draws(graph: Graph, body: Expr, seed: int) -> Floats | None:
             return None
         pending |= distribution.variables - needed
     size = sum(variable.size for variable in needed)
-    count = int(np.clip(_MOST_PRIOR_VALUES // max(size, 1), 200, _PRIOR_DRAWS))
-    unknowns = [unknown for unknown in graph.unknowns if unknown.variable in needed]
-    draws = over_draws(body, (), draw_forward(unknowns, {}, count, np.random.default_rng(seed)), count)
-    return draws[np.isfinite(draws)] if np.isfinite(draws).any() else None
+    count = int(np.clip(_MOST_PRIOR_VALUES // max(size, 1), 2 * _FEWEST_PRIOR_DRAWS, _PRIOR_DRAWS))
+    rng, kept, roots, others = np.random.default_rng(seed), np.ones(count, bool), {}, []
+    for unknown in (unknown for unknown in graph.unknowns if unknown.variable in needed):
+        own = unknown.distribution
+        if isinstance(own, Ordered) and not own.identical:  # sorting would give another law, so reject
+            roots[unknown.variable] = own.base.draw(Evaluator({}, rng, count), (*unknown.axes, own.axis))
+            kept &= (np.diff(roots[unknown.variable]) > 0).reshape(count, -1).all(axis=1)
+        else:
+            others.append(unknown)
+    draws = over_draws(body, (), roots | draw_forward(others, roots, count, rng), count)
+    kept &= np.isfinite(draws)
+    return draws[kept] if kept.sum() >= _FEWEST_PRIOR_DRAWS else None
 
 
 def _unknown_read_by(graph: Graph, body: Expr) -> Unknown | None:
@@ -148,7 +157,9 @@ def _prior(result: Result, element: Element) -> _Prior | None:
         return None
     unknown, draws = _unknown_read_by(graph, body), _prior_draws(graph, body, result.seed)
     if formula := unknown and _formula(unknown, body):
-        return _Prior(formula, draws, True)
+        return _Prior(
+            formula, draws, True, not (unknown and unknown.distribution and unknown.distribution.normalised)
+        )
     if draws is None:
         return None
     density = _frequencies(draws) if element.discrete else _kernel_estimate(draws, *bounds(body)[:2])
@@ -239,7 +250,7 @@ def curves(result: Result, element: Element) -> Curves:
     if likelihood is not None:
         area = _TRUSTED if np.isnan(likelihood[[0, -1]]).any() and not marginal and not discrete else 1.0
         likelihood = likelihood * area / (np.nansum(likelihood) * step)
-    improper = prior is not None and prior.draws is None
+    improper = prior is not None and prior.improper
     if improper and heights is not None:
         heights = heights * 0.15 * posterior.max() / heights[posterior.argmax()]
     return Curves(x, discrete, posterior, heights, likelihood, improper)

@@ -43,7 +43,14 @@ def _prior_label(found: Curves) -> str:
 def _lines(axes: Axes, found: Curves) -> None:
     x, top = found.x, found.posterior.max()
     if found.prior is not None:
-        axes.plot(x, found.prior, color=style.PRIOR, label=_prior_label(found), zorder=2.5)
+        axes.plot(
+            x,
+            found.prior,
+            color=style.PRIOR,
+            ls=":" if found.improper else "-",
+            label=_prior_label(found),
+            zorder=2.5,
+        )
         axes.fill_between(x, found.prior, color=style.PRIOR, alpha=0.12, lw=0)
     if found.likelihood is not None:
         axes.plot(x, found.likelihood, color=style.LIKELIHOOD, ls=(0, (4, 2)), label=_LIKELIHOOD, zorder=3)
@@ -71,4 +78,4 @@ def _bars(axes: Axes, found: Curves) -> None:
         axes.set_xticks(found.x)
     else:
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -176,6 +176,7 @@ def shrinkage(result: Result, chosen: Sequence[Group]) -> style.Picture:
     for axes, pooling in zip(figure.subplots(len(shown), squeeze=False).flat, shown):
         _paint(axes, pooling)
     style.legend(figure)
+    style.footnote(figure, "Own data: maximum likelihood, with all other unknowns at their posterior means.")
     if any(len(pooling.alone) > _MOST_LINES for pooling in shown):
         style.footnote(figure, f"Showing {_MOST_LINES} groups, evenly spread.")
     if found[_MOST_PANELS:]:
