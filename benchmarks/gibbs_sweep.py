@@ -49,6 +49,7 @@ def main():
     y = rng.normal(rng.normal(240, 14, (30, 1)) + rng.normal(6, 0.5, (30, 1)) * x, 6)
     sampler = Sampler(ppl.compile(MODEL, {"x": x, "Y": y})._plan("gibbs", (), None), Settings())
     space, control = Workspace(sampler.program, rng), np.zeros(2)
+    sampler.start(space)
     sampler.warm_up(space, control)
     ours = (
         min(timeit.repeat(lambda: space.run(iterate, sampler.sweep, 2000, control), number=1, repeat=30))

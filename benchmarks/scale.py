@@ -81,7 +81,7 @@ def measure(simulate, n):
     sampler = Sampler(model._plan("auto", (), None), Settings())
     on_data, on_code = bound - started + rows.seconds, time.process_time() - bound - rows.seconds
     space = Workspace(sampler.program, np.random.default_rng(0))
-    sampler.parts[0].start(space)
+    sampler.start(space)
     count, code = max(1, 200_000 // n), sampler.moves[0].evaluate
     step = (
         min(timeit.repeat(partial(space.run, iterate, code, count, np.zeros(2)), number=1, repeat=20)) / count

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,14 @@ from ppl import data as datasets
 from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
-from ppl.api.sampling import own_proposal, positive, read_init
+from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read_init
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
 from ppl.explain.diagram.structure import structure
 from ppl.explain.explanation import Explanation
 from ppl.graph.build import build_graph
 from ppl.inference.run import infer
-from ppl.inference.settings import Settings
+from ppl.inference.settings import Oversight, Settings
 from ppl.syntax import parse, read_model, tree
 
 if TYPE_CHECKING:
@@ -101,11 +102,16 @@ class Model:
         step_size: float | None = None,
         envelope: float | None = None,
         without: str | Collection[str] = (),
+        keep: str | Collection[str] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 30,
+        executor: Executor | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> Posterior:
         """The posterior. `progress` is told now and then what share of the sampling is done.
 
-        `init` has starting values, in any form that data take; a list gives each chain its own.
+        `init` has starting values, in any form that data take; a list gives each chain its own. Ctrl-C
+        gives the draws so far, with a warning.
         """
         settings = Settings(
             whole_number("chains", chains, 1, _MOST_CHAINS),
@@ -121,9 +127,11 @@ class Model:
             ),
             own_proposal=own_proposal(one_of("method", method, METHODS), proposal),
             envelope=positive("envelope", envelope, method == "rejection", "rejection"),
+            keep=None if keep is None else (*kept_names(self._graph, as_list(keep)), *as_list(query)),
         )
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        return self._run(method, without, as_list(query), settings, seed, progress)
+        watching = oversight(progress, executor, checkpoint, checkpoint_every)
+        return self._run(method, without, as_list(query), settings, seed, watching)
 
     def _run(
         self,
@@ -132,7 +140,7 @@ class Model:
         query: list[str],
         settings: Settings,
         seed: int | None,
-        progress: Callable[[float], None] | None = None,
+        watching: Oversight | None = None,
     ) -> Posterior:
         def again(data: object) -> Posterior:
             model = Model(self._graph.program, data)
@@ -142,7 +150,8 @@ class Model:
         started = time.perf_counter()
         plan = self._plan(method, without, settings.proposal)
         planning = time.perf_counter() - started
-        result = infer(plan, settings, seed, progress)
+        result = infer(plan, settings, seed, watching)
+        result.keep = settings.keep
         result.seconds["compile"] += self._seconds + planning
         return Posterior(result, queries, again)
 

@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 import numbers
 import os
+from collections.abc import Callable
+from concurrent.futures import Executor
 
 from ppl import data as datasets
 from ppl.api.guard import OptionError, one_of
+from ppl.graph.elaborate import suggestion
 from ppl.graph.model import Graph
+from ppl.inference.checkpoint import Checkpoint
 from ppl.inference.initial import Chosen, starting_values
-from ppl.inference.settings import PROPOSALS
+from ppl.inference.settings import PROPOSALS, Oversight
+from ppl.posterior.files import check_writable
 from ppl.syntax import parse, read_model, tree
 
 
@@ -42,3 +47,33 @@ def positive(name: str, value: object, allowed: bool = True, use: str = "") -> f
     if not allowed:
         raise OptionError(f"`{name}` does not apply to this method", f"use it with {use}")
     return float(value)
+
+
+def kept_names(graph: Graph, given: list[str]) -> list[str]:
+    """Names may come one at a time, or with commas between them."""
+    names = [name.strip() for text in given for name in text.split(",")]
+    for name in names:
+        if name not in graph.quantities:
+            raise OptionError(
+                f"`{name}` cannot be kept: the model defines no such name",
+                suggestion(name, list(graph.quantities)),
+            )
+    return names
+
+
+def oversight(
+    progress: Callable[[float], None] | None,
+    executor: Executor | None,
+    checkpoint: str | os.PathLike[str] | None,
+    seconds: float,
+) -> Oversight:
+    if checkpoint is None:
+        return Oversight(progress, executor, keeps_partial=True)
+    if executor is not None:
+        raise OptionError(
+            "chains on a cluster cannot be checkpointed", "a chain whose worker dies is run again anyway"
+        )
+    if not seconds > 0:
+        raise OptionError(f"`checkpoint_every` must be a positive number of seconds, not {seconds!r}")
+    check_writable(checkpoint)
+    return Oversight(progress, None, Checkpoint(checkpoint, seconds), keeps_partial=True)

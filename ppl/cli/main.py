@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from ppl.cli.explain import explain
 from ppl.cli.pictures import graph, plot, report
 from ppl.cli.run import run
 from ppl.errors import PplError
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,6 +51,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ppl")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:  # do not wait for a chain that is deep in a long sweep
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except PplError as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, OptionError) else 1)

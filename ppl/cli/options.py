@@ -95,5 +95,25 @@ def load_init(init: list[str] | None) -> list[object]:
     return [datasets.from_setting(i) if "=" in i and not os.path.isfile(i) else i for i in init or ()]
 
 
+_LONG = "Long runs"
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Store and report only these names.", rich_help_panel=_LONG),
+]
+Checkpoint = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="Save the chains here as they run, and resume from it.", rich_help_panel=_LONG
+    ),
+]
+CheckpointEvery = Annotated[
+    float, typer.Option(metavar="SECONDS", help="The time between saves.", rich_help_panel=_LONG)
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler.", rich_help_panel=_LONG),
+]
+
+
 def load_model(path: str, data: list[str] | None, values: list[str] | None) -> ppl.Model:
     return ppl.load(path, [*(data or ()), *map(datasets.from_setting, values or ())])

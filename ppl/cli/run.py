@@ -9,6 +9,7 @@ import typer
 from ppl.api.guard import fraction
 from ppl.api.posterior import check_format
 from ppl.cli import options, output
+from ppl.cli.cluster import connected
 from ppl.cli.watch import keep_running
 from ppl.explain.footer import footer
 from ppl.posterior.files import check_writable
@@ -34,6 +35,10 @@ def run(
     step_size: options.StepSize = None,
     envelope: options.Envelope = None,
     without: options.Without = None,
+    keep: options.Keep = None,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = 30,
+    cluster: options.Cluster = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
     every_row: Annotated[bool, typer.Option("--all", help="Show every element of long plates.")] = False,
@@ -51,7 +56,7 @@ def run(
     if out is not None:
         check_format(out)
         check_writable(out)
-    with output.progress() as progress:
+    with output.progress() as progress, connected(cluster) as executor:
         posterior = options.load_model(model, data, values).run(
             method,
             chains=chains,
@@ -67,6 +72,10 @@ def run(
             step_size=step_size,
             envelope=envelope,
             without=without or (),
+            keep=keep or None,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            executor=executor,
             progress=progress,
         )
     if as_json:
@@ -79,3 +88,5 @@ def run(
     output.warn(posterior.warnings)
     if out is not None:
         posterior.save(out)
+    if any(warning.code == "interrupted" for warning in posterior.warnings):
+        raise KeyboardInterrupt

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from ppl.algebra.expr import Axes, Floats, Variable
 from ppl.compiler.conditional import Conditional
@@ -98,6 +98,7 @@ class Problem:
 class Plan:
     graph: Graph
     method: str
+    options: tuple[Any, ...] = ()  # with which `make_plan` makes it again from the graph
     solutions: list[Solution] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     forward: list[Step] = field(default_factory=list)

@@ -31,7 +31,10 @@ def make_plan(
     from_prior: bool = False,
     own_proposal: bool = False,
 ) -> Plan:
-    plan, exactly = Plan(graph, method), method in ("auto", "exact") and "exact" not in without
+    plan, exactly = (
+        Plan(graph, method, (method, frozenset(without), from_prior, own_proposal)),
+        method in ("auto", "exact") and "exact" not in without,
+    )
     broken = doubts.broken_checks(graph)
     plan.warnings = [*graph.warnings, *dict.fromkeys(map(doubts.warning, broken))]
     # A sampler that is asked for on a model with no data is meant to run on the prior.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -33,3 +34,12 @@ class Column:
 
 
 Dataset: TypeAlias = dict[str, Column]
+
+
+def digest(data: Dataset) -> str:
+    """A SHA-256 of the names, shapes, labels and values, whatever files they came from."""
+    total = hashlib.sha256()
+    for name, column in sorted(data.items()):
+        total.update(repr((name, column.values.shape, column.labels)).encode())
+        total.update(np.where(np.isnan(column.values), np.nan, column.values).astype("<f8").tobytes())
+    return total.hexdigest()

@@ -1,10 +1,9 @@
-"""Compiles a plan's sampled parts into one program, and runs its chains on threads."""
+"""Compiles a plan's sampled parts into one program, which takes a chain from start to finish."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,27 +13,25 @@ from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan, Step
 from ppl.errors import Message
 from ppl.graph.model import log_density
+from ppl.inference.chain import DONE, STOP, Chain
 from ppl.inference.elliptical import Elliptical
 from ppl.inference.metropolis import Proposing
 from ppl.inference.move import Context, Draw, Move, windows
 from ppl.inference.nuts import Nuts
-from ppl.inference.settings import Settings
+from ppl.inference.settings import Settings, stored_variables
 from ppl.inference.sites import SiteMove
 from ppl.inference.start import Starter, Values
 from ppl.native.program import Program, Workspace
 from ppl.native.routine import Kernel, copy, routine
 
-_DONE, _STOP = 0, 1  # in the control block: the sweeps made so far, and a request to stop
-Progress = Callable[[float], None]
-
 
 @routine
 def iterate(work: Floats, sweep: Kernel, count: int, control: Floats) -> None:
     for _ in range(count):
-        if control[_STOP] > 0.0:
+        if control[STOP] > 0.0:
             return
         sweep(work)
-        control[_DONE] += 1.0
+        control[DONE] += 1.0
 
 
 @routine
@@ -42,22 +39,27 @@ def record(
     work: Floats,
     sweep: Kernel,
     finish: Kernel,
+    warmup: int,
     draws: int,
     thin: int,
+    width: int,
     blocks: int,
     layout: Ints,
     control: Floats,
     out: Floats,
 ) -> None:
-    """`layout` has the place and size of each variable to keep."""
-    for _ in range(draws):
-        iterate(work, sweep, thin, control)
-        if control[_STOP] > 0.0:
+    """Go on from wherever the chain is. `layout` has the place and size of each variable to keep."""
+    for draw in range((int(control[DONE]) - warmup) // thin, draws):
+        iterate(work, sweep, warmup + (draw + 1) * thin - 1 - int(control[DONE]), control)
+        if control[STOP] > 0.0:
             return
+        sweep(work)
         finish(work)
+        row = out[draw * width :]
         for block in range(blocks):
-            copy(out, work[layout[2 * block] :], layout[2 * block + 1])
-            out = out[layout[2 * block + 1] :]
+            copy(row, work[layout[2 * block] :], layout[2 * block + 1])
+            row = row[layout[2 * block + 1] :]
+        control[DONE] += 1.0  # only now, so that whoever reads the count finds the row whole
 
 
 @routine
@@ -146,87 +148,88 @@ class Sampler:
         finishing = [
             move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave
         ]
+        wanted = set(stored_variables(plan, settings))
         for problem in plan.problems:
-            finishing += [
-                program.assign(*step.conditional.draw())
-                for step in reversed(problem.integrated)
-                if step.conditional
-            ]
+            drawn = []  # first what was integrated out first, since it may need those that came after
+            for step in problem.integrated:
+                if step.conditional and not wanted.isdisjoint(step.conditional.variables):
+                    drawn.append(program.assign(*step.conditional.draw()))
+                    wanted |= step.conditional.given & {
+                        u.variable for s in problem.integrated for u in s.unknowns
+                    }
+            finishing += reversed(drawn)
         self.finish = program.sequence(finishing)
-        self.variables = [
-            u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns
-        ]
+        self.variables = stored_variables(plan, settings)
         self.kept = self.variables + [move.statistics for move in self.moves if move.statistics]
-        self.layout = np.array([(program.memory.place(variable), variable.size) for variable in self.kept])
+        self.layout = np.array([(program.memory.place(v), v.size) for v in self.kept], np.int64).reshape(
+            -1, 2
+        )
+        self.width, self.sweeps = (
+            int(self.layout[:, 1].sum()),
+            settings.warmup + settings.draws * settings.thin,
+        )
         program.export(
             self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record])
         )
         program.compile()
 
-    def run(self, seeds: list[np.random.SeedSequence], progress: Progress | None = None) -> Sample:
-        settings = self.settings
-        out = np.empty((settings.chains, settings.draws, int(self.layout[:, 1].sum())))
-        controls = np.zeros((settings.chains, 16))  # a cache line apart
-        total = settings.chains * (settings.warmup + settings.draws * settings.thin)
-        with ThreadPoolExecutor(settings.threads) as pool:
-            try:
-                pending = {
-                    pool.submit(self._chain, *own) for own in zip(range(len(seeds)), seeds, controls, out)
-                }
-                while pending:
-                    done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
-                    for future in done:
-                        future.result()
-                    if progress:
-                        progress(controls[:, _DONE].sum() / total)
-            finally:
-                controls[:, _STOP] = 1
-        return self._sample(out)
-
     def _columns(self, out: Floats) -> dict[Variable, Floats]:
         return dict(zip(self.kept, np.split(out, self.layout[:, 1].cumsum(), axis=-1)))
 
-    def _chain(self, chain: int, seed: np.random.SeedSequence, control: Floats, out: Floats) -> None:
-        settings, space = self.settings, Workspace(self.program, np.random.default_rng(seed))
+    def kept_by(self, chain: Chain) -> int:
+        return max(0, chain.sweeps - self.settings.warmup) // self.settings.thin
+
+    def advance(self, chain: Chain) -> None:
+        """Run until the chain is done or asked to stop. Stopping and going on leaves the draws as they would be."""
+        settings, control, blocks = self.settings, chain.control, (len(self.layout), self.layout)
+        if control[STOP]:
+            return
+        space = Workspace(self.program, chain.rng, chain.work)
         if settings.proposal == "prior":
             unknowns = [unknown for problem in self.plan.problems for unknown in problem.unknowns]
             for variable, values in draw_forward(unknowns, {}, settings.draws, space.rng).items():
-                self._columns(out)[variable][...] = values.reshape(settings.draws, -1)
-            space.run(replay, self.sweep, settings.draws, len(self.layout), self.layout, out)
+                self._columns(chain.draws)[variable][...] = values.reshape(settings.draws, -1)
+            space.run(replay, self.sweep, settings.draws, *blocks, chain.draws)
+            control[DONE] = self.sweeps
             return
-        self.warm_up(space, control, chain)
-        space.run(
-            record,
-            self.sweep,
-            self.finish,
-            settings.draws,
-            settings.thin,
-            len(self.layout),
-            self.layout,
-            control,
-            out,
-        )
+        if chain.work is None:
+            self.start(space, chain.number)
+        chain.work = space.work
+        self.warm_up(space, control)
+        if chain.sweeps >= settings.warmup:
+            lengths = (settings.warmup, settings.draws, settings.thin, self.width)
+            space.run(record, self.sweep, self.finish, *lengths, *blocks, control, chain.draws)
 
-    def warm_up(self, space: Workspace, control: Floats, chain: int = 0) -> None:
+    def start(self, space: Workspace, chain: int = 0) -> None:
         for part in self.parts:
             part.start(space, self.settings.chosen(chain))
-        warmup = self.settings.warmup
         if self.settings.step_size is not None:
             for move in self.moves:
                 move.fix_step(space, self.settings.step_size)
-            space.run(iterate, self.sweep, warmup, control)
-            return
+        elif self.settings.warmup:
+            space[self.warming][0] = 1
+        else:
+            self._settle(space)
+
+    def warm_up(self, space: Workspace, control: Floats) -> None:
+        warmup, tuning = self.settings.warmup, self.settings.step_size is None
         lengths = windows(warmup) if any(move.adapts for move in self.moves) else [warmup]
-        space[self.warming][0] = 1
-        for number, length in enumerate(lengths):
-            for move in self.moves if number and not control[_STOP] else ():
-                move.adapt(space, length)
-            space.run(iterate, self.sweep, length, control)
+        for end, coming in zip(itertools.accumulate(lengths), [*lengths[1:], 0]):
+            if control[DONE] < end:
+                space.run(iterate, self.sweep, end - int(control[DONE]), control)
+                if control[DONE] < end:
+                    return
+                for move in self.moves if tuning and coming else ():
+                    move.adapt(space, coming)
+                if tuning and not coming:
+                    self._settle(space)
+
+    def _settle(self, space: Workspace) -> None:
         space[self.warming][0] = 0
         for move in self.moves:
             move.settle(space)
 
-    def _sample(self, out: Floats) -> Sample:
+    def sample(self, out: Floats) -> Sample:
         columns = self._columns(out)
         sample = Sample(
             {variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables}

@@ -28,6 +28,7 @@ _LEAST_E_BFMI = 0.3
 
 class Nuts(FreeMove):
     adapts = True
+    statistics: Variable
 
     def __init__(self, context: Context, step: Step) -> None:
         super().__init__(context, step)

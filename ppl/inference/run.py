@@ -6,7 +6,6 @@ import importlib
 import math
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.graph.model import log_density
 from ppl.inference.outcome import Outcome
-from ppl.inference.settings import Settings
+from ppl.inference.settings import Oversight, Settings, stored_variables
 from ppl.posterior import weights
 from ppl.posterior.draws import Draws, check_room, draw_back
 from ppl.posterior.result import Evidence, Result
@@ -34,9 +33,11 @@ _LEAST_WEIGHT_ESS = 100
 
 
 def infer(
-    plan: Plan, settings: Settings, seed: int | None = None, progress: Callable[[float], None] | None = None
+    plan: Plan, settings: Settings, seed: int | None = None, oversight: Oversight | None = None
 ) -> Result:
-    """Chain c has the c-th seed whatever thread runs it, and however many chains there are."""
+    """Chain c has the c-th seed wherever it runs, and however many chains there are."""
+    oversight = oversight or Oversight()
+    seed = oversight.checkpoint.seed() if oversight.checkpoint and seed is None else seed
     seed = secrets.randbelow(2**31) if seed is None else seed
     for_chains, for_the_rest = np.random.SeedSequence(seed).spawn(2)
     count, started = settings.chains * settings.draws, time.perf_counter()
@@ -47,9 +48,13 @@ def infer(
             plan, settings.chains, draws, seed, _evidence(plan), warnings=list(plan.warnings), seconds=seconds
         )
 
-    steps = [step for problem in plan.problems for step in problem.moves + problem.integrated]
-    check_room(count, sum(unknown.variable.size for step in steps for unknown in step.unknowns))
-    if module := _MODULES.get(plan.method, "ppl.inference.proposal" if settings.own_proposal else None):
+    module = _MODULES.get(plan.method, "ppl.inference.proposal" if settings.own_proposal else None)
+    stored = stored_variables(plan, replace(settings, keep=None) if module else settings)
+    check_room(count, max(1, sum(variable.size for variable in stored)))
+    if module:
+        if oversight.checkpoint or oversight.executor:
+            cause = "this method has no independent chains, so it can neither be checkpointed nor sent to a cluster"
+            raise PplError("unsuitable-method", cause)
         rng = np.random.default_rng(for_chains)
         outcome = importlib.import_module(module).sample(plan, settings, rng)
         conditionals = [
@@ -58,16 +63,26 @@ def infer(
         draws = Draws(plan, count, for_the_rest, draw_back(conditionals, outcome.values, count, rng))
         return _result_of(outcome, draws, settings.chains, seed, time.perf_counter() - started)
     from ppl.inference.chains import Sampler  # only now is LLVM needed
+    from ppl.inference.runner import run_chains
 
     sampler = Sampler(plan, settings)
     compiled = time.perf_counter()
-    sample = sampler.run(for_chains.spawn(settings.chains), progress)
+    rows = run_chains(sampler, seed, for_chains.spawn(settings.chains), oversight)
+    sample, (chains, each, _) = sampler.sample(rows), rows.shape
+    if chains * each < count:
+        cause = f"the run was interrupted, so these results rest on {chains} × {each:,} draws"
+        fix = (
+            "repeat the command to go on"
+            if oversight.checkpoint
+            else "with --checkpoint, a run can go on later"
+        )
+        sample.warnings.append(Message("interrupted", cause, fix=fix))
     seconds = {"compile": compiled - started, "sample": time.perf_counter() - compiled}
-    draws = Draws(plan, count, for_the_rest, sample.values)
+    draws = Draws(plan, chains * each, for_the_rest, sample.values)
     evidence = _evidence(plan, sample.log_weights, settings.proposal == "prior")
     result = Result(
         plan,
-        settings.chains,
+        chains,
         draws,
         seed,
         evidence,

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
+from ppl.algebra.expr import Variable
+from ppl.compiler.plan import Plan
+from ppl.inference.checkpoint import Checkpoint
 from ppl.inference.initial import Chosen
 from ppl.syntax import tree
 
@@ -24,7 +29,29 @@ class Settings:
     step_size: float | None = None  # if given, nothing adapts
     own_proposal: tree.Program | None = None
     envelope: float | None = None
+    keep: tuple[str, ...] | None = None  # the names and queries to store draws for; by default, all
 
     def chosen(self, chain: int) -> Chosen:
         """The starting values for a chain, counted from 0."""
         return self.init[chain % len(self.init)] if self.init else {}
+
+
+@dataclass(frozen=True)
+class Oversight:
+    """Where a run happens and who watches it. None of this changes its draws."""
+
+    progress: Callable[[float], None] | None = None
+    executor: Executor | None = None
+    checkpoint: Checkpoint | None = None
+    keeps_partial: bool = False  # whether Ctrl-C gives the draws so far
+
+
+def stored_variables(plan: Plan, settings: Settings) -> list[Variable]:
+    sampled = [u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns]
+    if settings.keep is None or settings.proposal == "prior":
+        return sampled
+    wanted = {variable for text in settings.keep for variable in plan.graph.query(text).value.body.variables}
+    aside = [unknown for step in plan.forward for unknown in step.unknowns]
+    if any(unknown.variable in wanted for unknown in aside):  # they are all drawn together
+        wanted.update(*(unknown.distribution.variables for unknown in aside if unknown.distribution))
+    return [variable for variable in sampled if variable in wanted]

@@ -60,8 +60,11 @@ class Memory:
             self._tables[place].reshape(values.shape)[...] = values
         return self._places[key]
 
-    def workspace(self, rng: np.random.Generator) -> Floats:
+    def workspace(self, rng: np.random.Generator, earlier: Floats | None = None) -> Floats:
+        """A new one, or a copy of an `earlier` one with this process's addresses."""
         work = aligned_zeros(self.size)
+        if earlier is not None:
+            work[...] = earlier
         work[list(self._scalars)] = list(self._scalars.values())
         addresses = work.view(np.uint64)
         addresses[0] = rng.bit_generator.ctypes.bit_generator.value

@@ -101,9 +101,9 @@ class Program:
 class Workspace:
     """One chain's state. `workspace[variable]` is a view that can be written."""
 
-    def __init__(self, program: Program, rng: np.random.Generator) -> None:
+    def __init__(self, program: Program, rng: np.random.Generator, earlier: Floats | None = None) -> None:
         self.program, self.rng = program, rng
-        self.work, self._views = program.memory.workspace(rng), dict[Variable, Floats]()
+        self.work, self._views = program.memory.workspace(rng, earlier), dict[Variable, Floats]()
 
     def __getitem__(self, variable: Variable) -> Floats:
         if variable not in self._views:

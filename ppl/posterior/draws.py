@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from ppl.algebra.evaluate import in_chunks, over_draws
-from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.expr import Floats, Variable, in_order, positions
 from ppl.algebra.tensor import Tensor, whole
 from ppl.compiler.conditional import Conditional
 from ppl.compiler.conjugacy import Conjugate
@@ -54,9 +54,22 @@ class Draws:
             if any(variable in variables and variable not in self._values for variable in solved):
                 check_room(self.count, sum(variable.size for variable in solved))
                 self._values |= draw_solution(solution, self.count, np.random.default_rng(seed))
+        for variable in in_order(set(variables) - self._values.keys()):
+            cause = f"the draws of `{variable.name}` are needed here, but they were not kept"
+            raise PplError(
+                "not-kept", cause, fix=f"run again with `--keep {variable.name}` too, or without --keep"
+            )
         return {variable: self._values[variable] for variable in variables}
 
     def of(self, value: Tensor) -> Floats:
+        """Treat the result as read-only."""
+        source = value.body.data
+        if (
+            isinstance(source, Variable)
+            and source.shape == value.shape
+            and value.body is source(*positions(value.axes))
+        ):
+            return self.values([source])[source]
         check_room(self.count, int(np.prod(value.shape)))
         return over_draws(value.body, value.axes, self.values(value.body.variables), self.count)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,10 @@ class Result:
     diagnostics: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    keep: Collection[str] | None = None  # the names to report; by default, all
+
+    def keeps(self, name: str) -> bool:
+        return self.keep is None or name in self.keep
 
     @functools.cached_property
     def _marginals(self) -> dict[Variable, Marginal | None]:
@@ -83,7 +87,7 @@ class Result:
         """By name, in the order written."""
         found: dict[str, list[Rows]] = {}
         for unknown in self.plan.graph.unknowns:
-            if unknown.cells is not None:
+            if unknown.cells is not None and self.keeps(unknown.name):
                 rows = Rows(
                     self.plan.graph.quantities[unknown.name], _as_shown(unknown), unknown.cells.ravel()
                 )
@@ -95,6 +99,7 @@ class Result:
         graph = self.plan.graph
         yield from self.latent.values()
         scalars = [graph.quantities[name] for name in graph.derived if not graph.quantities[name].value.axes]
+        scalars = [scalar for scalar in scalars if self.keeps(scalar.name)]
         taken = {*self.latent, *(scalar.name for scalar in scalars)}
         listed = (
             {name for pieces in self.latent.values() for rows in pieces for name in rows.names}
@@ -106,7 +111,9 @@ class Result:
 
     @functools.cached_property
     def exact(self) -> bool:
-        return all(self.marginal(rows.value) for pieces in self.latent.values() for rows in pieces)
+        return not self.plan.problems and all(
+            self.marginal(rows.value) for pieces in self.latent.values() for rows in pieces
+        )
 
     def summary(self, queries: Sequence[Quantity] = (), interval: float = 0.95, hdi: bool = False) -> Summary:
         parts = []
