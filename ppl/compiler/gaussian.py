@@ -247,6 +247,15 @@ class GaussianBlock(Conditional):
         sd = self._covariances(Data(self.order.starts)(step)) ** 0.5
         return axes, Member(Normal, (self.solved(sparse.HEADER + step), factor * sd))
 
+    def covariance(self, one: Expr, other: Expr) -> Expr:
+        """Of two reads at fixed indices, wherever some row involves both. Elsewhere it means nothing."""
+        axes, order = tuple(dict.fromkeys(one.axes + other.axes)), self.order
+        cells = [self._cell(element) for element in (one, other)]
+        steps = np.sort([order.position[known_ints(c, axes).clip(0, self.size - 1)] for c in cells], axis=0)
+        keys = np.repeat(np.arange(self.size), order.widths) * self.size + order.members
+        slots = np.searchsorted(keys, steps[0] * self.size + steps[1]).clip(max=len(keys) - 1)
+        return self._covariances(_table(slots, axes)) / (self.scale(cells[0]) if self.scale else ONE)
+
 
 def _covariances(solved: Call) -> Call:
     members = solved.arguments[3]

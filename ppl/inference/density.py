@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ppl.inference.initial import Chosen
 from ppl.inference.start import Starter
 from ppl.native.memory import padded
 from ppl.native.program import Program, Workspace
-from ppl.native.routine import Kernel, copy, routine
+from ppl.native.routine import Kernel, Routine, copy, routine
 
 
 @routine
@@ -47,7 +48,13 @@ class Density:
     `jacobian` it is the density on the scale that the user wrote. Where that is zero or undefined, it is −∞.
     """
 
-    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], jacobian: bool = True) -> None:
+    def __init__(
+        self,
+        unknowns: Sequence[Unknown],
+        terms: Sequence[Term],
+        jacobian: bool = True,
+        routines: Sequence[Routine[..., Any]] = (),
+    ) -> None:
         own = {unknown.variable for unknown in unknowns}
         inputs = frozenset().union(*(term.body.variables for term in terms)) - own
         self.unknowns, self.terms, self.inputs = tuple(unknowns), tuple(terms), dict[Variable, Floats]()
@@ -68,7 +75,7 @@ class Density:
             self._both = program.differentiate(self._value, total, {point: self._gradient})
         for variable in (point, self._gradient, *inputs):
             program.memory.place(variable)
-        program.export(self._plain, self._both, _at_each)
+        program.export(self._plain, self._both, _at_each, *routines)
         program.compile()
         self._space = Workspace(program, np.random.default_rng(0))
 
@@ -76,6 +83,11 @@ class Density:
         for variable, value in values.items():
             self._space[variable][...] = value
             self.inputs[variable] = self._space[variable][None]
+
+    def run(self, loop: Routine[..., Any], *arguments: Any) -> None:
+        """Calls one of `routines` with the kernel, its point and its value less a constant, then these."""
+        space = self._space
+        space.run(loop, self._plain, space[self._packed.point], space[self._value], *arguments)
 
     def _evaluate(self, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
         points, space = np.ascontiguousarray(points, np.float64), self._space

@@ -95,8 +95,9 @@ def curvature(density: Density, point: Floats, axes: Floats | None = None, conve
         for _ in range(3 if axes is None else 1):
             axes = _whitened(density, point, 0.01 * np.eye(len(point)) if axes is None else axes)
         assert axes is not None
-        probe = max(0.02, math.sqrt(abs(height) * 1e-12)) if math.isfinite(height) else 0.02
-        falls = (height - density(point + probe * np.stack([axes.T, -axes.T]))) / (probe**2 / 2)
+        probe = max(0.02, math.sqrt(abs(height) * 1e-11)) if math.isfinite(height) else 0.02
+        probes = probe * np.array([[1], [-1], [1 / 8], [-1 / 8]])  # a corner might pass at one length
+        falls = (height - density(point + probes[..., None] * axes.T)) / (probes**2 / 2)
     return Mode(point, height, axes, ((falls > 0.4) & (falls < 2.5)).all(axis=0), converged)
 
 

@@ -89,7 +89,7 @@ class Result:
         for unknown in self.plan.graph.unknowns:
             if unknown.cells is not None and self.keeps(unknown.name):
                 rows = Rows(
-                    self.plan.graph.quantities[unknown.name], _as_shown(unknown), unknown.cells.ravel()
+                    self.plan.graph.quantities[unknown.name], as_shown(unknown), unknown.cells.ravel()
                 )
                 found.setdefault(unknown.name, []).append(rows)
         return found
@@ -182,7 +182,7 @@ def _in_order(pieces: list[Rows]) -> Ints:
     return np.concatenate([rows.cells for rows in pieces]).argsort(kind="stable")
 
 
-def _as_shown(unknown: Unknown) -> Tensor:
+def as_shown(unknown: Unknown) -> Tensor:
     if unknown.shown is None:
         return whole(unknown.variable)
     inner = Tensor.of(unknown.event, lambda *at: unknown.variable(*positions(unknown.axes), *at))
