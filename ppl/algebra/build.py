@@ -168,7 +168,7 @@ def _exp(x: Expr) -> Expr | None:
 
 def _softplus(x: Expr) -> Expr | None:
     """log(1 + e⁻ˣ) = log(1 + eˣ) − x, so that both outcomes of a logit share one call."""
-    return apply("softplus", -x) + x if split_number(x)[0] < 0 else None
+    return apply("softplus", -x) + x if split_number(x)[0] < 0 and not interval.meets_infinity(x) else None
 
 
 def _where(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr | None:

@@ -73,6 +73,8 @@ class Evaluator:
             return self._matrix(node) if op == "matrix" else self._reduce(node)
         if op == "read" and self._is_view(node):
             return _align(self.array(node.data), tuple(arg.data for arg in node.args), node.axes)
+        if op == "where" and (only := self._one_branch(node)) is not None:
+            return only
         args = [self._aligned(arg, node.axes) for arg in node.args]
         if op in ("read", "own"):
             return self._gather(self.array(node.data), args[: len(node.data.shape)], node.axes)
@@ -88,6 +90,15 @@ class Evaluator:
         if op == "pow" and node.args[1].op == "const":
             return np.asarray(args[0] ** node.args[1].data)
         return np.asarray(FUNCTIONS[op](*args), dtype=np.float64)
+
+    def _one_branch(self, node: Expr) -> Floats | None:
+        """A choice that goes the same way everywhere need not compute its other branch."""
+        condition = self._aligned(node.args[0], node.axes)
+        if (chosen := condition.all()) != condition.any():
+            return None
+        value = self._aligned(node.args[1 if chosen else 2], node.axes)
+        draws = max(len(value), len(condition), 1 if node.static else self.draws)
+        return np.broadcast_to(value, (draws, *self.shape(node.axes)))
 
     def _is_view(self, node: Expr) -> bool:
         return len(node.axes) == len(node.args) and all(

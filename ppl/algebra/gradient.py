@@ -18,6 +18,7 @@ from ppl.algebra.build import add, apply, equal, exp, lgamma, log, mul, where, x
 from ppl.algebra.compose import any_of, flat_index, log_beta
 from ppl.algebra.elementary import LOGICAL, ROUNDING
 from ppl.algebra.expr import ONE, TRUE, ZERO, Array, Axes, Axis, Expr, Variable, const, walk, walk_deep
+from ppl.algebra.interval import bounds, meets_infinity, meets_zero
 from ppl.algebra.rewrite import Rewriter, opened, replace
 
 
@@ -88,6 +89,14 @@ def _partial(node: Expr, position: int) -> Expr:
     return rule(node, *node.args)
 
 
+def _moves(node: Expr) -> Expr:
+    """False where the data pin a node at 0 or ∞. It is constant there, though the chain rule gives 0 × ∞."""
+    if node.op == "pow" and bounds(node.args[1]).lower < 1 and meets_zero(node.args[0]):
+        return ~equal(node.args[0], 0)
+    pinned = node.op in ("mul", "log", "xlogy", "pow", "exp") and meets_infinity(node)
+    return apply("abs", node) < math.inf if pinned else TRUE
+
+
 def without_derivative(expressions: Sequence[Expr]) -> set[Variable]:
     """The variables that stand where no derivative is known, such as a CDF's shape."""
     found: set[Variable] = set()
@@ -131,7 +140,7 @@ def backward(body: Expr, seed: Expr, outer: Axes, wrt: Collection[Variable]) -> 
             if node.op == "where":
                 condition, share = guard & (node.args[0] if position == 1 else ~node.args[0]), value
             else:
-                condition, share = guard, value * _partial(node, position)
+                condition, share = guard & _moves(node), value * _partial(node, position)
             for axis in (*node.axes, *node.bound):
                 if axis not in child.axes and axis not in outer:
                     share = build.total(axis, where(condition, share, 0))

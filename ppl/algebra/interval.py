@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -98,9 +100,8 @@ def _bounds(expr: Expr) -> Interval:
     if op == "pow":
         return _power(args[0], expr.args[1])
     if op in INCREASING:
-        # Numbers are finite, so a limit at infinity is not reached.
-        ends = _within(args[0], *INCREASING[op])
-        return _spanning([(float(compute(op, x)), o or math.isinf(x)) for x, o in ends])
+        ends, finite = _within(args[0], *INCREASING[op]), not meets_infinity(expr.args[0])
+        return _spanning([(float(compute(op, x)), finite if math.isinf(x) else o) for x, o in ends])
     if op in ROUNDING:
         return _spanning([(float(compute(op, x)), False) for x, _ in _ends(args[0])])
     if op in ("min", "max"):
@@ -115,6 +116,39 @@ def _bounds(expr: Expr) -> Interval:
     if op == "where":
         return hull(*args[1:])
     return args[0] if op == "greatest" else Interval()
+
+
+def _remembered(test: Callable[[Expr], bool]) -> Callable[[Expr], bool]:
+    answers: WeakKeyDictionary[Expr, bool] = WeakKeyDictionary()
+    return lambda expr: answers[expr] if expr in answers else answers.setdefault(expr, test(expr))
+
+
+@_remembered
+def meets_zero(expr: Expr) -> bool:
+    """Whether data or whole numbers may hold it at exactly 0, whatever the continuous unknowns do nearby."""
+    if expr.static or is_integer(expr):
+        return bounds(expr).lower <= 0 <= bounds(expr).upper
+    if expr.op in ("exp", "inv_logit", "Phi", "softplus"):
+        return meets_infinity(expr.args[0])
+    if expr.op in ("mul", "min", "max", "where"):
+        return any(map(meets_zero, expr.args[expr.op == "where" :]))
+    if expr.op == "add":
+        return all(map(meets_zero, expr.args))
+    return expr.op in ("pow", "abs", "sum", "expm1", "log1p", "tanh") and meets_zero(expr.args[0])
+
+
+@_remembered
+def meets_infinity(expr: Expr) -> bool:
+    """The same for ±∞, as in b log(dose) at a dose of 0."""
+    if expr.op == "read" and not expr.static:
+        return False
+    if expr.static:
+        return not math.isfinite(bounds(expr).upper - bounds(expr).lower)
+    if expr.op == "log" or (expr.op == "xlogy" and not expr.args[0].static):
+        return meets_zero(expr.args[-1]) or meets_infinity(expr.args[-1])
+    if expr.op == "pow" and not is_nonnegative(expr.args[1]) and meets_zero(expr.args[0]):
+        return True
+    return expr.op in ("add", "mul", "pow", "sum", "exp") and any(map(meets_infinity, expr.args))
 
 
 def is_nonnegative(expr: Expr) -> bool:

@@ -57,9 +57,9 @@ class _Bounded(Distribution):
         return type(self)(self.base.map(change), change(self.lower), change(self.upper), checks)
 
     def describe(self, show: Callable[[Argument], str]) -> str:
-        given = [(name, bound) for name, bound in (("lower", self.lower), ("upper", self.upper))]
+        base, given = self.base.describe(show), (("lower", self.lower), ("upper", self.upper))
         limits = "".join(f", {name} = {show(bound)}" for name, bound in given if not is_unbounded(bound))
-        return f"{type(self).__name__}({self.base.describe(show)}{limits})"
+        return f"{type(self).__name__}({base}{limits})"
 
     def _just_below(self, x: Expr) -> Expr:
         """The point y for which X > y means X ≥ x."""

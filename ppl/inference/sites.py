@@ -212,6 +212,7 @@ class SiteMove(FreeMove):
         free, colour = chart.free, Variable("colour", integer=True)
         colours, densities = local_densities(free, self.coordinates.terms, colour)
         logs, self.widths = Variable("logs", densities.shape), Variable("widths", (free.size + 1,))
+        program.memory.place(self.widths)  # `start` sets them, though enumeration never reads them
         evaluate = program.assign((logs, densities))
         values = finite.values_of(chart.unknown.variable) if finite.is_finite(chart.unknown) else 0
         lowest = chart.unknown.variable.interval.lower if values else 0.0

@@ -110,6 +110,8 @@ def transition(
         _assign(position, point, n)
         _assign(position[n:], gradient, n)
     start = -state[LOG_DENSITY]
+    for i in range(size, n):  # a divergence may have left NaN in the padding
+        ends[n + i] = 0.0
     for i in range(size):
         ends[n + i] = normal(work)
         start += 0.5 * ends[n + i] * ends[n + i]

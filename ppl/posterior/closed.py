@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -62,6 +63,15 @@ class Parametric(Marginal):
 
         self.distribution = replace(form.distribution, checks=()).map(freeze)  # type: ignore[type-var]
         self.integer = self.distribution.support.integer
+        # A search asks for the same expression many times, and building it costs more than evaluating it.
+        self._log_tail, self._point = (
+            functools.cache(self.distribution.log_tail),
+            functools.cache(self._new_point),
+        )
+
+    def _new_point(self, length: int) -> tuple[Axes, Expr]:
+        axes = (Axis(length), self.row)
+        return axes, Variable("x", (length + 1, self.row.size + 1))(*positions(axes))
 
     def take(self, elements: Ints) -> Parametric:
         other = copy.copy(self)
@@ -78,8 +88,7 @@ class Parametric(Marginal):
         return self._evaluator()(tensor.body, (self.row, *tensor.axes))
 
     def _by_component(self, function: Callable[[Expr], Expr], x: Floats) -> Floats:
-        axes = (Axis(len(x)), self.row)
-        point = Variable("x", (len(x) + 1, self.row.size + 1))(*positions(axes))
+        axes, point = self._point(len(x))
         at = self._evaluator().given(point, np.broadcast_to(x, (len(x), self.size))[None], axes)
         return at(function(point), axes)
 
@@ -92,7 +101,7 @@ class Parametric(Marginal):
         return self.distribution if isinstance(self.distribution, Member) and len(self.weights) == 1 else None
 
     def tail(self, x: Floats, upper: bool = False) -> Floats:
-        return self._mixed(np.exp(self._by_component(lambda x: self.distribution.log_tail(x, upper), x)))
+        return self._mixed(np.exp(self._by_component(lambda x: self._log_tail(x, upper), x)))
 
     def density(self, x: Floats) -> Floats:
         own = self.distribution

@@ -3,7 +3,7 @@
 A reference names the data and the random variables that it needs, and computes the rest itself.
 """
 
-# ruff: noqa: E501
+# ruff: noqa: E501, E741
 
 import functools
 import inspect
@@ -169,6 +169,20 @@ _MODELS = {
     "factor": (M + "factor -abs(m - x); for i in 1:2 { factor m * i }", lambda m: normal(m) - abs(m - X).sum() + 3 * m),
     "invalid_region": ("s ~ N(0.5, 1); y ~ N(0, s)", lambda s: normal(s, 0.5) + normal(Y, 0, s)),
     "invalid_chance": ("p ~ N(0.5, 0.5); flips ~ Bern(p * p + 0.1)", lambda p: normal(p, 0.5, 0.5) + total(stats.bernoulli(p * p + 0.1), FLIPS)),
+    # Zeros in the data, at which the chain rule meets 0 × ∞
+    "zero_dose": (S + "k ~ Gamma(4, 3); y ~ N(counts^s / (k + counts^s) + (counts / k)^s / 9 + exp(-s / counts), 2)",
+        lambda s, k: gamma([s, k]) + normal(Y, COUNTS**s / (k + COUNTS**s) + (COUNTS / k)**s / 9 + np.exp(-s / COUNTS), 2)),
+    "log_dose": (S + "k ~ Gamma(4, 3); flips ~ Bern(inv_logit(s * log(counts / k)))",
+        lambda s, k: gamma([s, k]) + total(stats.bernoulli(expit(s * np.log(COUNTS / k))), FLIPS)),
+    "zero_distance": ("l[1:2] ~ Gamma(4, 3); for i in 1:5 { y[i] ~ N(sqrt(sum(((X[i, :] - X[1, :]) / l)^2)) + max(l[1] * x[i], 0)^0.5, 2) }",
+        lambda l: gamma(l) + normal(Y, np.linalg.norm((DESIGN - DESIGN[0]) / l, axis=1) + np.maximum(l[0] * X, 0)**0.5, 2)),
+    "zero_mean": (M + S + "counts ~ NegativeBinomial(s, mean = flips * exp(m))",
+        lambda m, s: normal(m) + gamma(s) + total(stats.nbinom(s, s / (s + FLIPS * np.exp(m))), COUNTS)),
+    "zero_by_latent": (M + "z[1:5] ~ Bern(0.7); counts ~ NegativeBinomial(2, mean = z * exp(m))",
+        lambda m, z: normal(m) + total(stats.bernoulli(0.7), z) + total(stats.nbinom(2, 2 / (2 + z * np.exp(m))), COUNTS)),
+    "zero_chance": (S + M + "flips ~ Bern(1 - exp(-s * counts * exp(m)))", lambda s, m: gamma(s) + normal(m) + total(stats.bernoulli(1 - np.exp(-s * COUNTS * np.exp(m))), FLIPS)),
+    "delayed_entry": (S + "k ~ Gamma(4, 3); times ~ Truncated(Weibull(k, s), lower = 0.3 * flips, upper = 3)",
+        lambda k, s: gamma([k, s]) + total(law := stats.weibull_min(k, scale=s), TIMES) - np.log(law.sf(0.3 * FLIPS) - law.sf(3)).sum()),
     # Indices, plates and labels
     "paired": ("A[1:3, 1:2] ~ N(0, 1); y ~ N(A[g, h], 1)", lambda A: normal(A) + normal(Y, A[GROUP - 1, SIDE - 1])),
     "crossed": ("A[1:4, 1:3] ~ N(0, 1); pairs ~ N(A[2:4, 1:2] + A[[1, 1, 2], 2:3] * 0.5 + A[4, [3, 1]], 1)",
