@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-import ppl
 from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
+from ppl.api.posterior import Posterior
 from ppl.cli import options, output
 from ppl.errors import Message, PplError
 from ppl.explain.diagram.structure import structure
@@ -58,16 +58,17 @@ def _check_out(path: str, formats: Sequence[str]) -> str:
     return format
 
 
-def _sample(context: typer.Context) -> ppl.Posterior:
+def _posterior(context: typer.Context) -> Posterior:
     given = context.params
-    shared = ("chains", "draws", "warmup", "thin", "seed", "threads", "proposal", "target_accept")
+    plain = "chains draws warmup thin seed threads proposal target_accept step_size envelope"
     with output.progress() as progress:
         return options.load_model(given["model"], given["data"], given["values"]).run(
             given["method"],
             query=given.get("query") or (),
+            init=options.load_init(given["init"]),
             without=given["without"] or (),
             progress=progress,
-            **{name: given[name] for name in shared},
+            **{name: given[name] for name in plain.split()},
         )
 
 
@@ -93,12 +94,15 @@ def plot(
     threads: options.Threads = None,
     proposal: options.Proposal = None,
     target_accept: options.TargetAccept = 0.8,
+    init: options.Init = None,
+    step_size: options.StepSize = None,
+    envelope: options.Envelope = None,
     without: options.Without = None,
 ) -> None:
     """Find a model's posterior, and plot it."""
     one_of("plot", kind, KINDS)
     format = _check_out(out, pictures.IMAGE_FORMATS)
-    posterior = _sample(context)
+    posterior = _posterior(context)
     output.warn(posterior.warnings)
     pictures.write(out, posterior.plot(kind, variables or ()).encoded(format))
 
@@ -119,6 +123,9 @@ def report(
     threads: options.Threads = None,
     proposal: options.Proposal = None,
     target_accept: options.TargetAccept = 0.8,
+    init: options.Init = None,
+    step_size: options.StepSize = None,
+    envelope: options.Envelope = None,
     without: options.Without = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
@@ -126,6 +133,6 @@ def report(
     """Write one web page with the model, its diagram, the posterior, plots, the derivation and diagnostics."""
     fraction("interval", interval)
     _check_out(out, pictures.REPORT_FORMATS)
-    posterior = _sample(context)
+    posterior = _posterior(context)
     posterior.report(out, interval, hdi)
     output.warn(posterior.warnings)

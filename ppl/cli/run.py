@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,7 +50,8 @@ def run(
 ) -> None:
     """Find a model's posterior."""
     if watch:
-        keep_running(lambda: run(context, **context.params | {"watch": False}), [model, *(data or ())])
+        once: dict[str, Any] = {**context.params, "watch": False}
+        keep_running(lambda: run(context, **once), [model, *(data or ())])
         return
     fraction("interval", interval)
     if out is not None:

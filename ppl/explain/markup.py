@@ -77,9 +77,8 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]], words: Iterable[i
 
 def _histogram(bars: str) -> str:
     """The terminal's block characters, as bars that do not depend on a font."""
-    look = "display:inline-block;width:5px;background:#5fa5d3;height:"
-    spans = (f'<span style="{look}{2 * max(ord(bar) - 0x2580, 0)}px"></span>' for bar in bars)
-    return f'<span style="white-space:nowrap">{"".join(spans)}</span>'
+    steps = "".join(f"V{16 - 2 * max(ord(bar) - 0x2580, 0)}h5" for bar in bars)
+    return bars and f'<svg width="50" height="16"><path fill="#5fa5d3" d="M0 16{steps}V16z"/></svg>'
 
 
 def summary_table(summary: Summary, most_rows: int | None = 10) -> str:

@@ -33,8 +33,8 @@ pre, code { font-size: .875em }
 table { border-collapse: collapse; margin: .5rem 0; font-size: .9rem; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .7rem; border-bottom: 1px solid #e9edf2 }
 th { border-color: #9aa5b1; text-align: left }
-figure { margin: 2rem 0; break-inside: avoid }
-figcaption { max-width: 48rem; color: #52606d; font-size: .9rem }
+figure { margin: 1.5rem 0 2.5rem; break-inside: avoid }
+figure img { display: block; margin: .75rem auto 0 }
 math[display=block] { overflow-x: auto; overflow-y: hidden; padding: .3rem 0 }
 @media print { nav { display: none } h2, h3 { break-after: avoid } }
 """
@@ -51,15 +51,15 @@ class Subject:
 
 
 def figure(picture: str, caption: str) -> str:
-    return f"<figure>{picture}<figcaption>{markup.text(caption)}</figcaption></figure>"
+    return f"<figure><figcaption>{markup.text(caption)}</figcaption>{picture}</figure>"
 
 
 def _plot(subject: Subject, kind: str, caption: str, chosen: Sequence[Quantity] = ()) -> str:
-    """Nothing, for a kind that does not suit the model."""
+    """Nothing, for a kind that does not suit the model, or that needs draws that were not kept."""
     try:
         picture = plot(kind, subject.result, chosen)
     except PplError as error:
-        if error.message.code != "nothing-to-plot":
+        if error.message.code not in ("nothing-to-plot", "not-kept"):
             raise
         return ""
     return figure(markup.image(picture, f"{kind} plot", 1.15), caption)
@@ -80,18 +80,16 @@ def _posterior(subject: Subject) -> str:
 
 
 def _plots(subject: Subject) -> str:
-    update = (
-        "The posterior is the prior times the likelihood. Each curve has all other unknowns integrated out."
-    )
+    update = "Posterior ∝ prior × likelihood. Each curve has all other unknowns integrated out."
     pooling = "Each line joins a group's estimate from its own data to its posterior mean."
     has_plates = any(sum(len(rows.cells) for rows in own) > 1 for own in subject.result.latent.values())
     return "".join(
         [
             _plot(subject, "posterior", update),
             _plot(subject, "posterior", "The queries.", subject.queries) if subject.queries else "",
-            _plot(subject, "forest", "The elements of each plate.") if has_plates else "",
+            _plot(subject, "forest", "An interval for each element of a plate.") if has_plates else "",
             _plot(subject, "shrinkage", pooling),
-            _plot(subject, "pairs", "Joint draws, and their correlations."),
+            _plot(subject, "pairs", "Draws of each pair of unknowns, with their correlation."),
         ]
     )
 
@@ -112,7 +110,11 @@ def _diagnostics(subject: Subject) -> str:
         parts += [
             _plot(subject, "trace", "Chains that have mixed cover the same range, with no trend."),
             _plot(subject, "rank", "A chain whose bars slope or bulge has kept to a region of its own."),
-            _plot(subject, "autocorrelation", "The sooner it falls to zero, the more each draw is worth."),
+            _plot(
+                subject,
+                "autocorrelation",
+                "The sooner the autocorrelation falls to zero, the more each draw is worth.",
+            ),
         ]
     return "".join(parts)
 

@@ -14,14 +14,14 @@ class PplLexer(RegexLexer):
     """Distributions and functions are known by their form, since a variable may share a name with one."""
 
     name = "ppl"
-    aliases: ClassVar[list[str]] = ["ppl"]  # type: ignore[misc, assignment]
-    filenames: ClassVar[list[str]] = ["*.ppl"]  # type: ignore[misc, assignment]
-    mimetypes: ClassVar[list[str]] = ["text/x-ppl"]  # type: ignore[misc, assignment]
+    aliases: ClassVar[list[str]] = ["ppl"]
+    filenames: ClassVar[list[str]] = ["*.ppl"]
+    mimetypes: ClassVar[list[str]] = ["text/x-ppl"]
 
     tokens: ClassVar[dict[str, list[Any]]] = {
         "root": [
             (r"#.*", Comment.Single),
-            (r"(?:^|(?<=[;{]))([^\S\n]*)(factor)(?= +[^\s~=<\[]|\()", bygroups(Whitespace, Keyword)),
+            (r"(?:^|(?<=[;{]))([^\S\n]*)(factor)(?= +[^\s~=<\[]|\()", bygroups(Whitespace, Keyword)),  # type: ignore[no-untyped-call]
             (r"\n|[^\S\n]+", Whitespace),
             (r"data(?=\s*\{)", Keyword),
             (words(("for", "in"), suffix=f"(?!{_NAME_END})"), Keyword),

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
 from ppl.algebra.expr import Floats
 from ppl.explain.diagram.structure import Edge, Node, Plate, Structure
@@ -42,7 +42,7 @@ class Box:
 
     @property
     def centre(self) -> Floats:
-        return np.array([self.left + self.right, self.top + self.bottom]) / 2
+        return np.array([(self.left + self.right) / 2, (self.top + self.bottom) / 2])
 
     def walk(self) -> Iterator[Box]:
         yield self
@@ -132,12 +132,9 @@ def _place_across(page: Box, links: list[tuple[Box, Box]]) -> float:
         for row in plate.rows:
             for a, b in itertools.pairwise(box for box in plate.inside if row in box.rows):
                 limits.append((left[b] - right[a], reach[a] + a.room + _GAP + reach[b]))
-    a, g, h = (
-        np.array([*pulls, left[page]]),
-        np.array([g for g, _ in limits]),
-        np.array([h for _, h in limits]),
-    )
-    inverse, scale = linalg.inv(linalg.cholesky(a.T @ a)), h.sum()
+    runs = np.array([*pulls, left[page]])
+    g, h = np.array([g for g, _ in limits]), np.array([h for _, h in limits])
+    inverse, scale = np.linalg.inv(np.linalg.cholesky(runs.T @ runs).T), h.sum()
     system = np.vstack([(g @ inverse).T, h / scale])
     target = np.eye(len(system))[-1]
     residual = system @ optimize.nnls(system, target, maxiter=50 * len(h))[0] - target

@@ -71,7 +71,7 @@ def route(edge: Edge, layout: Layout) -> Floats:
             break
     points = min(tried, key=lambda pair: pair[0])[1]
     hidden = [_covers(node, layout.nodes[node], points, 0.5) for node in (edge.parent, edge.child)]
-    return points[~np.any(hidden, axis=0)]
+    return np.asarray(points[~np.any(hidden, axis=0)])
 
 
 def arranged(structure: Structure) -> Layout:

@@ -163,7 +163,8 @@ class Plates:
         self._kept += left
 
     def _broadcast(self, parts: Sequence[list[Dimension]]) -> list[Dimension]:
-        widest = list(max(parts, key=len, default=[]))
+        longest = max(parts, key=len, default=[])
+        widest = list(longest)
         for part in parts:
             for back, dim in enumerate(reversed(part[-len(widest) :]), 1):
                 widest[-back].join(dim)

@@ -13,6 +13,7 @@ from ppl.algebra.interval import is_integer
 from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError, printable
 from ppl.graph.model import Quantity
+from ppl.graph.values import Labels
 from ppl.posterior.result import Result, Rows, rows_of
 
 _SHORT = 6  # a vector up to this long is shown whole, like so many scalars
@@ -34,6 +35,7 @@ class Element:
     name: str
     value: Tensor
     draws: Floats
+    texts: Labels | None = None  # what the values 1, 2, … stand for
 
     @property
     def finite(self) -> Floats:
@@ -77,7 +79,12 @@ class Group:
         for cell, rows, place in sorted(places, key=lambda item: item[0])[:most]:
             value = Tensor((), rows.value(*map(int, np.unravel_index(place, rows.value.shape))))
             found.append(
-                Element(rows.quantity.element_names(np.array([cell]))[0], value, result.sample(value))
+                Element(
+                    rows.quantity.element_names(np.array([cell]))[0],
+                    value,
+                    result.sample(value),
+                    rows.quantity.texts,
+                )
             )
         return [element for element in found if element.finite.size]
 

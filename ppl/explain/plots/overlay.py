@@ -25,6 +25,9 @@ def overlay(result: Result, chosen: Sequence[Group]) -> style.Picture:
     for element, axes in zip(elements, panels):
         found = curves(result, element)
         (_bars if found.discrete else _lines)(axes, found)
+        if found.discrete and element.texts:
+            names = [caption(str(text), 14) for text in element.texts]
+            axes.set_xticks(range(1, len(names) + 1), names, rotation=90 if len("".join(names)) > 24 else 0)
         title = caption(element.name, 28)
         marginal = result.marginal(element.value) if len(elements) <= 2 else None
         if marginal and (formula := marginal.texts()[0]) and len(title + formula) <= _LONGEST_FORMULA:

@@ -38,6 +38,7 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
     count, rng = len(elements), np.random.default_rng(result.seed)
     figure = style.Picture((3.6 + 1.25 * count, 3 + 0.95 * count), layout="constrained")
     grid = figure.subplots(count, count, squeeze=False)
+    longest = 14 + 3 * (_MOST_ELEMENTS - count)  # characters in a name
     points = [_points(element, rng) for element in elements]
     for (row, column), axes in np.ndenumerate(grid):
         across, up = elements[column], elements[row]
@@ -62,9 +63,9 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=across.discrete))
         axes.tick_params(labelsize=10, labelbottom=row == count - 1, labelleft=column == 0)
         if row == count - 1:
-            axes.set_xlabel(caption(across.name, 16), color=style.INK, weight="bold")
+            axes.set_xlabel(caption(across.name, longest), color=style.INK, weight="bold")
         if column == 0:
-            axes.set_ylabel(caption(up.name, 16), color=style.INK, weight="bold")
+            axes.set_ylabel(caption(up.name, longest), color=style.INK, weight="bold")
     figure.align_labels()
     if note:
         style.footnote(figure, note)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -74,19 +75,19 @@ def _own_estimates(
     sd: Floats,
 ) -> Floats:
     """Each group's maximum-likelihood estimate, with every other unknown held at its centre."""
-    size = len(sd)
+    size, component = len(sd), cast(Any, (..., *at))
 
     def misfit(grid: Floats) -> Floats:
         out, trial = np.zeros(grid.shape), centres[variable].copy()
         for row, values in zip(out, grid):
-            trial[..., *at] = values.reshape(trial[..., *at].shape)
+            trial[component] = values.reshape(trial[component].shape)
             evaluate = Evaluator({v: own[None] for v, own in (centres | {variable: trial}).items()})
             for term, groups in owned:
                 row -= np.bincount(groups, evaluate(term.body, term.axes).ravel(), size)
         return np.where(np.isnan(out), np.inf, out)
 
     lower, upper, *_ = variable.interval
-    grid = np.clip(centres[variable][..., *at].ravel() + sd * _REACH, lower, upper)
+    grid = np.clip(centres[variable][component].ravel() + np.where(sd > 0, sd, 1) * _REACH, lower, upper)
     best = least(misfit, grid)
     below, reached, above = misfit(np.stack([grid[0], best, grid[-1]]))
     level = 1e-9 * (1 + abs(reached))
