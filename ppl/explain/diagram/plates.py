@@ -71,7 +71,7 @@ class Read:
     reader: str
     indices: tuple[tree.Node | None, ...]
     loops: Mapping[str, Dimension]
-    kept: list[Dimension]  # those of the statement's result
+    merged: list[Dimension] = field(default_factory=list)  # those that a sum or the like takes in whole
 
 
 def _loop_followed(index: tree.Node, loops: Mapping[str, Dimension]) -> Dimension | None:
@@ -106,7 +106,7 @@ class Plates:
         self._own: dict[str, list[Dimension]] = {name: [] for name in sites.values()}
         loops = {site: self._left(site, name) for site, name in sites.items()}
         for site, name in sites.items():
-            self._reader, self._loops, self._kept = name, loops[site], list[Dimension]()
+            self._reader, self._loops = name, loops[site]
             self._right(site, name)
         for dims in (*self.dims.values(), *(own.values() for own in loops.values())):
             for depth, dim in enumerate(dims):
@@ -160,7 +160,6 @@ class Plates:
             left = left[: len(left) - event]
             self._broadcast([left, right])
         self._own[name] += left
-        self._kept += left
 
     def _broadcast(self, parts: Sequence[list[Dimension]]) -> list[Dimension]:
         longest = max(parts, key=len, default=[])
@@ -193,7 +192,7 @@ class Plates:
                 return []
             dims = self._dims(base.name, len(indices) or rank * (base.name not in self._own))
             whole = [None if isinstance(i, tree.Whole | tree.Range) else i for i in indices]
-            read = Read(base.name, self._reader, tuple(whole or [None] * len(dims)), self._loops, self._kept)
+            read = Read(base.name, self._reader, tuple(whole or [None] * len(dims)), self._loops)
             self.reads.append(read)
             return self._select(dims, indices) if indices else dims
         if indices:
@@ -202,14 +201,23 @@ class Plates:
         if function in ("length", "levels", "identity") or isinstance(node, tree.Range):
             return []
         reduces = function in (*REDUCTIONS, "logdet") and len(node.children()) == 1
+        earlier = len(self.reads)
         parts = [self._of(child, reduces or function in ("@", "dot")) for child in node.children()]
         if function in ("@", "dot") and len(parts) == 2 and all(parts):
             parts[0][-1].join(parts[1][0])
+            self._merge(earlier, parts[1][:1])
             return parts[0][:-1] + parts[1][1:]
         dims = self._broadcast(parts)
+        if reduces or function in ("softmax", "cumsum", "inverse", "cholesky"):
+            self._merge(earlier, dims[-1:] if function == "softmax" else dims)
         if isinstance(node, tree.Vector):
             return [Dimension(next(self._serials), len(parts)), *dims]
         return [] if reduces or function == "diag" else dims[::-1] if function == "transpose" else dims
+
+    def _merge(self, earlier: int, dims: list[Dimension]) -> None:
+        """Note that the reads after the first `earlier` take these dimensions in whole."""
+        for read in self.reads[earlier:]:
+            read.merged.extend(dims)
 
     def _law(self, node: tree.Node) -> list[Dimension]:
         """The dimensions over which a distribution makes separate draws."""
@@ -227,8 +235,12 @@ class Plates:
                 next((p.rank for p in family.parameters if word.name in (p.name, *p.alternatives)), 0)
                 for word, _ in node.keywords
             ]
-            parts = [(self._of(child, rank), rank) for child, rank in zip(node.children(), ranks)]
-            return self._broadcast([dims[: max(len(dims) - rank, 0)] for dims, rank in parts])
+            parts = []
+            for child, rank in zip(node.children(), ranks):
+                earlier, dims = len(self.reads), self._of(child, rank)
+                parts.append(dims[: max(len(dims) - rank, 0)])
+                self._merge(earlier, dims[len(parts[-1]) :])
+            return self._broadcast(parts)
         if name in ("Mixture", "Ordered"):
             return self._broadcast([self._law(child)[:-1] for child in node.children()])
         if name in ("Truncated", "Censored"):

@@ -136,6 +136,6 @@ def _elements_read(plates: Plates, read: Read) -> tuple[str, bool]:
             loop = read.loops.get(index.name) if isinstance(index, tree.Name) else None
             alike &= loop is not None and loop.root is dim.root
             texts.append(written(index))
-        elif dim.root in shared and not any(kept.root is dim.root for kept in read.kept):
+        elif dim.root in shared and any(merged.root is dim.root for merged in read.merged):
             return "all", False
     return (f"[{', '.join(texts)}]" if texts else ""), alike
