@@ -91,6 +91,21 @@ def test_a_discrete_unknown_gets_bars():
     assert heights["posterior"] == pytest.approx([0.75, 0.25])
 
 
+def test_a_function_with_few_values_gets_bars():
+    bars = run(COIN).plot("posterior", "ifelse(theta > 0.5, 0.25, 1.5)").axes[0].containers[-1]
+    assert list(bars.datavalues) == pytest.approx([stats.beta(9, 6).sf(0.5), stats.beta(9, 6).cdf(0.5)])
+
+
+def test_no_likelihood_is_drawn_where_the_simulated_prior_is_too_thin_to_divide_by():
+    found = lines(run("m ~ Normal(0, 1); a ~ Normal(m, 1); y ~ Normal(a, 1); data { y = 15 }"), "a")
+    assert LIKELIHOOD not in found and "posterior" in found
+
+
+def test_mass_on_a_bound_is_kept():
+    ((x, y),) = lines(run(COIN), "max(theta, 0.6)").values()
+    assert y.sum() * (x[1] - x[0]) == pytest.approx(1, abs=0.002)
+
+
 def test_forest():
     axes = run("p[1:2] ~ Beta(1, 1); y ~ Bin(10, p); data { y = [2, 9] }").plot("forest").axes[0]
     exact = stats.beta([3, 10], [9, 2])

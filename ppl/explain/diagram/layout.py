@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import networkx as nx
 import numpy as np
@@ -22,6 +23,7 @@ _GAP, _PADDING, _LABEL_HEIGHT, _ROW_GAP = 16.0, 12.0, 16.0, 32.0
 _CROSSINGS = {(True, False), (False, True)}  # whether an edge's parent, and its child, is in a plate
 _OUT_OF_TURN = 0.04  # what it costs to swap two boxes from the order written, as a share of the squared runs
 _TIGHTNESS = 0.3  # of a plate's sides, where an edge's pull is 1
+_SWEEPS = 3
 _EFFORT = 40_000  # trials, times the size of the problem to the power 1.5
 
 
@@ -156,31 +158,34 @@ def _cost(page: Box, links: list[tuple[Box, Box]], turns: Mapping[Box, int]) -> 
     return int(crossed.sum()), round(energy, 1)
 
 
+def _swept(page: Box, links: list[tuple[Box, Box]], end: int) -> dict[Box, list[Box]]:
+    """Each plate's order once, row by row, boxes have been sorted by the mean place of their parents or children."""
+    x = {box: float(box.centre[0]) for box in page.walk() if not box.inside}
+    neighbours: dict[Box, list[Box]] = {box: [] for box in x}
+    for link in links:
+        neighbours[link[1 - end]].append(link[end])
+    for row in reversed(page.rows) if end else page.rows:
+        wanted = {box: fmean(x[n] for n in neighbours[box] or [box]) for box in x if row in box.rows}
+        x |= zip(sorted(wanted, key=wanted.__getitem__), sorted(x[box] for box in wanted))
+    return {
+        plate: sorted(plate.inside, key=lambda box: fmean(x[own] for own in box.walk() if own in x))
+        for plate in page.walk()
+        if plate.inside
+    }
+
+
 def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
     plates = [box for box in page.walk() if box.inside]
     turns = {box: turn for turn, box in enumerate(page.walk())}
-    best = _cost(page, links, turns)
+    best, chosen = _cost(page, links, turns), {plate: plate.inside for plate in plates}
 
-    def improved_by(orders: Mapping[Box, list[Box]]) -> bool:
-        nonlocal best
-        before = {plate: plate.inside for plate in orders}
-        for plate, order in orders.items():
+    for end in (1, 0) * _SWEEPS:
+        for plate, order in (orders := _swept(page, links, end)).items():
             plate.inside = order
         if (cost := _cost(page, links, turns)) < best:
-            best = cost
-            return True
-        for plate, order in before.items():
-            plate.inside = order
-        return False
-
-    def neighbours(box: Box, end: int) -> float:
-        own = set(box.walk())
-        places = [link[end].centre[0] for link in links if link[1 - end] in own and link[end] not in own]
-        return float(np.mean(places or [box.centre[0]]))
-
-    for end in (1, 0, 1, 0):
-        if not improved_by({p: sorted(p.inside, key=lambda box: neighbours(box, end)) for p in plates}):
-            _place_across(page, links)
+            best, chosen = cost, orders
+    for plate, order in chosen.items():
+        plate.inside = order
     moves = [
         (plate, *move) for plate in plates for move in itertools.permutations(range(len(plate.inside)), 2)
     ]
@@ -188,9 +193,12 @@ def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
     for plate, source, target in itertools.islice(
         itertools.cycle(moves), int(_EFFORT / len([*page.walk()]) ** 1.5)
     ):
-        order = list(plate.inside)
-        order.insert(target, order.pop(source))
-        idle = 0 if improved_by({plate: order}) else idle + 1
+        before, plate.inside = plate.inside, list(plate.inside)
+        plate.inside.insert(target, plate.inside.pop(source))
+        if (cost := _cost(page, links, turns)) < best:
+            best, idle = cost, 0
+        else:
+            plate.inside, idle = before, idle + 1
         if idle >= len(moves):
             break
     _place_across(page, links)

@@ -58,6 +58,8 @@ class Dimension:
             over = texts[0]
         elif len(ends := {written(span.last) for span in spans}) == 1:
             over = f"1:{ends.pop()}"  # the plate holds the whole array, and so also its first elements
+            if self.size and over.startswith("1:length(") and isinstance(spans[0].last, tree.Call):
+                over = f"1:{self.size}"
         else:
             over = f"1:{self.size}" if self.size else ", ".join(texts)
         return index + over + (f" ({size})" if size and over != f"1:{self.size}" else "")

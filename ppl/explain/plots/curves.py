@@ -15,7 +15,7 @@ from scipy import ndimage, special
 from ppl.algebra.build import exp, where
 from ppl.algebra.evaluate import Evaluator, number, over_draws
 from ppl.algebra.expr import Expr, Floats, Variable
-from ppl.algebra.interval import bounds
+from ppl.algebra.interval import bounds, is_integer
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import ClosedForm
 from ppl.distributions.combinators import Ordered
@@ -32,6 +32,7 @@ _POINTS = 401
 _MOST_WHOLE_VALUES = 60  # past this, whole numbers are drawn as a curve
 _PRIOR_DRAWS, _FEWEST_PRIOR_DRAWS = 20_000, 200
 _MOST_PRIOR_VALUES = 4_000_000  # draws times elements
+_LARGEST_ATOM = 0.05  # a prior with more than this on one value has no density worth drawing
 _WIDEST = 4  # the range grows by up to this factor to take in the prior or the likelihood
 _TRUSTED = 0.98  # the share of the draws over which an estimated density may be divided by the prior
 
@@ -44,7 +45,7 @@ class Curves:
     discrete: bool
     posterior: Floats
     prior: Floats | None
-    likelihood: Floats | None  # scaled so that what is drawn has area 1
+    likelihood: Floats | None  # scaled to area 1; or, where it is cut short, to the posterior's area there
     improper: bool  # whether the prior's height is arbitrary
 
 
@@ -70,7 +71,8 @@ def smoothed(draws: Floats, x: Floats) -> tuple[Floats, Function]:
     def smooth(heights: Floats) -> Floats:
         return np.asarray(ndimage.gaussian_filter1d(heights, width, mode="reflect"))
 
-    counts = np.histogram(draws, np.append(x - step / 2, x[-1] + step / 2))[0]
+    reach = 0.501 * step  # a draw on a bound must not be lost to rounding
+    counts = np.histogram(draws, np.linspace(x[0] - reach, x[-1] + reach, len(x) + 1))[0]
     return smooth(counts / (len(draws) * step)), smooth
 
 
@@ -160,7 +162,7 @@ def _prior(result: Result, element: Element) -> _Prior | None:
         return _Prior(
             formula, draws, True, not (unknown and unknown.distribution and unknown.distribution.normalised)
         )
-    if draws is None:
+    if draws is None or (not element.discrete and _frequencies(draws)(draws).max() > _LARGEST_ATOM):
         return None
     density = _frequencies(draws) if element.discrete else _kernel_estimate(draws, *bounds(body)[:2])
     return _Prior(density, draws, False)
@@ -203,7 +205,7 @@ def _range(element: Element, prior: _Prior | None, direct: Function | None) -> t
     if prior and prior.draws is not None:
         wanted.append(np.quantile(prior.draws, [0.01, 0.99]))
     if direct and not element.discrete:
-        x = np.linspace(max(low - _WIDEST * width, lower), min(high + _WIDEST * width, upper), _POINTS)
+        x = np.linspace(max(low - _WIDEST * width, lower), min(high + _WIDEST * width, upper), _POINTS // 3)
         logs = direct(x)
         wanted.append(x[logs >= logs.max() - 4][[0, -1]])
     for more in wanted:
@@ -222,12 +224,13 @@ def _grid(low: float, high: float, whole: bool) -> Floats:
 
 def curves(result: Result, element: Element) -> Curves:
     draws, graph, body = element.finite, result.plan.graph, element.value.body
-    if np.ptp(draws) == 0 and draws[0] % 1:
-        return Curves(draws[:1], True, np.ones(1), None, None, False)
     prior, direct = _prior(result, element), _direct_log_likelihood(graph, body)
-    x = _grid(*_range(element, prior, direct), element.discrete)
-    step = x[1] - x[0] if len(x) > 1 else 1.0
-    discrete = element.discrete and len(x) <= _MOST_WHOLE_VALUES
+    if element.discrete and not is_integer(body):  # a function with a few values
+        x = np.union1d(draws, prior.draws if prior and prior.draws is not None else ())
+        x, step, discrete = x if len(x) <= _MOST_WHOLE_VALUES else np.unique(draws), 1.0, True
+    else:
+        x = _grid(*_range(element, prior, direct), element.discrete)
+        step, discrete = x[1] - x[0] if len(x) > 1 else 1.0, element.discrete and len(x) <= _MOST_WHOLE_VALUES
     heights = prior.density(x) if prior else None
     marginal, divisor = result.marginal(element.value), heights
     if marginal:
@@ -239,17 +242,20 @@ def curves(result: Result, element: Element) -> Curves:
         # Smoothing the prior alike keeps a flat likelihood flat.
         divisor = None if heights is None else smooth(heights)
 
-    likelihood = None
+    likelihood, area = None, 1.0
     if direct:
         likelihood = special.softmax(direct(x))
     elif prior and divisor is not None and graph.evidence_terms:
         likelihood = np.where(divisor > 0, posterior / divisor, np.nan)
-        if not (marginal and prior.exact) and not discrete:
-            low, high = np.quantile(draws, [0.5 - _TRUSTED / 2, 0.5 + _TRUSTED / 2])
+        estimated = (
+            [] if discrete or (marginal and prior.exact) else [draws] if prior.exact else [draws, prior.draws]
+        )
+        for own in (own for own in estimated if own is not None):
+            low, high = np.quantile(own, [0.5 - _TRUSTED / 2, 0.5 + _TRUSTED / 2])
             likelihood[(x < low) | (x > high)] = np.nan
+        area = posterior[np.isfinite(likelihood)].sum() * step if estimated else 1.0
     if likelihood is not None:
-        area = _TRUSTED if np.isnan(likelihood[[0, -1]]).any() and not marginal and not discrete else 1.0
-        likelihood = likelihood * area / (np.nansum(likelihood) * step)
+        likelihood = likelihood * area / (np.nansum(likelihood) * step) if area > 0.5 else None
     improper = prior is not None and prior.improper
     if improper and heights is not None:
         heights = heights * 0.15 * posterior.max() / heights[posterior.argmax()]

@@ -16,6 +16,7 @@ from ppl.graph.model import Quantity
 from ppl.graph.values import Labels
 from ppl.posterior.result import Result, Rows, rows_of
 
+_FEW = 20
 _SHORT = 6  # a vector up to this long is shown whole, like so many scalars
 
 
@@ -43,7 +44,11 @@ class Element:
 
     @property
     def discrete(self) -> bool:
-        return is_integer(self.value.body) or np.ptp(self.finite) == 0
+        """Whether it is a whole number, or a function that takes only a few values."""
+        body = self.value.body
+        if body.op == "read" and body.variables:  # a stuck chain does not make an unknown discrete
+            return is_integer(body) or bool(np.ptp(self.finite) == 0)
+        return is_integer(body) or len(np.unique(self.finite)) <= np.clip(self.finite.size // 50, 1, _FEW)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Intervals:
     title: str
     names: list[str]
     quantiles: Floats  # (level, element)
+    is_series: bool  # whether each element depends on earlier ones, so that their order matters
 
     @property
     def columns(self) -> int:
@@ -54,7 +55,8 @@ def intervals(result: Result, groups: Sequence[Group]) -> Intervals:
     title = groups[0].name if groups[0].size > 1 else ""
     short = not title or (len(names) <= 12 and max(map(len, names)) <= 14)
     shown = [names[place] if short else names[place][len(title) + 1 : -1] for place in order]
-    return Intervals(title, shown, quantiles[:, order])
+    is_series = any(u.name == title and u.levels is not None for u in result.plan.graph.unknowns)
+    return Intervals(title, shown, quantiles[:, order], is_series)
 
 
 @style.styled
@@ -78,7 +80,7 @@ def forest(result: Result, chosen: Sequence[Group]) -> style.Picture:
         figure = style.Picture((11, 0.5 + sum(heights)), layout="constrained")
         places = figure.subfigures(len(panels), squeeze=False, height_ratios=heights)
     for place, panel in zip(places.flat, panels):
-        (_named if len(panel.names) <= _MOST_NAMED else _ranked)(place, panel)
+        (_named if len(panel.names) <= _MOST_NAMED else _band)(place, panel)
     style.footnote(figure, "Medians, with central 50% and 95% intervals.")
     if sets[_MOST_PANELS:]:
         style.footnote(figure, f"Showing {_MOST_PANELS} of {len(sets)} panels.")
@@ -105,14 +107,16 @@ def _named(place: SubFigure, panel: Intervals) -> None:
     grid[0].set_title(caption(panel.title))
 
 
-def _ranked(place: SubFigure, panel: Intervals) -> None:
-    """Too many to name, so they are sorted to show their spread."""
+def _band(place: SubFigure, panel: Intervals) -> None:
+    """Too many to name, so they form a band: sorted to show their spread, unless they are a series."""
     axes: Axes = place.subplots()
     count = len(panel.names)
     ranks = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).astype(int)
-    low, first, median, third, high = panel.quantiles[:, panel.quantiles[2].argsort(kind="stable")[ranks]]
+    order = ranks if panel.is_series else panel.quantiles[2].argsort(kind="stable")[ranks]
+    low, first, median, third, high = panel.quantiles[:, order]
+    label = f"{count:,} elements, {'in order' if panel.is_series else 'ranked by median'}"
     axes.fill_between(ranks + 1, low, high, step="mid", color=style.POSTERIOR, alpha=0.18, lw=0)
     axes.fill_between(ranks + 1, first, third, step="mid", color=style.POSTERIOR, alpha=0.35, lw=0)
     axes.plot(ranks + 1, median, color=style.POSTERIOR, drawstyle="steps-mid")
-    axes.set(title=caption(panel.title), xlabel=f"{count:,} elements, ranked by median", xlim=(1, count))
+    axes.set(title=caption(panel.title), xlabel=label, xlim=(1, count))
     axes.grid(True, axis="y")

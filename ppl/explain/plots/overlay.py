@@ -74,11 +74,15 @@ def _bars(axes: Axes, found: Curves) -> None:
         (found.posterior, style.POSTERIOR, "posterior"),
     ]
     series = [(heights, colour, label) for heights, colour, label in every if heights is not None]
-    width = 0.8 / len(series)
+    room = 0.8 * np.diff(found.x).min(initial=max(np.ptp(found.x), 1))
+    width = room / len(series)
     for place, (heights, colour, label) in enumerate(series):
-        axes.bar(found.x + (place + 0.5) * width - 0.4, heights, width, color=colour, label=label)
+        axes.bar(found.x + (place + 0.5) * width - room / 2, heights, width, color=colour, label=label)
+    axes.set_xlim(found.x[0] - room, found.x[-1] + room)
     if len(found.x) <= 8:
         axes.set_xticks(found.x)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(
+            MaxNLocator("auto", integer=not (found.x % 1).any(), steps=[1, 2, 5, 10])
+        )
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
