@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Span:
     @property
     def text(self) -> str:
         return self.source.text[self.start : self.end]
+
+    def holds(self, other: Span) -> bool:
+        return self.source == other.source and self.start <= other.start and other.end <= self.end
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
@@ -65,18 +70,32 @@ class Message:
 
 
 class PplError(Exception):
-    """The model or its data are wrong, or inference failed."""
+    """The model or its data are wrong, or inference failed.
+
+    `errors` has every fault that was found, and `message` is the first. `warnings` were found with them.
+    """
 
     def __init__(self, code: str, cause: str, span: Span | None = None, fix: str | None = None) -> None:
         super().__init__(code, cause, span, fix)
         self.message = Message(code, cause, span, fix)
+        self.errors, self.warnings = [self.message], list[Message]()
+
+    @classmethod
+    def of(cls, errors: Sequence[Message], warnings: Sequence[Message] = ()) -> Self:
+        error = cls(errors[0].code, errors[0].cause, errors[0].span, errors[0].fix)
+        error.errors, error.warnings = list(errors), list(warnings)
+        return error
 
     def __str__(self) -> str:
-        return self.message.render("error")
+        return render_all(self.errors, self.warnings)
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return str(self).splitlines()
+
+
+def render_all(errors: Sequence[Message], warnings: Sequence[Message]) -> str:
+    return "\n\n".join([*(e.render("error") for e in errors), *(w.render("warning") for w in warnings)])
 
 
 def printable(text: str) -> str:

@@ -150,7 +150,12 @@ def _check_valid(
         if any(isinstance(c, Conjugate) and c.truncated for c in conditionals):
             raise NoClosedFormError("its mass lies too far into a tail to be computed")
         names = ", ".join(dict.fromkeys(f"`{unknown.name}`" for unknown in unknowns))
-        raise PplError("impossible-data", f"no value of {names} makes the data possible", unknowns[0].span)
+        raise PplError(
+            "impossible-data",
+            f"no value of {names} makes the data possible",
+            unknowns[0].span,
+            "look for observations that contradict each other or the priors",
+        )
 
 
 def _steps(

@@ -78,7 +78,12 @@ def _constant(terms: list[Term]) -> float:
     values = [(term, number(log_density([term])())) for term in terms if term.body.static]
     for term, value in values:
         if not math.isfinite(value):
-            raise PplError("impossible-data", f"this adds {value} to the log density", term.origin.span)
+            raise PplError(
+                "impossible-data",
+                f"this adds {value} to the log density",
+                term.origin.span,
+                "check the data that it reads",
+            )
     return sum(value for _, value in values)
 
 

@@ -35,7 +35,7 @@ def find_layout(text: str, origin: str) -> Layout:
         separator = ";"
     rows = samples[separator]
     if not rows:
-        raise PplError("empty-table", f"{origin} holds no data.")
+        raise PplError("empty-table", f"{origin} holds no data.", fix="Give it a header and rows.")
     number = _header_row(rows)
     header = [cell.strip() for cell in rows[number][: _extent(rows[number])]]
     if all(is_numeral(cell) for cell in header if cell):

@@ -20,7 +20,11 @@ def parse_table(text: str, origin: str) -> Dataset:
     layout = find_layout(text, origin)
     cells, rows = _read_cells(text, layout, origin)
     if not rows:
-        raise PplError("empty-table", f"{origin} has a header (row {layout.header_row}) but no rows of data.")
+        raise PplError(
+            "empty-table",
+            f"{origin} has a header (row {layout.header_row}) but no rows of data.",
+            fix="Add rows below it.",
+        )
     width = len(layout.header)
     columns = [cells[position::width] for position in range(width)]
     _refuse_totals(columns, rows[-1], origin)

@@ -22,16 +22,27 @@ from ppl.distributions.multivariate import Dirichlet
 from ppl.errors import Message, PplError
 from ppl.graph import splitting
 from ppl.graph.censoring import integrate_censored
-from ppl.graph.checks import Checker, conjuncts, no_cdf
+from ppl.graph.checks import conjuncts, no_cdf
 from ppl.graph.constraints import solve_constraints
 from ppl.graph.elaborate import Elaborator
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
 from ppl.graph.prepare import prepared_data
-from ppl.graph.resolve import Piece, cycle_error
-from ppl.graph.statements import CircularError, Site
+from ppl.graph.recovery import Recovering
+from ppl.graph.resolve import Piece
+from ppl.graph.statements import Site
 from ppl.graph.values import Value, position_among
 from ppl.syntax import parse_expression, tree
+
+
+class FaultyModelError(PplError):
+    """`sound_part` has the unknowns that no error touches, and the doubts about them."""
+
+    sound_part: Graph
+
+    def beside(self, sound_part: Graph) -> FaultyModelError:
+        self.sound_part = sound_part
+        return self
 
 
 def build_graph(program: tree.Program, data: Dataset) -> Graph:
@@ -61,7 +72,7 @@ def _inside(support: Support, point: Argument) -> Expr:
     return _required(as_tensor(point).map(support.holds))
 
 
-class _Builder(Checker):
+class _Builder(Recovering):
     def graph(self, program: tree.Program) -> Graph:
         self.doubts = []
         if not self.sites:
@@ -76,17 +87,17 @@ class _Builder(Checker):
         }
         # Parents go first, which keeps the recursion shallow.
         for site in sorted(self.sites, key=lambda site: self.stages.get(site.name, len(self.stages))):
-            try:
-                self._check(site)
-            except CircularError:
-                others = self.knotted.get(site.name, frozenset()) - {site.name}
-                raise cycle_error(site.name, others, site) from None
-        sites = [site for site in self.sites if not self.is_empty(site)]
+            self.attempt(self._check, site)
+        sites = [
+            site for site in self.sites if site.name not in self.failed and self.attempt(self._has_rows, site)
+        ]
         drawn = [site for site in sites if isinstance(site.node, tree.Draw)]
-        pieces = [piece for site in drawn for piece in self.pieces(site.name) if piece.site is site]
-        pieces = [piece for piece in pieces if piece.kind != "computed"]
-        observations = [self._observation(site) for site in drawn if self.observed(site).any()]
-        factors = [self._factor(site) for site in sites if isinstance(site.node, tree.Factor)]
+        observations = [found for site in drawn for found in self.attempt(self._observations, site) or ()]
+        factors = [self.attempt(self._factor, site) for site in sites if isinstance(site.node, tree.Factor)]
+        unknowns = [found for site in drawn for found in self.attempt(self._unknowns, site) or ()]
+        if errors := self.errors():
+            raise FaultyModelError.of(errors).beside(self._sound_part(program, unknowns))
+        self.recovers = False
         derived = [
             name
             for name, own in self.defining.items()
@@ -94,14 +105,13 @@ class _Builder(Checker):
             or (name not in self.data and {piece.kind for piece in self.pieces(name)} == {"computed"})
         ]
         quantities = {name: self._quantity(name) for name in self.defining}
-        unknowns = [self._unknown(piece) for piece in pieces]
         graph = Graph(
             program,
             self.data,
             self._network(),
             unknowns,
             observations,
-            factors,
+            list(filter(None, factors)),
             quantities,
             derived,
             self.doubts,
@@ -109,6 +119,30 @@ class _Builder(Checker):
         )
         graph.warnings += self._unused_rows()
         return graph
+
+    def _has_rows(self, site: Site) -> bool:
+        return not self.is_empty(site)
+
+    def _observations(self, site: Site) -> list[Observation]:
+        # A draw that cannot be partly missing is at fault for that, and not for its sum.
+        for piece in self.pieces(site.name):
+            if piece.kind == "loose":
+                self.support(piece)
+        return [self._observation(site)] if self.observed(site).any() else []
+
+    def _unknowns(self, site: Site) -> list[Unknown]:
+        own = (piece for piece in self.pieces(site.name) if piece.site is site)
+        return [self._unknown(piece) for piece in own if piece.kind != "computed"]
+
+    def _sound_part(self, program: tree.Program, unknowns: list[Unknown]) -> Graph:
+        while True:
+            variables = {unknown.variable for unknown in unknowns}
+            kept = [u for u in unknowns if u.distribution and u.distribution.variables <= variables]
+            if len(kept) == len(unknowns):
+                break
+            unknowns = kept
+        doubts = [check for check in self.doubts if check.holds.body.variables <= variables]
+        return Graph(program, self.data, nx.DiGraph(), unknowns, [], [], {}, [], doubts, self.query)
 
     def _check(self, site: Site) -> None:
         domain = self.domain(site.plates)

@@ -11,10 +11,11 @@ from ppl.algebra.build import where
 from ppl.algebra.compose import all_of, flat_index
 from ppl.algebra.evaluate import Evaluator, known
 from ppl.algebra.expr import FALSE, TRUE, Axis, Data, Expr, const
-from ppl.algebra.interval import decide
+from ppl.algebra.interval import decide, is_integer
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor
-from ppl.distributions.distribution import Check, Distribution
+from ppl.distributions.discrete import Binomial
+from ppl.distributions.distribution import Check, Distribution, Member
 from ppl.distributions.family import REAL, Argument, Support, as_tensor, is_whole
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import IndexUse, NameUse
@@ -36,6 +37,11 @@ class Failure:
     """The first position at which a condition fails."""
 
     places: Mapping[Axis, int]
+    others: int = 0  # how many more fail
+
+    @property
+    def more(self) -> str:
+        return f" ({self.others:,} more like it)" if self.others else ""
 
     def value(self, expr: Expr) -> float:
         at = {axis: np.array([self.places.get(axis, 0)]) for axis in expr.axes}
@@ -68,12 +74,13 @@ def failure(condition: Expr) -> Failure | None:
     for part in conjuncts(condition):
         part = part if part.static or decide(part) is not FALSE else FALSE
         if part.static and not (holds := known(part) != 0).all():
-            return Failure(dict(zip(part.axes, map(int, np.unravel_index(holds.argmin(), holds.shape)))))
+            places = dict(zip(part.axes, map(int, np.unravel_index(holds.argmin(), holds.shape))))
+            return Failure(places, int((~holds).sum()) - 1)
     return None
 
 
 class Checker(Resolver):
-    """Raises at the first fault in the data. What depends on latent values is left in `doubts`."""
+    """Raises at a fault in the data. What depends on latent values is left in `doubts`."""
 
     doubts: list[Check]
 
@@ -85,11 +92,17 @@ class Checker(Resolver):
                 self._check_index(use, self.domain(site.plates).indices)
 
     def check_uses(self, uses: Sequence[IndexUse | NameUse], indices: Mapping[str, Value]) -> None:
+        errors = []
         for use in uses:
-            if isinstance(use, IndexUse):
-                self._check_index(use, indices)
-            else:
-                self._check_available(use, indices)
+            try:
+                if isinstance(use, IndexUse):
+                    self._check_index(use, indices)
+                else:
+                    self._check_available(use, indices)
+            except PplError as error:
+                errors += error.errors
+        if errors:
+            raise PplError.of(errors)
 
     def _check_index(self, use: IndexUse, indices: Mapping[str, Value]) -> None:
         position, guard, dim = self.resolve(use.position), self.resolve(use.guard), use.dim
@@ -111,14 +124,14 @@ class Checker(Resolver):
                 if text == value
                 else f"the index `{text}` {'reaches' if ':' in text else 'is'} {value}"
             )
-            fix = None
+            fix, place = None, failed.place(indices).removesuffix(f" when {text} = {value}")
             if value == "0" and not dim.labels:
                 fix = "indices start at 1"
                 if index.body.op == "read" and index.body.data.name:
                     fix += f"; to use codes as they are, define `{use.array}[levels({index.body.data.name})] ~ …`"
             raise PplError(
                 "index-out-of-range",
-                f"{said}{failed.place(indices)}, but `{use.array}` {allowed}",
+                f"{said}{place}, but `{use.array}` {allowed}{failed.more}",
                 index.span,
                 fix,
             )
@@ -141,6 +154,7 @@ class Checker(Resolver):
             raise PplError("missing-input", cause, use.name.span, fix)
 
     def check_arguments(self, distribution: Distribution, indices: Mapping[str, Value]) -> None:
+        _check_order(distribution)
         for check in distribution.checks:
             if failed := failure(check.holds.body):
                 shown = check.value is not None and check.value.body.static
@@ -167,7 +181,16 @@ class Checker(Resolver):
         finite = (element > -np.inf) & (element < np.inf)
         if failed := failure(~seen | (widest.holds(element) & finite)):
             allowed = _range_text(failed.value(least), failed.value(most), widest)
-            raise self._impossible(site, failed, cell, f"but {site.right.span.text} gives only {allowed}")
+            fix = None
+            if (
+                isinstance(distribution, Member)
+                and distribution.family.categories
+                and not failed.value(element)
+            ):
+                fix = f"categories start at 1; to use codes as they are, define the weights over `levels({site.name})`"
+            raise self._impossible(
+                site, failed, cell, f"but {site.right.span.text} gives only {allowed}", fix
+            )
         if failed := failure(~seen | distribution.admits(element)):
             raise self._impossible(site, failed, cell, f"which {site.right.span.text} never gives")
         if support.structure != "free":
@@ -181,14 +204,31 @@ class Checker(Resolver):
                 site, failed, cell, f"which has probability zero under {site.right.span.text}"
             )
 
-    def _impossible(self, site: Site, failed: Failure, cell: Expr, why: str) -> PplError:
+    def _impossible(
+        self, site: Site, failed: Failure, cell: Expr, why: str, fix: str | None = None
+    ) -> PplError:
         place = int(failed.value(cell))
         value = Value(
             (), const(self.given(site.name).flat[place]), site.node.span, self.text_labels(site.name)
         )
         element, origin = self.element_name(site.name, place), self.data[site.name].origin
-        cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}"
-        return PplError("impossible-observation", " ".join(cause.split()), site.node.span)
+        cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}{failed.more}"
+        return PplError("impossible-observation", " ".join(cause.split()), site.node.span, fix)
+
+
+def _check_order(distribution: Distribution) -> None:
+    """A Binomial whose `n` could only be a probability, and whose `p` could be a count, has them swapped."""
+    while hasattr(distribution, "base"):
+        distribution = distribution.base
+    if isinstance(distribution, Member) and distribution.family is Binomial:
+        n, p = distribution.arguments
+        if not is_integer(n) and is_integer(p) and (not n.static or decide(n <= 1) is TRUE):
+            first, second = (check.span for check in distribution.checks[:2])
+            cause = f"Binomial takes the number of trials and then the probability, but `{first.text}` "
+            cause += f"is not a whole number and `{second.text}` is"
+            raise PplError(
+                "swapped-arguments", cause, first, f"write `Binomial({second.text}, {first.text})`"
+            )
 
 
 def _some(labels: Sequence[str | float]) -> str:

@@ -22,7 +22,7 @@ from ppl.graph.functions import FUNCTIONS
 from ppl.graph.values import Dim, Labels, Value, common_dims, merge, mismatch, new_dim, onto, shape_text
 from ppl.syntax import tree
 
-_COMBINATORS = {
+COMBINATORS = {
     "Truncated": ("distribution", "lower", "upper"),
     "Censored": ("distribution", "lower", "upper"),
     "Mixture": ("weights", "distribution"),
@@ -90,12 +90,12 @@ class LawReader:
         name = node.function.name
         if name in FAMILIES:
             return self._member(FAMILIES[name], node)
-        if name not in _COMBINATORS:
-            near = suggestion(name, [*FAMILIES, *_COMBINATORS])
+        if name not in COMBINATORS:
+            near = suggestion(name, [*FAMILIES, *COMBINATORS])
             raise PplError(
                 "unknown-distribution", f"there is no distribution `{name}`", node.function.span, near
             )
-        wanted = _COMBINATORS[name]
+        wanted = COMBINATORS[name]
         given = dict(bind(node, [(word,) for word in wanted], optional={"lower", "upper"}))
         if name == "Mixture":
             return self._mixture(node, self.elaborate(given["weights"]), given["distribution"])

@@ -19,7 +19,7 @@ from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import TRUE, Array, Axes, Data, Expr, Floats, Variable, count, positions
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Distribution
-from ppl.errors import PplError
+from ppl.errors import PplError, Span
 from ppl.graph import splitting
 from ppl.graph.elaborate import Elaborator, IndexUse, NameUse, suggestion
 from ppl.graph.functions import ELEMENTWISE, INVERSE_LINKS
@@ -60,11 +60,15 @@ def once(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], 
             memory[key] = _PENDING
             try:
                 memory[key] = method(self, *args, **kwargs)
+            except PplError as error:  # every statement that needs this fact gets the same error
+                memory[key] = error
             except BaseException:
                 del memory[key]
                 raise
         if memory[key] is _PENDING:
             raise CircularError
+        if isinstance(memory[key], PplError):
+            raise memory[key].with_traceback(None)
         result: R = memory[key]
         return result
 
@@ -88,6 +92,12 @@ class Site:
     @property
     def right(self) -> tree.Node:
         return self.node.distribution if isinstance(self.node, tree.Draw) else self.node.value
+
+    @property
+    def roots(self) -> list[tree.Node]:
+        """The right side, and then all else that the statement reads."""
+        left = () if isinstance(self.node, tree.Factor) else self.target.indices
+        return [self.right, *left, *(plate.over for plate in self.plates)]
 
 
 def sites_in(statements: Sequence[tree.Statement]) -> Iterator[Site]:
@@ -136,6 +146,12 @@ class Statements:
 
     def resolve(self, expr: Expr) -> Expr:
         raise NotImplementedError
+
+    def site_at(self, span: Span) -> Site | None:
+        """The statement that holds the span, or else the first in the plate that does."""
+        holding = (site for site in self.sites if site.node.span.holds(span))
+        within = (site for site in self.sites if any(plate.over.span.holds(span) for plate in site.plates))
+        return next(holding, None) or next(within, None)
 
     def _elaborator(self, owner: Site | tree.Plate, domain: Domain) -> Elaborator:
         return Elaborator(self, domain.indices, self.uses.setdefault(owner, []))

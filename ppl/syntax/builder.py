@@ -188,7 +188,9 @@ def _signed(parts: list[Any], value: float) -> SpannedLiteral:
 def _number(token: Token) -> float:
     value = float(token.text)
     if math.isinf(value):
-        raise PplError("number-too-large", "This number is past the largest, about 1.8e308.", token.span)
+        raise PplError(
+            "number-too-large", "This number is past the largest, about 1.8e308.", token.span, "Rescale it."
+        )
     return value
 
 

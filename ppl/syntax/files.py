@@ -15,9 +15,15 @@ def read_text(path: str | os.PathLike[str]) -> str:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except FileNotFoundError:
-        raise PplError("file-not-found", f"There is no file {name}.") from None
+        raise PplError(
+            "file-not-found", f"There is no file {name}.", fix="Check its name and its folder."
+        ) from None
     except OSError as error:
-        raise PplError("unreadable-file", f"{name} cannot be read: {error.strerror}.") from None
+        raise PplError(
+            "unreadable-file",
+            f"{name} cannot be read: {error.strerror}.",
+            fix="Name a file that you may read.",
+        ) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise PplError("not-utf8", f"{name} is not UTF-8 text (line {line}).", fix=save_as_utf8) from None

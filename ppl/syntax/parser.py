@@ -14,6 +14,7 @@ from ppl.syntax.bugs import is_bugs, parse_bugs
 from ppl.syntax.builder import DataBlock, PrepareBlock, TreeBuilder
 from ppl.syntax.files import read_text
 from ppl.syntax.mistakes import Failure, explain
+from ppl.syntax.recovery import with_all_errors
 from ppl.syntax.tokens import check_depth, tokenize
 from ppl.syntax.tree import Literal, Node, Program
 
@@ -23,7 +24,7 @@ def parse(text: str, name: str = "<model>") -> Program:
     source = _source(text, name)
     if is_bugs(source):
         return parse_bugs(source)
-    parts = _parse(source, "model")
+    parts = with_all_errors(lambda text: _parse(text, "model"), source)
     statements = tuple(part for part in parts if not isinstance(part, DataBlock | PrepareBlock))
     data = tuple(entry for part in parts if isinstance(part, DataBlock) for entry in part.entries)
     prepared = tuple(inner for part in parts if isinstance(part, PrepareBlock) for inner in part.body)

@@ -108,7 +108,7 @@ def _unexpected_character(span: Span) -> PplError:
     named = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
     shown = f"`{character}`" if character.isascii() else f"`{character}` ({named})"
     cause = f"The character {shown} has no meaning in a model."
-    return PplError("unexpected-character", cause, span, _CHARACTER_FIXES.get(character))
+    return PplError("unexpected-character", cause, span, _CHARACTER_FIXES.get(character, "Remove it."))
 
 
 def _join_lines(scanned: Iterator[Token], statements: bool) -> list[Token]:

@@ -1,0 +1,30 @@
+"""A graph with every warning that needs no run, or else an error that holds all that was found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ppl.advice.wording import wording_warnings
+from ppl.compiler import doubts
+from ppl.data import Dataset
+from ppl.errors import Message, PplError
+from ppl.graph.build import FaultyModelError, build_graph
+from ppl.graph.model import Graph
+from ppl.syntax import tree
+
+
+def checked_graph(program: tree.Program, data: Dataset) -> Graph:
+    try:
+        graph = build_graph(program, data)
+    except FaultyModelError as error:
+        # For a sound model it is the planner that tries the priors, since it needs the answer itself.
+        part = error.sound_part
+        risks = map(doubts.warning, doubts.broken_checks(part))
+        warnings = _in_order([*wording_warnings(part.program, part.data, error.errors), *risks])
+        raise PplError.of(error.errors, warnings) from None
+    graph.warnings = _in_order([*graph.warnings, *wording_warnings(program, graph.data)])
+    return graph
+
+
+def _in_order(messages: Iterable[Message]) -> list[Message]:
+    return sorted(dict.fromkeys(messages), key=lambda message: message.span.start if message.span else 0)
