@@ -2,6 +2,7 @@
 
 | child                     | parent              | result                 |
 | Normal(aθ + b, s)         | normal              | normal                 |
+| LogNormal(aθ + b, s)      | normal              | log-normal             |
 | Normal, precision cθᵖ     | θᵖ gamma            | Student t              |
 | Poisson(cθᵖ)              | θᵖ gamma            | negative binomial      |
 | Gamma(a, cθᵖ)             | θᵖ gamma            | beta prime (or Lomax)  |
@@ -18,7 +19,7 @@ from collections.abc import Callable
 from ppl.algebra.build import add, split_power
 from ppl.algebra.collect import affine, collect, is_element
 from ppl.algebra.expr import ONE, Axes, Expr, Variable, const, positions
-from ppl.algebra.rewrite import substitute
+from ppl.algebra.rewrite import standardised, substitute
 from ppl.algebra.tensor import Tensor, inverse
 from ppl.distributions import continuous, discrete, multivariate
 from ppl.distributions.distribution import Distribution, Member
@@ -41,7 +42,7 @@ def as_gamma(distribution: Distribution) -> tuple[Expr, Expr, float] | None:
 def multiple_of(expr: Expr, variable: Variable) -> tuple[Expr, Expr] | None:
     """(c, s) if `expr` is c times one statistic s of the variable."""
     monomials = collect(expr, [variable], by_cases=False)
-    if not monomials or any(m.axes or m.statistic is not monomials[0].statistic for m in monomials):
+    if len({standardised(m.statistic) for m in monomials}) != 1 or any(m.axes for m in monomials):
         return None
     return add(*(m.weight for m in monomials)), monomials[0].statistic
 
@@ -77,6 +78,14 @@ class _Averaging:
             return Member(continuous.Normal, (form.offset + entry.weight * centre, total))
         gamma = self.scaled_gamma(sd**2, inverted=True)
         return gamma and Member(continuous.StudentT, (2 * gamma[0], mean, (gamma[1] / gamma[0]) ** 0.5))
+
+    def log_normal(self, mean: Expr, sd: Expr) -> Member | None:
+        found = self.normal(mean, sd)
+        return (
+            Member(continuous.LogNormal, found.arguments)
+            if found and found.family is continuous.Normal
+            else None
+        )
 
     def poisson(self, rate: Expr) -> Member | None:
         gamma = self.scaled_gamma(rate)
@@ -133,6 +142,7 @@ class _Averaging:
     def result(self) -> Member | None:
         rules: dict[str, Callable[..., Member | None]] = {
             "Normal": self.normal,
+            "LogNormal": self.log_normal,
             "Poisson": self.poisson,
             "Gamma": self.gamma,
             "Exponential": lambda rate: self.gamma(const(1), rate),

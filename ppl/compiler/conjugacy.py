@@ -18,6 +18,7 @@ from ppl.algebra.collect import is_element
 from ppl.algebra.compose import all_of, flat_index, log_beta
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import ONE, Axes, Expr, Variable, axes_for, const, positions, sizes
+from ppl.algebra.interval import decide
 from ppl.algebra.rewrite import replace_variables, standard_axis
 from ppl.algebra.tensor import Share, Tensor, gather, inverse, logdet, tabulate
 from ppl.compiler import draws
@@ -76,7 +77,8 @@ class Conjugate(Conditional):
         """Whether the parameters are those of a distribution."""
         member = self.match.member
         tests = [
-            as_tensor(p.domain.test(a)).all() for p, a in zip(member.family.parameters, member.arguments)
+            as_tensor(p.domain.test(a)).map(decide).all()
+            for p, a in zip(member.family.parameters, member.arguments)
         ]
         return all_of([*tests, *(holds for holds, _ in member.family.conditions(*member.arguments))])
 

@@ -12,7 +12,18 @@ from scipy import special
 
 from ppl.algebra.build import add, equal, where
 from ppl.algebra.evaluate import known, over_draws
-from ppl.algebra.expr import Axes, Data, Floats, Interval, Variable, count, positions, walk, walk_deep
+from ppl.algebra.expr import (
+    Axes,
+    Data,
+    Floats,
+    Interval,
+    Variable,
+    count,
+    in_order,
+    positions,
+    walk,
+    walk_deep,
+)
 from ppl.algebra.tensor import Tensor
 from ppl.compiler import finite
 from ppl.compiler.compound import averaged
@@ -20,7 +31,7 @@ from ppl.compiler.conditional import Conditional, NoClosedFormError, improper
 from ppl.compiler.conjugacy import Conjugate, conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.plan import ClosedForm, Solution, Step
-from ppl.distributions.combinators import Mixture
+from ppl.distributions.combinators import Censored, Mixture, Truncated
 from ppl.distributions.discrete import Listed
 from ppl.distributions.distribution import Distribution, Member
 from ppl.distributions.family import support
@@ -73,7 +84,10 @@ def _next_conditional(unknowns: list[Unknown], terms: list[Term]) -> Conditional
     raise obstacles[-1] if normals else obstacles[0]
 
 
-def solve(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Solved:
+def solve(
+    unknowns: Sequence[Unknown], terms: Sequence[Term], observed: Sequence[Distribution] = ()
+) -> Solved:
+    """`observed` serves only to name the likelihoods in the reasons."""
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
         raise NoClosedFormError(
             f"a whole number with over {finite.MOST_VALUES:,} possible values cannot be summed out"
@@ -109,7 +123,7 @@ def solve(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Solved:
     log_evidence = float(special.logsumexp(logs := np.where(np.isnan(logs), -np.inf, logs)))
     weights = np.exp(logs - log_evidence)
     cases = {variable: values[weights > 1e-300] for variable, values in cases.items()}
-    steps = _steps(conditionals, [u for u in written if u.variable in cases], size, written)
+    steps = _steps(conditionals, [u for u in written if u.variable in cases], size, written, observed)
     return Solved(Solution(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps))
 
 
@@ -158,16 +172,59 @@ def _check_valid(
         )
 
 
+def _title(distribution: Distribution) -> str:
+    if isinstance(distribution, Truncated | Censored):
+        return f"{type(distribution).__name__.lower()} {_title(distribution.base)}"
+    if isinstance(distribution, Mixture):
+        return f"{' and '.join(dict.fromkeys(map(_title, distribution.components)))} mixture"
+    return distribution.describe(lambda _: "").partition("(")[0]
+
+
+def _pairing(own: Sequence[Unknown], children: Sequence[Distribution]) -> str:
+    """Such as "Beta prior, Binomial likelihood"."""
+    priors = [unknown.distribution for unknown in own if unknown.distribution]
+    variables = [unknown.variable for unknown in own]
+    reading = [
+        c for c in children if not c.variables.isdisjoint(variables) and not any(c is p for p in priors)
+    ]
+    phrases = []
+    for role, some in (("prior", priors), ("likelihood", reading)):
+        if titles := list(dict.fromkeys(map(_title, some))):
+            phrases.append(f"{' and '.join(titles)} {role}{'s' * (len(titles) > 1)}")
+    return ", ".join(phrases) or "missing values"
+
+
+def _reason(own: Sequence[Unknown], children: Sequence[Distribution], conditional: Conditional) -> str:
+    pairing = _pairing(own, children)
+    if not isinstance(conditional, Conjugate):
+        return f"{pairing}: {conditional.reason}"
+    found = _title(conditional.distribution)
+    if given := [f"`{v.name}`" for v in in_order(conditional.given) if v.name.isidentifier()]:
+        return f"{pairing}: {found} given {', '.join(dict.fromkeys(given))}"
+    return pairing if pairing.startswith(f"{found} prior") else f"{pairing}: the posterior is {found}"
+
+
 def _steps(
-    conditionals: list[Conditional], listed: list[Unknown], cases: int, written: list[Unknown]
+    conditionals: list[Conditional],
+    listed: list[Unknown],
+    cases: int,
+    written: list[Unknown],
+    observed: Sequence[Distribution],
 ) -> tuple[Step, ...]:
     steps = []
     mixed = f"; a mixture over {cases:,} cases" if cases > 1 else ""
+    children = [*observed, *(unknown.distribution for unknown in written if unknown.distribution)]
     for conditional in conditionals:
         if own := tuple(unknown for unknown in conditional.unknowns if unknown in written):
-            steps.append(Step("exact", own, conditional.reason + mixed, conditional))
+            steps.append(Step("exact", own, _reason(own, children, conditional) + mixed, conditional))
     if listed:
-        steps.append(Step("exact", tuple(listed), f"its {cases:,} cases are weighed one by one"))
+        steps.append(
+            Step(
+                "exact",
+                tuple(listed),
+                f"{_pairing(listed, children)}: {cases:,} cases are weighed one by one",
+            )
+        )
     return tuple(steps)
 
 

@@ -10,15 +10,16 @@ from collections.abc import Collection
 import numpy as np
 
 from ppl.algebra.evaluate import number
+from ppl.algebra.expr import Axes
 from ppl.compiler import doubts, finite, structure
+from ppl.compiler.compound import averaged
 from ppl.compiler.conditional import NoClosedFormError
-from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.exact import Solved, solve
 from ppl.compiler.plan import ClosedForm, Plan, Step
 from ppl.compiler.strategy import Strategy
 from ppl.distributions.combinators import Ordered
 from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import Distribution, Member
 from ppl.distributions.multivariate import LKJ, MvNormal
 from ppl.errors import PplError
 from ppl.graph.model import Graph, Term, Unknown, log_density
@@ -47,10 +48,10 @@ def make_plan(
     for members, own_terms in structure.independent_parts(unknowns, terms):
         if exactly and _solve(plan, members, own_terms):
             continue
-        for unknown in members:
-            if unknown.distribution and not unknown.distribution.normalised:
-                with contextlib.suppress(NoClosedFormError):
-                    conjugate(unknown, own_terms)  # raises if its conditional is provably improper
+        if any(unknown.distribution and not unknown.distribution.normalised for unknown in members):
+            from ppl.compiler.propriety import check_proper
+
+            check_proper(members, own_terms)
         strategy = Strategy(members, own_terms, without, rough)
         choose = getattr(strategy, "auto" if method == "exact" else method)
         if own_proposal and method != "rejection":
@@ -89,7 +90,7 @@ def _constant(terms: list[Term]) -> float:
 
 def _solve(plan: Plan, unknowns: list[Unknown], terms: list[Term]) -> bool:
     try:
-        solved = solve(unknowns, terms)
+        solved = solve(unknowns, terms, [seen.distribution for seen in plan.graph.observations])
     except NoClosedFormError as obstacle:
         names = ", ".join(dict.fromkeys(f"`{unknown.name}`" for unknown in unknowns))
         if plan.method == "exact":
@@ -104,7 +105,7 @@ def _solve(plan: Plan, unknowns: list[Unknown], terms: list[Term]) -> bool:
 
 def _predict(plan: Plan, aside: list[Unknown], doubtful: set[object]) -> None:
     """Closed forms for what was set aside: priors, and predictives."""
-    for unknown in aside:
+    for unknown in sorted(aside, key=lambda unknown: unknown.stage):
         child = unknown.distribution
         assert child is not None
         if isinstance(child, Ordered) or (isinstance(child, Member) and child.family is LKJ):
@@ -115,7 +116,7 @@ def _predict(plan: Plan, aside: list[Unknown], doubtful: set[object]) -> None:
             )
         elif child.variables.isdisjoint(doubtful):
             forms = (Solved(solution).average(unknown.axes, child) for solution in plan.solutions)
-            if form := next(filter(None, forms), None):
+            if form := next(filter(None, forms), None) or _over_marginal(plan, unknown.axes, child):
                 plan.marginals[unknown.variable] = form
     # A child of several normal or finite unknowns needs their joint posterior, so solve again with it included.
     wanted = {u.variable for u in aside if u.variable not in plan.marginals and _joins_a_block(u)}
@@ -138,6 +139,14 @@ def _predict(plan: Plan, aside: list[Unknown], doubtful: set[object]) -> None:
             with contextlib.suppress(NoClosedFormError):
                 found = dict(solve(members, terms).marginals())
                 plan.marginals.update({variable: found[variable] for variable in wanted & found.keys()})
+
+
+def _over_marginal(plan: Plan, axes: Axes, child: Distribution) -> ClosedForm | None:
+    """A child of one unknown whose own marginal is known by name, as in a prior predictive."""
+    variable, *others = child.variables
+    parent = None if others else plan.marginals.get(variable)
+    found = parent and not parent.given and averaged(child, variable, parent.axes, parent.distribution)
+    return ClosedForm(axes, found, {}, np.ones([1] * (1 + len(axes)))) if found else None
 
 
 def _joins_a_block(unknown: Unknown) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -30,7 +31,7 @@ from ppl.graph.order import names_read
 from ppl.graph.prepare import prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
-from ppl.graph.statements import Site
+from ppl.graph.statements import Site, sites_in
 from ppl.graph.values import Value, position_among
 from ppl.syntax import parse_expression, tree
 
@@ -47,6 +48,11 @@ class FaultyModelError(PplError):
 
 def build_graph(program: tree.Program, data: Dataset) -> Graph:
     graph = _build(program, prepared_data(program, data, _build))
+    rights = (node for site in sites_in(program.statements) for node in site.right.walk())
+    if any(isinstance(node, tree.Call) and node.function.name == "Jeffreys" for node in rights):
+        from ppl.graph.jeffreys import with_jeffreys
+
+        graph = with_jeffreys(graph, partial(_build, data=graph.data))
     graph.warnings[:0] = program.warnings
     solve_constraints(graph)
     integrate_censored(graph)

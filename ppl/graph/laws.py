@@ -27,7 +27,17 @@ COMBINATORS = {
     "Censored": ("distribution", "lower", "upper"),
     "Mixture": ("weights", "distribution"),
     "Ordered": ("distribution",),
+    "MaxEnt": ("lower", "upper", "mean", "var"),
+    "Jeffreys": (),
 }
+JEFFREYS = replace(FAMILIES["Flat"], name="Jeffreys")  # until its likelihood has been read
+
+
+@dataclass(frozen=True, eq=False)
+class Settled(tree.Call):
+    """A call of Jeffreys whose support has been worked out."""
+
+    family: Family = JEFFREYS
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,17 @@ class LawReader:
                 "unknown-distribution", f"there is no distribution `{name}`", node.function.span, near
             )
         wanted = COMBINATORS[name]
-        given = dict(bind(node, [(word,) for word in wanted], optional={"lower", "upper"}))
+        given = dict(bind(node, [(word,) for word in wanted], optional={"lower", "upper", "mean", "var"}))
+        if name == "Jeffreys":
+            return self._member(node.family if isinstance(node, Settled) else JEFFREYS, node)
+        if name == "MaxEnt":
+            from ppl.distributions.entropy import greatest_entropy
+
+            numbers = {
+                word: self.elaborate.names.resolve(self.elaborate(value).number)
+                for word, value in given.items()
+            }
+            return Law((), (), greatest_entropy(numbers, node.span), node.span)
         if name == "Mixture":
             return self._mixture(node, self.elaborate(given["weights"]), given["distribution"])
         base = self(given.pop("distribution"))

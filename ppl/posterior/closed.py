@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import functools
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,9 @@ from ppl.algebra.expr import (
     count,
     positions,
     sizes,
+    walk,
 )
+from ppl.algebra.growth import Series, UnknownGrowthError, approach, constant, expand
 from ppl.algebra.tensor import Tensor
 from ppl.compiler.plan import ClosedForm
 from ppl.distributions import continuous, multivariate
@@ -39,7 +41,7 @@ from ppl.posterior.marginal import Marginal, Table, list_text, normal_scores, nu
 
 _MOST_LISTED = 20_000_000  # values times elements times components, in a table
 _MOST_SHOWN = 3  # components of a mixture that are written out
-_MOST_FINE = 200  # elements times components, past which quadrature takes fewer nodes
+_MOST_EXPANDED = 200  # components whose tails are expanded one by one
 
 
 class Parametric(Marginal):
@@ -63,19 +65,14 @@ class Parametric(Marginal):
 
         self.distribution = replace(form.distribution, checks=()).map(freeze)  # type: ignore[type-var]
         self.integer = self.distribution.support.integer
-        # A search asks for the same expression many times, and building it costs more than evaluating it.
-        self._log_tail, self._point = (
-            functools.cache(self.distribution.log_tail),
-            functools.cache(self._new_point),
-        )
-
-    def _new_point(self, length: int) -> tuple[Axes, Expr]:
-        axes = (Axis(length), self.row)
-        return axes, Variable("x", (length + 1, self.row.size + 1))(*positions(axes))
+        self._along = Axis(2)  # its length is set for each call
+        self._point = Variable("x", (3, self.size + 1))(self._along.at, self.row.at)
+        self._formulas, self._prepared = dict[str, Expr](), dict[str, Evaluator]()
 
     def take(self, elements: Ints) -> Parametric:
         other = copy.copy(self)
         other.rows, other.weights, other.size = self.rows[elements], self.weights[:, elements], len(elements)
+        other._prepared = {}
         return other
 
     def _evaluator(self, more: dict[Variable, Floats] | None = None) -> Evaluator:
@@ -87,10 +84,29 @@ class Parametric(Marginal):
         tensor = as_tensor(argument)
         return self._evaluator()(tensor.body, (self.row, *tensor.axes))
 
-    def _by_component(self, function: Callable[[Expr], Expr], x: Floats) -> Floats:
-        axes, point = self._point(len(x))
-        at = self._evaluator().given(point, np.broadcast_to(x, (len(x), self.size))[None], axes)
-        return at(function(point), axes)
+    def _by_component(self, name: str, x: Floats) -> Floats:
+        """One of `_formula`'s functions, as an array of (component, point, element)."""
+        if name not in self._formulas:
+            self._formulas[name] = self._formula(name)
+        formula, axes = self._formulas[name], (self._along, self.row)
+        if name not in self._prepared:  # what is the same at every point is worked out once
+            self._prepared[name] = at = self._evaluator()
+            for node in walk(formula, enter=lambda node: self._point.data in node.variables):
+                for arg in node.args if node is not self._point else ():
+                    if self._point.data not in arg.variables:
+                        at(arg, arg.axes)
+        at = copy.copy(self._prepared[name])
+        at.rows = {**at.rows, self._along: np.arange(len(x))}
+        return at.given(self._point, np.broadcast_to(x, (len(x), self.size))[None], axes)(formula, axes)
+
+    def _formula(self, name: str) -> Expr:
+        own, x = self.distribution, self._point
+        if name == "density":
+            return where(own.support.holds(x), exp(own.log_density(x)), 0)
+        if name == "quantile":
+            assert isinstance(own, Member) and own.family.quantile
+            return own.family.quantile(x, *own.arguments)
+        return exp(own.log_tail(x, name == "upper"))
 
     def _mixed(self, values: Floats) -> Floats:
         weights = self.weights if values.ndim == 2 else self.weights[:, None]
@@ -101,13 +117,10 @@ class Parametric(Marginal):
         return self.distribution if isinstance(self.distribution, Member) and len(self.weights) == 1 else None
 
     def tail(self, x: Floats, upper: bool = False) -> Floats:
-        return self._mixed(np.exp(self._by_component(lambda x: self._log_tail(x, upper), x)))
+        return self._mixed(self._by_component("upper" if upper else "lower", x))
 
     def density(self, x: Floats) -> Floats:
-        own = self.distribution
-        return self._mixed(
-            self._by_component(lambda x: where(own.support.holds(x), exp(own.log_density(x)), 0), x)
-        )
+        return self._mixed(self._by_component("density", x))
 
     def ends(self) -> tuple[Floats, Floats]:
         support = self.distribution.support
@@ -115,39 +128,61 @@ class Parametric(Marginal):
 
     def quantile(self, level: Floats, upper: bool = False) -> Floats:
         member = self.plain
-        if (
-            member
-            and (inverse := member.family.quantile)
-            and not (upper and ((level > 0) & (level < 1e-6)).any())
-        ):
-            found = self._by_component(
-                lambda p: inverse(p, *member.arguments), 1 - level if upper else level
-            )[0]
+        if member and member.family.quantile and not (upper and ((level > 0) & (level < 1e-6)).any()):
+            found = self._by_component("quantile", 1 - level if upper else level)[0]
         else:
             found = super().quantile(level, upper)
         lowest, highest = self.ends()
         return np.where(level > 0, np.clip(found, lowest, highest), highest if upper else lowest)
 
+    def _guess(self) -> tuple[Floats, Floats]:
+        formulas = _moment_formulas(self.distribution, through_bounds=True)
+        if formulas is None:
+            return super()._guess()
+        mean, variance = self._pooled(formulas)
+        return mean, np.sqrt(variance)
+
     def mode(self) -> Floats:
-        if (member := self.plain) and member.family.mode:
-            return self._values(member.family.mode(*member.arguments)).ravel()
+        own = self.distribution
+        base = own.base if isinstance(own, Truncated) else own
+        if len(self.weights) == 1 and isinstance(base, Member) and base.family.mode:
+            peak = self._values(base.family.mode(*base.arguments)).ravel()
+            if base is own or np.isfinite(peak).all():  # with one peak, the nearest point is the highest
+                return np.asarray(np.clip(peak, *self.ends()))
         return super().mode()
 
+    def _pooled(self, formulas: tuple[Expr, Expr]) -> tuple[Floats, Floats]:
+        means, variances = map(self._values, formulas)
+        mean = self._mixed(means)
+        return mean, self._mixed(variances + (means - mean) ** 2)
+
     def moments(self) -> tuple[Floats, Floats]:
-        formulas = _moment_formulas(self.distribution)
-        if formulas:
-            means, variances = map(self._values, formulas)
-            mean = self._mixed(means)
-            return mean, self._mixed(variances + (means - mean) ** 2)
-        scores, weights = normal_scores(0.1 if self.weights.size <= _MOST_FINE else 0.4, 36)
-        points = self.at_scores(scores)
-        mean = np.where(np.isfinite(points), weights * points, 0).sum(axis=0)
-        variance = np.nan_to_num((np.sqrt(weights) * (points - mean)) ** 2, posinf=0).sum(axis=0)
+        if formulas := _moment_formulas(self.distribution):
+            return self._pooled(formulas)
+        mean, variance = self.moments_from_tails()
         # Cutting one tail off leaves the other as heavy as it was.
-        bounded = np.isfinite(self.ends()).all(axis=0)
-        uncut = _moment_formulas(self.distribution, through_bounds=True) or (const(0), const(0))
-        exists = [bounded | ~np.isnan(self._mixed(self._values(moment))) for moment in uncut]
-        return np.where(exists[0], mean, np.nan), np.where(exists[1], variance, np.nan)
+        uncut = self._pooled(_moment_formulas(self.distribution, through_bounds=True) or (const(0), const(0)))
+        return np.where(np.isnan(uncut[0]), np.nan, mean), np.where(np.isnan(uncut[1]), np.nan, variance)
+
+    def log_tails(self, element: int) -> Iterator[tuple[Series, Series]]:
+        live = np.flatnonzero(self.weights[:, element])
+        if len(live) > _MOST_EXPANDED:
+            raise UnknownGrowthError
+        one, x = self.take(np.array([element])), self._point
+        for k, part, upper in itertools.product(live, _parts(self.distribution), (False, True)):
+            at = one._evaluator()
+
+            def value(node: Expr, k: int = k, at: Evaluator = at) -> float:
+                values = at(node, (self.row,))
+                return float(values[k % len(values), 0])
+
+            point, jacobian = approach(value(part.support.upper if upper else part.support.lower), upper)
+
+            def leaf(node: Expr, point: Series = point) -> Series | None:
+                return point if node is x else None if x.data in node.variables else constant(value(node))
+
+            if upper or not self.integer:
+                yield point, expand(part.log_density(x), leaf) + jacobian
 
     def texts(self) -> Sequence[str | None]:
         if len(self.weights) > _MOST_SHOWN:
@@ -159,7 +194,7 @@ class Parametric(Marginal):
             columns.append(
                 np.broadcast_to(values := self._values(argument), (len(self.weights), *values.shape[1:]))
             )
-            return "{}"
+            return f"{{{len(columns) - 1}}}"
 
         template = self.distribution.describe(blank)
 
@@ -182,9 +217,21 @@ class Parametric(Marginal):
         return super().frozen(stats)
 
 
+def _parts(distribution: Distribution) -> list[Distribution]:
+    if isinstance(distribution, Mixture):
+        return [part for component in distribution.components for part in _parts(component)]
+    return [distribution]
+
+
 def _moment_formulas(distribution: Distribution, through_bounds: bool = False) -> tuple[Expr, Expr] | None:
     if isinstance(distribution, Truncated) and through_bounds:
-        return _moment_formulas(distribution.base, through_bounds)
+        uncut, ends = _moment_formulas(distribution.base, through_bounds), distribution.support
+        width = ends.upper - ends.lower
+        inside = (ends.lower + width / 2, width**2 / 12)
+        mean, variance = (
+            where((width < math.inf) & ~equal(m, m), a, m) for m, a in zip(uncut or inside, inside)
+        )
+        return mean, variance
     if isinstance(distribution, Member) and (family := distribution.family).mean and family.var:
         return family.mean(*distribution.arguments), family.var(*distribution.arguments)
     if not isinstance(distribution, Mixture):
@@ -246,6 +293,14 @@ class _MatrixEntries(Parametric):
 
     def ends(self) -> tuple[Floats, Floats]:
         return np.where(self.on_diagonal[self.rows], 0, -np.inf), np.full(self.size, np.inf)
+
+    def log_tails(self, element: int) -> Iterator[tuple[Series, Series]]:
+        if not self.on_diagonal[self.rows[element]]:
+            raise UnknownGrowthError  # the nodes of a quadrature have lighter tails than its limit
+        return self.diagonal.log_tails(self.rows[element])
+
+    def _guess(self) -> tuple[Floats, Floats]:
+        return self.mean[self.rows], np.sqrt(self.variance[self.rows])
 
     def texts(self) -> Sequence[str | None]:
         named = self.diagonal.take(self.rows).texts()

@@ -6,10 +6,12 @@ or constant between the points where its comparisons change; of a finite unknown
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.algebra.build import split_power
 from ppl.algebra.collect import affine
@@ -18,6 +20,7 @@ from ppl.algebra.elementary import INCREASING, LOGICAL
 from ppl.algebra.evaluate import Evaluator, known, known_ints
 from ppl.algebra.expr import Axis, Expr, Floats, Interval, Ints, Variable, walk
 from ppl.algebra.gradient import derivative
+from ppl.algebra.growth import BOUNDED, Series, UnknownGrowthError, constant, expand, is_integrable
 from ppl.algebra.interval import bounds, is_positive
 from ppl.algebra.rewrite import replace
 from ppl.algebra.rows import flatten
@@ -26,6 +29,8 @@ from ppl.distributions.distribution import bisect
 from ppl.posterior.marginal import Marginal, Table, least, normal_scores
 
 _LARGEST = 1e300
+_ACCURACY = 1e-7  # relative; a moment that is less sure than this is left to the draws
+_MOST_EXPANDED = 200  # elements whose tails are expanded one by one
 
 
 @dataclass(frozen=True)
@@ -116,12 +121,19 @@ class _Monotone(Marginal):
         return np.full(self.size, found.lower), np.full(self.size, found.upper)
 
     def moments(self) -> tuple[Floats, Floats]:
-        """By quadrature. A moment exists if its integrand has died away at both ends of what floats reach."""
+        assert self.found_moments is not None
+        return self.found_moments
+
+    @functools.cached_property
+    def found_moments(self) -> tuple[Floats, Floats] | None:
+        """By quadrature, where they provably exist; or None, unless each is settled one way or the other."""
         own = self.function
         if (line := affine(own.body, [own.x.data])) and len(line.entries) == 1:
             mean, variance = self.base.moments()
             return own(mean[None])[0], variance * known(line.entries[0].weight, (own.row,))[own.rows] ** 2
-        scores, weights = normal_scores(0.125, 30)
+        if (exists := _existing_moments(self.base, own)) is None:
+            return None
+        scores, weights = normal_scores(0.1, 20)
         points, (lowest, highest) = self.base.at_scores(scores), self.base.ends()
         # Near a bound other than zero, floats are too coarse to follow the tail any further.
         apart = (abs(points - lowest) > 1e-15 * abs(lowest)) | np.isinf(lowest)
@@ -129,20 +141,62 @@ class _Monotone(Marginal):
         values = own(points)
         usable = apart & np.isfinite(values) & (abs(points) > 1e-300) | (scores == 0)
         edges = np.stack([usable.argmax(axis=0), len(usable) - 1 - usable[::-1].argmax(axis=0)])
+        values = np.where(
+            usable, values, np.where(scores < 0, *np.take_along_axis(values, edges, 0)[:, None])
+        )
+        mean = (weights * values).sum(axis=0)
+        found = []
+        for terms, present in zip((weights * values, weights * (values - mean) ** 2), exists):
+            # What lies past the edges must not matter, and nor must the step.
+            cut = np.take_along_axis(abs(terms), edges, 0).max(axis=0) if not _is_bounded(own) else 0
+            error = np.maximum(cut, abs(terms[::2].sum(axis=0) - terms[1::2].sum(axis=0)))
+            if (present & ~(error <= _ACCURACY * abs(terms).sum(axis=0))).any():
+                return None
+            found.append(np.where(present, terms.sum(axis=0), np.nan))
+        return found[0], found[1]
 
-        def expected(terms: Floats) -> Floats:
-            terms = np.where(usable, weights * terms, 0)
-            size = abs(terms) / weights * np.exp(-0.5 * scores**2) / np.maximum(abs(scores), 1)
-            settled = np.take_along_axis(size, edges, 0).max(axis=0) <= 1e-3 * size.max(axis=0)
-            beyond = np.where(
-                usable,
-                0,
-                weights * np.where(scores < 0, *np.take_along_axis(terms / weights, edges, 0)[:, None]),
-            )
-            return np.where(settled, terms.sum(axis=0) + beyond.sum(axis=0), np.nan)
 
-        mean = expected(values)
-        return mean, expected((values - mean) ** 2)
+def _is_bounded(function: _Function) -> bool:
+    return bool(np.isfinite(bounds(function.body)[:2]).all())
+
+
+def _existing_moments(base: Marginal, function: _Function) -> NDArray[np.bool_] | None:
+    """Whether E|f| and E f² are finite for each element, from how f and the density behave at the ends."""
+    exists = np.ones((2, base.size), bool)
+    if _is_bounded(function):
+        return exists
+    if base.size > _MOST_EXPANDED:
+        return None
+    try:
+        for element, row in enumerate(function.rows):
+            for point, log_density in base.log_tails(element):
+
+                def leaf(node: Expr, row: int = row, point: Series = point) -> Series | None:
+                    if node.static:
+                        return constant(float(known(node, (function.row,))[row]))
+                    return point if node is function.x else None
+
+                size = _log_size(function.body, leaf)
+                exists[:, element] &= [is_integrable(constant(k) * size + log_density) for k in (1, 2)]
+    except UnknownGrowthError:
+        return None
+    return exists
+
+
+def _log_size(body: Expr, leaf: Callable[[Expr], Series | None]) -> Series:
+    """log |f|; or 0 where f stays bounded, since then every moment is finite at that end."""
+    if body.op == "exp":
+        return expand(body.args[0], leaf)
+    found = expand(body, leaf)
+    return Series() if found.size <= BOUNDED.size else found.abs().log()
+
+
+def _lists_enough(base: Table, function: _Function) -> bool:
+    """A count with no upper end is listed only as far as its own mass matters. f may weigh the rest more."""
+    if base.source is None or np.isfinite(base.source.ends()).all() or _is_bounded(function):
+        return True
+    exists, squares = _existing_moments(base, function), base.masses * function(base.values) ** 2
+    return exists is not None and exists.all() and (squares[-1] <= _ACCURACY**2 * squares.sum(axis=0)).all()
 
 
 def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats]) -> list[Floats] | None:
@@ -218,11 +272,11 @@ def exact_function(value: Tensor, marginal_of: Callable[[Variable], Marginal | N
     function = _Function(replace(body, {reads[0]: x}), x, row, np.arange(row.size))
     with np.errstate(all="ignore"):
         if isinstance(base, Table):
-            found: Table | None = base.mapped(function)
+            found: Table | None = base.mapped(function) if _lists_enough(base, function) else None
         elif base.integer:
             return None
         elif function.direction():
-            return _Monotone(base, function)
+            return monotone if (monotone := _Monotone(base, function)).found_moments else None
         else:
             found = _stepwise(base, function)
     return found if found and np.isfinite(found.values).all() else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,14 @@ import numpy as np
 from scipy import special
 
 from ppl.algebra.expr import Floats, Ints
+from ppl.algebra.growth import Series, UnknownGrowthError
 from ppl.distributions.distribution import bisect
 from ppl.posterior.empirical import Empirical
 from ppl.posterior.summary import HISTOGRAM_BINS, Summary
 
 _MOST_LISTED = 6  # probabilities that are written out in a distribution's text
+_NEWTON_TURNS = 25  # before every other turn must halve the bracket
+_STEP = 0.02
 
 
 def number_text(value: float) -> str:
@@ -35,6 +38,13 @@ def normal_scores(step: float, reach: float) -> tuple[Floats, Floats]:
     scores: Floats = np.linspace(-reach, reach, 2 * round(reach / step) + 1, dtype=np.float64)[:, None]
     weights = np.exp(-0.5 * scores**2)
     return scores, weights / weights.sum()
+
+
+def _halfway(low: Floats, high: Floats) -> Floats:
+    """The float with as many floats on either side."""
+    a, b = (np.sign(end).astype(np.int64) * np.abs(end).view(np.int64) for end in (low, high))
+    middle = (a >> 1) + (b >> 1) + (a & b & 1)
+    return np.asarray(np.sign(middle) * np.abs(middle).view(np.float64))
 
 
 def least(function: Callable[[Floats], Floats], grid: Floats) -> Floats:
@@ -70,12 +80,59 @@ class Marginal(ABC):
     def texts(self) -> Sequence[str | None]:
         return [None] * self.size
 
+    def _guess(self) -> tuple[Floats, Floats]:
+        """Roughly where it lies, and how widely. Either may be NaN."""
+        return np.zeros(self.size), np.ones(self.size)
+
+    def log_tails(self, element: int) -> Iterator[tuple[Series, Series]]:
+        """At each end of an element's range: x, and the log of the density in t, as t → ∞."""
+        raise UnknownGrowthError
+
     def quantile(self, level: Floats, upper: bool = False) -> Floats:
-        slack = 1e-13 * self.integer
         shape = (len(level), self.size)
+        if not self.integer:
+            with np.errstate(all="ignore"):
+                return self._newton(np.broadcast_to(level, shape), upper)
         if upper:
-            return bisect(lambda x: self.tail(x, True) <= level * (1 + slack), shape)
-        return bisect(lambda x: self.tail(x) >= np.maximum(level * (1 - slack), 5e-324), shape)
+            return bisect(lambda x: self.tail(x, True) <= level * (1 + 1e-13), shape)
+        return bisect(lambda x: self.tail(x) >= np.maximum(level * (1 - 1e-13), 5e-324), shape)
+
+    def _newton(self, level: Floats, upper: bool) -> Floats:
+        """Newton's method on the log of the tail, inside a bracket that is halved where that fails."""
+        sign, (centre, spread) = -1 if upper else 1, self._guess()
+        low, high = (np.broadcast_to(end, level.shape) for end in self.ends())
+        found = np.where((level > 0) == upper, low, high)
+        x, done = centre + sign * spread * special.ndtri(level), (level <= 0) | (level >= 1)
+        for turn in range(_NEWTON_TURNS + 2 * 64):
+            inside = (low < x) & (x < high) & (turn < _NEWTON_TURNS or turn % 2 == 1)
+            plain = np.isfinite(high - low) & (turn < _NEWTON_TURNS)
+            x = np.where(inside, x, np.where(plain, (low + high) / 2, _halfway(low, high)))
+            tail = self.tail(x, upper)
+            excess = np.log(tail / level)
+            low, high = np.where(sign * excess >= 0, low, x), np.where(sign * excess >= 0, x, high)
+            found, near = np.where(done, found, x), np.nextafter(low, np.inf) >= high
+            x = x - sign * excess * tail / self.density(x)
+            if (done := done | near | (abs(excess) < 1e-12) | ((x == found) & (abs(excess) < 1e-3))).all():
+                break
+        return found
+
+    def moments_from_tails(self) -> tuple[Floats, Floats]:
+        """E (X − m)ᵏ over X > m is ∫ k dᵏ⁻¹ P(X > m + d) dd, which has no singularity; and so for X < m.
+
+        With d = 1/(1/(w eˢ) + 1/L), for a width w and a distance L to the end, one rule in s serves any range.
+        """
+        t = np.arange(-4.3, 6.5, _STEP)[:, None]
+        low, median, high = self.quantile(np.array([[0.1], [0.5], [0.9]]))
+        first, second = np.zeros(self.size), np.zeros(self.size)
+        for sign, end in zip((-1, 1), self.ends()):
+            room = abs(end - median)
+            d = 1 / (np.exp(-np.sinh(t)) / (high - low) + 1 / room)
+            masses = np.nan_to_num(self.tail(median + sign * d, sign > 0) * d * (1 - d / room))
+            for total, terms in ((first, sign * masses), (second, 2 * d * masses)):
+                decay = np.log(terms[-2] / terms[-1]) / np.diff(np.sinh(t[-2:]), axis=0)[0]
+                beyond = np.where(decay > 0, terms[-1] / decay, 0)  # a power law falls geometrically in s
+                total += np.trapezoid(terms * np.cosh(t), dx=_STEP, axis=0) + beyond
+        return median + first, second - first**2
 
     def at_scores(self, scores: Floats) -> Floats:
         """Q(Φ(z)) for increasing z, each from the tail that keeps its digits."""
@@ -83,11 +140,18 @@ class Marginal(ABC):
         return np.concatenate([self.quantile(special.ndtr(left)), self.quantile(special.ndtr(-right), True)])
 
     def mode(self) -> Floats:
-        grid = self.at_scores(np.concatenate([[-30], np.linspace(-5, 5, 61), [30]])[:, None])
+        grid = self.at_scores(np.linspace(-5, 5, 41)[:, None])
+        # The highest point may be an end of the range, if the density is finite there or not.
+        low, high = (np.nextafter(end, inner) for end, inner in zip(self.ends(), grid[[0, -1]]))
+        if not self.integer:
+            grid = np.vstack(
+                [np.where(low > -1e300, low, grid[0]), grid, np.where(high < 1e300, high, grid[-1])]
+            )
         heights = self.density(grid)
         level = np.nanmax(heights, axis=0) <= np.nanmin(heights, axis=0) * (1 + 1e-12)
         best = least(lambda x: -self.density(np.rint(x) if self.integer else x), grid)
-        return np.where(level, np.nan, np.rint(best) if self.integer else best)
+        best = np.rint(best) if self.integer else np.where(abs(best) < 1e-300, 0, best)
+        return np.where(level, np.nan, best)
 
     def shortest_interval(self, mass: float) -> Floats:
         def ends(below: Floats) -> Floats:
@@ -177,6 +241,9 @@ class Table(Marginal):
     def _empirical(self) -> Empirical:
         running = np.pad(self.masses.cumsum(axis=0), [(1, 0), (0, 0)])
         return Empirical(np.ascontiguousarray(self.values.T), np.ascontiguousarray(running.T))
+
+    def log_tails(self, element: int) -> Iterator[tuple[Series, Series]]:
+        return self.source.log_tails(element) if self.source else super().log_tails(element)
 
     def mode(self) -> Floats:
         return self._empirical().modes(np.ones(self.size, bool))

@@ -1,0 +1,117 @@
+"""Proofs that a posterior under an improper prior is improper too. Where none is found, nothing is said."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.algebra import growth
+from ppl.algebra.compose import flat_index
+from ppl.algebra.evaluate import known, known_ints
+from ppl.algebra.expr import Expr, Variable, walk, walk_deep
+from ppl.algebra.interval import is_positive
+from ppl.compiler.conditional import NoClosedFormError, improper, mentioning
+from ppl.compiler.conjugacy import conjugate
+from ppl.distributions.continuous import Normal
+from ppl.distributions.distribution import Member
+from ppl.graph.model import Term, Unknown
+
+_MOST_ROWS = 500  # distinct rows of a term that are expanded one by one
+
+
+def check_proper(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> None:
+    for unknown in unknowns:
+        if unknown.distribution and not unknown.distribution.normalised:
+            with contextlib.suppress(NoClosedFormError):
+                conjugate(unknown, terms)  # raises if its conditional is of a family, and improper
+            if unknown.support.structure == "free" and _diverges(unknown, unknowns, terms):
+                raise improper(unknown)
+
+
+def _diverges(unknown: Unknown, unknowns: Sequence[Unknown], terms: Sequence[Term]) -> bool:
+    variable = unknown.variable
+    others = [term for term in mentioning(terms, [variable]) if term not in unknown.terms]
+    for upper in (False, True):
+        x, jacobian = growth.approach(variable.interval[upper], upper)
+        with contextlib.suppress(growth.UnknownGrowthError):
+            # One element's prior: the terms of a plate are alike, or else they cannot be expanded.
+            prior = sum(
+                (_expanded(Term((), t.body, t.origin), unknown.point, x) for t in unknown.terms), jacobian
+            )
+            if not growth.is_integrable(prior) and (
+                _has_unread_element(variable, others) or _collapses(unknown, x, unknowns, others, terms)
+            ):
+                return True
+            if not variable.shape:
+                whole = sum((_expanded(term, variable(), x) for term in others), prior)
+                if not growth.is_integrable(whole):
+                    return True
+    return False
+
+
+def _expanded(term: Term, point: Expr, x: growth.Series) -> growth.Series:
+    """Other unknowns count as fixed numbers of any value, so the result holds for all of them."""
+    moving = list(walk(term.body, enter=lambda node: point.data in node.variables))
+    given = list(
+        dict.fromkeys(a for n in moving if n is not point for a in n.args if a.static and a.op != "const")
+    )
+    if any(node.bound for node in moving) or any(not set(node.axes) <= set(term.axes) for node in given):
+        raise growth.UnknownGrowthError
+    table = np.stack([known(node, term.axes).ravel() for node in (point * 0, *given)], axis=1)
+    rows, counts = np.unique(table, axis=0, return_counts=True)
+    if len(rows) > _MOST_ROWS:
+        raise growth.UnknownGrowthError
+    total = growth.Series()
+    for row, times in zip(rows.tolist(), counts.tolist()):
+        values = dict(zip(given, row[1:]))
+
+        def leaf(node: Expr, values: dict[Expr, float] = values) -> growth.Series | None:
+            if node in values:
+                return growth.constant(values[node])
+            return x if node is point else None if point.data in node.variables else growth.BOUNDED
+
+        total += growth.constant(times) * growth.expand(term.body, leaf)
+    return total
+
+
+def _has_unread_element(variable: Variable, terms: Sequence[Term]) -> bool:
+    read = np.zeros(variable.size, bool)
+    for node in walk_deep(*(term.body for term in terms), enter=lambda node: variable in node.variables):
+        if node.data is variable:
+            if not (cell := flat_index(node.args, variable.shape)).static:
+                return False
+            read[known_ints(cell, cell.axes).clip(0, variable.size - 1)] = True
+    return not read.all()
+
+
+def _collapses(
+    unknown: Unknown,
+    x: growth.Series,
+    unknowns: Sequence[Unknown],
+    reading: list[Term],
+    terms: Sequence[Term],
+) -> bool:
+    """As the sd of latent normals goes to 0 they meet their means, and the likelihood has a positive limit."""
+    children = [u for u in unknowns if u.terms and any(term in reading for term in u.terms)]
+    if unknown.variable.shape or any(all(term not in u.terms for u in children) for term in reading):
+        return False
+    for child in children:
+        own = child.distribution
+        if not isinstance(own, Member) or own.family is not Normal:
+            return False
+        mean, sd = own.arguments
+        spread = _expanded(Term((), sd, reading[0].origin), unknown.point, x)
+        if unknown.variable in mean.variables or not spread.size < growth.BOUNDED.size:
+            return False
+    variables = [child.variable for child in children]
+    below = (term.body for term in mentioning(terms, variables) if term not in reading)
+    return all(map(_is_finite, walk_deep(*below, enter=lambda node: node.mentions(variables))))
+
+
+def _is_finite(node: Expr) -> bool:
+    """Whether it is finite and continuous wherever its arguments are."""
+    if node.op in ("pow", "log", "log1p"):
+        return is_positive(node.args[0] + (node.op == "log1p")) or node is node.args[0] ** 2
+    return node.op in ("read", "add", "mul", "sum", "exp", "softplus", "abs", "log_Phi", "inv_logit")
