@@ -14,6 +14,7 @@ from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
 from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read_init
+from ppl.api.workflow import ModelWorkflow
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
 from ppl.explain.diagram.structure import structure
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _MOST_CHAINS = 1000
 
 
-class Model:
+class Model(ModelWorkflow):
     """Make one with `ppl.compile` or `ppl.load`."""
 
     @guarded

@@ -13,6 +13,7 @@ from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
 from ppl.api import pictures
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of
+from ppl.api.workflow import PosteriorWorkflow
 from ppl.errors import Message, PplError
 from ppl.explain import plots
 from ppl.graph.model import Quantity
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 JSON_FORMAT = 1
 
 
-class Posterior:
+class Posterior(PosteriorWorkflow):
     def __init__(
         self,
         result: Result,

@@ -31,6 +31,8 @@ def own_proposal(method: str, proposal: str | None) -> tree.Program | None:
         return None
     if method not in PROPOSALS:
         raise OptionError(f"the method `{method}` takes no proposal", f"use it with {', '.join(PROPOSALS)}")
+    if method == "vi":
+        one_of("vi proposal", proposal, PROPOSALS[method])
     if proposal.endswith(".ppl") or (proposal not in PROPOSALS[method] and os.path.isfile(proposal)):
         return read_model(proposal)
     if "~" in proposal:

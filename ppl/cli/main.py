@@ -5,16 +5,19 @@ from __future__ import annotations
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from ppl.api.guard import OptionError
+from ppl.cli.comparison import average, compare, evidence
 from ppl.cli.convert import convert
 from ppl.cli.examples import examples
 from ppl.cli.explain import explain
 from ppl.cli.pictures import graph, plot, report
 from ppl.cli.run import run
+from ppl.cli.workflow import calibrate, ppc, predict, simulate
 from ppl.errors import PplError
 
 _INTERRUPTED = 130
@@ -24,8 +27,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, explain, graph, plot, report, convert, examples):
-    app.command()(command)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Fit": [run],
+    "Understand": [explain, graph, plot, report],
+    "Predict and check": [simulate, predict, ppc, calibrate],
+    "Compare": [evidence, compare, average],
+    "Get models": [examples, convert],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(wanted: bool) -> None:

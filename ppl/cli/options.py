@@ -34,7 +34,7 @@ Proposal = Annotated[
     typer.Option(
         metavar="NAME|TEXT",
         help="For mh: walk or independent. For importance: adapted or prior. For those and rejection: "
-        "statements such as 'theta ~ Beta(2, 2)', or a file of them.",
+        "statements such as 'theta ~ Beta(2, 2)', or a file of them. For vi: mean-field or full-rank.",
         rich_help_panel=_SAMPLING,
     ),
 ]

@@ -12,7 +12,20 @@ from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
 from ppl.graph.model import Graph, Term, Unknown
 
-METHODS = ("auto", "exact", "gibbs", "mh", "nuts", "importance", "rejection", "inversion", "laplace", "grid")
+METHODS = (
+    "auto",
+    "exact",
+    "gibbs",
+    "mh",
+    "nuts",
+    "importance",
+    "rejection",
+    "inversion",
+    "laplace",
+    "grid",
+    "smc",
+    "vi",
+)
 
 # Each can be switched off, and the posterior must come out the same.
 PASSES = {
@@ -41,6 +54,8 @@ Method: TypeAlias = Literal[
     "inversion",
     "laplace",
     "grid",
+    "smc",
+    "vi",
 ]
 
 

@@ -160,6 +160,14 @@ class Strategy:
         self._reduce()
         return self.as_written("grid", "the density is evaluated in every cell of a grid")
 
+    def smc(self) -> Problem:
+        self._reduce()
+        return self.as_written("smc", "particles are tempered from across the prior to the posterior")
+
+    def vi(self) -> Problem:
+        self._reduce()
+        return self.as_written("vi", "the normal nearest the posterior, on the unconstrained scale")
+
     def laplace(self) -> Problem:
         self._reduce()
         if len(self.continuous) < len(self.unknowns):

@@ -43,6 +43,7 @@ def _diagnosis(figures: dict[str, Any]) -> str:
         "divergences": "{} divergences",
         "mean_tree_depth": "mean tree depth {:.1f}",
         "e_bfmi": "E-BFMI {:.2f}",
+        "stages": "{} stages",
         "grid_cells": "{:,} cells",
         "envelope": "envelope M = {:.4g}",
         "acceptance_rate": "acceptance rate {:.0%}",

@@ -22,6 +22,8 @@ METHOD_NAMES = {
     "inversion": "inverse-CDF sampling",
     "laplace": "Laplace approximation",
     "grid": "grid approximation",
+    "smc": "tempered SMC",
+    "vi": "variational approximation",
 }
 
 

@@ -10,15 +10,19 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import PurePath
 
+from numpy.random import SeedSequence
+
 from ppl.errors import Message, PplError, printable
-from ppl.explain import markup
+from ppl.explain import markup, verdicts
 from ppl.explain.display import diagram_html
 from ppl.explain.explanation import Explanation
 from ppl.explain.footer import footer
 from ppl.explain.plots import plot
+from ppl.explain.plots.checks import checks
 from ppl.graph.model import Quantity
 from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
+from ppl.workflow.checks import check
 
 _ROWS_SHOWN, _MOST_ROWS = 10, 2000  # of each plate
 
@@ -94,6 +98,23 @@ def _plots(subject: Subject) -> str:
     )
 
 
+def _checks(subject: Subject) -> str:
+    result = subject.result
+    if not result.plan.graph.observations:
+        return ""
+    try:
+        criticism = check(result, (), (), SeedSequence(result.seed, spawn_key=[2]))
+    except PplError as error:
+        return markup.paragraph(f"The data cannot be replicated: {error.message.cause}.")
+    heads, *rows = verdicts.check_cells(criticism)
+    table = markup.table(heads, [list(map(markup.text, row)) for row in rows], (0, 5))
+    caption = (
+        "The data beside replicates from the fitted model. p is the share of replicates at or above the data."
+    )
+    picture = markup.image(checks(criticism), "predictive checks", 1.15)
+    return markup.paragraph(verdicts.check_verdict(criticism)) + table + figure(picture, caption)
+
+
 def _derivation(subject: Subject) -> str:
     plan = subject.result.plan
     return Explanation.of(plan.graph.program, plan.graph.data, plan).html()
@@ -124,6 +145,7 @@ SECTIONS: list[tuple[str, Callable[[Subject], str]]] = [
     ("Model", _model),
     ("Posterior", _posterior),
     ("Plots", _plots),
+    ("Predictive checks", _checks),
     ("Derivation", _derivation),
     ("Diagnostics", _diagnostics),
 ]

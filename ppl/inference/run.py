@@ -25,6 +25,8 @@ from ppl.posterior.result import Evidence, Result
 _MODULES = {
     "laplace": "ppl.inference.laplace",
     "grid": "ppl.inference.grid",
+    "smc": "ppl.inference.smc",
+    "vi": "ppl.inference.variational",
     "rejection": "ppl.inference.rejection",
     "inversion": "ppl.inference.inversion",
 }

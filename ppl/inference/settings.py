@@ -12,7 +12,12 @@ from ppl.inference.checkpoint import Checkpoint
 from ppl.inference.initial import Chosen
 from ppl.syntax import tree
 
-PROPOSALS = {"mh": ("walk", "independent"), "importance": ("adapted", "prior"), "rejection": ("prior",)}
+PROPOSALS = {
+    "mh": ("walk", "independent"),
+    "importance": ("adapted", "prior"),
+    "rejection": ("prior",),
+    "vi": ("mean-field", "full-rank"),
+}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,224 @@
+"""What the workflow's calls return. Each prints as the command line shows it, and `to_dict` is its `--json`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.algebra.expr import Floats
+from ppl.api import pictures
+from ppl.api.guard import fraction, guarded, one_of
+from ppl.api.posterior import JSON_FORMAT, check_format
+from ppl.errors import Message, PplError, printable
+from ppl.explain import verdicts
+from ppl.posterior import files
+from ppl.posterior.summary import Summary
+from ppl.workflow import EVIDENCE_METHODS, calibrate, checks, compare, evidence, predict, simulate
+from ppl.workflow.average import Blend
+from ppl.workflow.fitting import finite
+
+if TYPE_CHECKING:
+    from ppl.explain.plots.style import Picture
+
+DATA_FORMATS = ("csv", "json")
+
+
+class Answer:
+    def __init__(self, warnings: Sequence[Message], seed: int) -> None:
+        self.warnings, self.seed = list(dict.fromkeys(warnings)), seed
+
+    def _document(self, **fields: object) -> dict[str, Any]:
+        warnings = [warning.to_dict() for warning in self.warnings]
+        return {"format": JSON_FORMAT, **fields, "warnings": warnings, "seed": self.seed}
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Simulation(Answer, Mapping[str, Any]):
+    """Fake data by name, which `ppl.load` takes as they are. `truth` has the parameters that made them."""
+
+    def __init__(self, fake: simulate.FakeData, seed: int) -> None:
+        super().__init__(fake.warnings, seed)
+        self._fake, self.truth = fake, {name: simulate.plain(own) for name, own in fake.truth.items()}
+
+    def __getitem__(self, name: str) -> Any:
+        column = self._fake.data[name]
+        return np.array(simulate.plain(column), object) if column.labels else column.values.copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fake.data)
+
+    def __len__(self) -> int:
+        return len(self._fake.data)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Flat, so that it is also a data file. The parameters have keys such as `truth.mu`, which no model reads."""
+        data = {name: simulate.plain(column) for name, column in self._fake.data.items()}
+        return {"format": JSON_FORMAT, **data, **{f"truth.{name}": own for name, own in self.truth.items()}}
+
+    @guarded
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A `.json` file holds all the data. A `.csv` file holds the columns that are as long as the outcome."""
+        data = self._fake.data
+        if pictures.format_of(path, DATA_FORMATS) == "json":
+            return pictures.write(path, json.dumps(self.to_dict()) + "\n")
+        shape = data[next(name for name in self._fake.outcomes if name in data)].values.shape
+        columns = {n: own for n, own in data.items() if own.values.shape == shape or n in self._fake.outcomes}
+        if (text := simulate.as_csv(columns)) is None:
+            raise PplError(
+                "not-a-table", "these data cannot be kept as they are in CSV", fix="save them as .json"
+            )
+        if left := [f"`{name}`" for name in data if name not in columns]:
+            cause = f"{os.fspath(path)} has no place for {', '.join(left)}"
+            self.warnings.append(
+                Message("not-a-table", cause, fix="give that again with the file, or save as .json")
+            )
+        return pictures.write(path, text)
+
+    def __repr__(self) -> str:
+        labels = (label for name, own in self._fake.data.items() for label in (name, *(own.labels or ())))
+        text = simulate.as_csv(self._fake.data) if all(map(str.isprintable, labels)) else None
+        return (text or json.dumps(self.to_dict())).rstrip("\n")
+
+
+class Prediction(Answer):
+    """The new rows' outcomes, numbered from 1."""
+
+    def __init__(self, forecast: predict.Forecast, seed: int) -> None:
+        super().__init__(forecast.warnings, seed)
+        self._forecast, self.exact, self.notes = forecast, forecast.exact, forecast.notes
+        self.weights = dict(zip(forecast.titles, forecast.weights)) if isinstance(forecast, Blend) else None
+
+    @guarded
+    def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
+        """For an outcome that is text, there is a row for each label, whose mean is its probability."""
+        return self._forecast.summary(fraction("interval", interval), hdi)
+
+    def _targets(self) -> dict[str, predict.Predictive]:
+        if not self._forecast.targets:
+            cause = "least-squares weights can be negative, so they give a mean but no draws"
+            raise PplError("no-draws", cause, fix="use `--weights stacking-mse`")
+        return self._forecast.targets
+
+    def __getitem__(self, name: str) -> Floats:
+        """Draws, shaped (chain, draw, row, …)."""
+        own = self._targets()[one_of("prediction of", name, self._targets())]
+        return np.array([None, *own.texts])[np.nan_to_num(own.draws).astype(int)] if own.texts else own.draws
+
+    def to_dict(self, interval: float = 0.95, hdi: bool = False) -> dict[str, Any]:
+        forecast, models = self._forecast, {}
+        if isinstance(forecast, Blend):
+            listed = [{"name": name, "weight": w} for name, w in zip(forecast.titles, forecast.weights)]
+            models = {"weights": forecast.rule, "models": listed}
+        variables = self.summary(interval, hdi).to_dict()
+        return self._document(**models, exact=self.exact, variables=variables, notes=self.notes)
+
+    @guarded
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the draws to a `.csv` file: the columns `chain` and `draw`, then the summary's rows."""
+        check_format(path)
+        targets = [own.numeric() for own in self._targets().values()]
+        with files.replacing(path) as draft:
+            names = [name for own in targets for name in own.names]
+            files.write_draws(draft, names, np.concatenate([own.flat for own in targets], axis=2))
+
+    def _heading(self) -> list[str]:
+        cells = [[name, f"{weight:.3f}"] for name, weight in (self.weights or {}).items()]
+        return [verdicts.laid_out([["model", "weight"], *cells]), ""] if cells else []
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._heading(), repr(self.summary()), *map(printable, self.notes)])
+
+
+class PredictiveCheck(Answer):
+    def __init__(self, criticism: checks.Criticism, seed: int) -> None:
+        super().__init__(criticism.warnings, seed)
+        self._criticism, self.passed = criticism, not any(own.extreme for own in criticism.statistics)
+        self.p_values = {own.name: own.p_value for own in criticism.statistics}
+
+    def plot(self) -> Picture:
+        from ppl.explain.plots.checks import checks
+
+        return checks(self._criticism)
+
+    def to_dict(self) -> dict[str, Any]:
+        statistics = {}
+        for own in self._criticism.statistics:
+            figures = {"observed": np.nanmean(own.observed), "mean": np.nanmean(own.replicated)}
+            figures |= dict(zip(("lower", "upper"), verdicts.replicated_range(own)))
+            figures |= {"p_value": own.p_value, "p_lower": own.p_lower, "mcse": own.mcse}
+            statistics[own.name] = {key: finite(value) for key, value in figures.items()} | {
+                "extreme": own.extreme
+            }
+        return self._document(passed=self.passed, statistics=statistics)
+
+    def __repr__(self) -> str:
+        table = verdicts.laid_out(verdicts.check_cells(self._criticism), (0, 5))
+        return f"{table}\n\n{verdicts.check_verdict(self._criticism)}"
+
+
+class Calibration(Answer):
+    def __init__(self, calibration: calibrate.Calibration, seed: int) -> None:
+        super().__init__(calibration.warnings, seed)
+        self._calibration, self.passed = calibration, calibration.passed
+
+    def plot(self) -> Picture:
+        from ppl.explain.plots.checks import ranks
+
+        return ranks(self._calibration)
+
+    def to_dict(self) -> dict[str, Any]:
+        quantities = {
+            own.name: {
+                "p_value": own.p_value,
+                "adjusted": own.adjusted,
+                "fault": own.fault,
+                "ranks": own.ranks.tolist(),
+            }
+            for own in self._calibration.quantities
+        }
+        return self._document(passed=self.passed, max_rank=calibrate.MOST_RANK, quantities=quantities)
+
+    def __repr__(self) -> str:
+        return verdicts.calibration_text(self._calibration)
+
+
+class Evidence(Answer):
+    """`error` is the Monte Carlo standard error of `log`: 0 for a closed form, and None for Laplace's method."""
+
+    def __init__(self, estimate: evidence.Estimate, seed: int) -> None:
+        super().__init__(estimate.warnings, seed)
+        self.log, self.error, self.method = estimate.log, finite(estimate.error), estimate.method
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._document(
+            method=self.method, log_evidence=finite(self.log), log_evidence_error=self.error
+        )
+
+    def __repr__(self) -> str:
+        return f"log evidence: {verdicts.with_error(self.log, self.error, '.4f')} ({EVIDENCE_METHODS[self.method]})"
+
+
+class Comparison(Answer):
+    """`models` has each model's figures, in the order given; `comparison[name]` has one model's."""
+
+    def __init__(self, contest: compare.Contest, seed: int) -> None:
+        super().__init__(contest.warnings, seed)
+        self._contest, self.models = contest, contest.rows()
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        return self.models[self._contest.titles.index(one_of("model", name, self._contest.titles))]
+
+    def to_dict(self) -> dict[str, Any]:
+        contest = self._contest
+        return self._document(
+            models=self.models, observations=contest.units.names, savage_dickey=contest.savage_dickey()
+        )
+
+    def __repr__(self) -> str:
+        return verdicts.comparison_text(self._contest)

@@ -1,0 +1,153 @@
+"""`ppl.compare` and `ppl.average`."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from numpy.random import SeedSequence
+
+from ppl import data as datasets
+from ppl.api.guard import OptionError, as_list, guarded, one_of, whole_number
+from ppl.api.model import Model
+from ppl.api.posterior import Posterior
+from ppl.api.workflow import Names, Progress, checked_fitter, checked_rows, checked_seed
+from ppl.graph.model import Graph
+from ppl.posterior.result import Result
+from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from ppl.api import answers
+
+Models = Model | Posterior | Sequence[Model | Posterior] | Mapping[str, Model | Posterior]
+
+
+def _candidates(models: Models) -> tuple[list[Graph | Result], list[str]]:
+    """They are named by the mapping's keys, or by as much of their files' names as tells them apart."""
+    listed = list(
+        models.values()
+        if isinstance(models, Mapping)
+        else models
+        if isinstance(models, Sequence)
+        else [models]
+    )
+    if not listed or not all(isinstance(own, Model | Posterior) for own in listed):
+        raise OptionError("give a list of models or posteriors, or a mapping from names to them")
+    candidates: list[Graph | Result] = [
+        own._graph if isinstance(own, Model) else own._result for own in listed
+    ]
+    if isinstance(models, Mapping):
+        return candidates, list(map(str, models))
+    paths = [(own if isinstance(own, Graph) else own.plan.graph).program.source.name for own in candidates]
+    stems = [PurePath(path).stem.strip("<>") for path in paths]
+    numbered = [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
+    return candidates, next(own for own in (stems, paths, numbered) if len(set(own)) == len(own))
+
+
+def _odds(odds: Sequence[float] | None, count: int) -> Sequence[float] | None:
+    if odds is not None and not (
+        len(odds) == count and all(isinstance(x, numbers.Real) and 0 < float(x) < math.inf for x in odds)
+    ):
+        raise OptionError(f"the prior odds must be {count} positive numbers, one for each model")
+    return odds
+
+
+@guarded
+def compare(
+    models: Models,
+    *,
+    prior_odds: Sequence[float] | None = None,
+    null: Mapping[str, object] | None = None,
+    evidence: str = "auto",
+    loo: str = "auto",
+    folds: int = 10,
+    refits: int = 100,
+    clml: int | None = None,
+    orderings: int | None = None,
+    observed: Names = (),
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 1000,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> answers.Comparison:
+    """Evidence, cross-validation and information criteria, for models of the same observations.
+
+    `null` sets one model against itself with these values. `clml` is the first observation that the conditional
+    marginal likelihood scores, and `orderings` averages that over random orders.
+    """
+    from ppl.api.answers import Comparison
+    from ppl.workflow import compare
+    from ppl.workflow.fitting import Runner
+    from ppl.workflow.scores import Scoring
+
+    (candidates, titles), seed = _candidates(models), checked_seed(seed)
+    if null and len(candidates) > 1:
+        raise OptionError("a point null is tested within one model", "give only that model")
+    if orderings is not None and clml is None:
+        raise OptionError("`orderings` applies to the conditional marginal likelihood", "add `--clml K`")
+    scoring = Scoring(
+        checked_fitter(chains, draws, warmup),
+        one_of("evidence method", evidence, EVIDENCE_METHODS),
+        one_of("cross-validation method", loo, LOO_METHODS),
+        whole_number("folds", folds, 2),
+        whole_number("refits", refits, 0),
+        None if clml is None else whole_number("clml", clml, 1),
+        None if orderings is None else whole_number("orderings", orderings, 2, 10_000),
+        shared_seed=seed,
+    )
+    odds, run = _odds(prior_odds, len(titles) + bool(null)), Runner(executor, progress)
+    contest = compare.compare(
+        candidates, titles, scoring, SeedSequence(seed), run, odds, as_list(observed), datasets.load(null)
+    )
+    return Comparison(contest, seed)
+
+
+@guarded
+def average(
+    models: Models,
+    new: object = None,
+    *,
+    weights: str = "stacking",
+    prior_odds: Sequence[float] | None = None,
+    rows: int | None = None,
+    refits: int = 100,
+    observed: Names = (),
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 1000,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> answers.Prediction:
+    """Predictions for new rows, mixed by stacking, stacking-mse, least-squares, evidence, bic or equal weights."""
+    from ppl.api.answers import Prediction
+    from ppl.workflow import average
+    from ppl.workflow.fitting import Runner
+    from ppl.workflow.scores import Scoring
+
+    (candidates, titles), seed = _candidates(models), checked_seed(seed)
+    if one_of("weights", weights, WEIGHTS) not in ("evidence", "bic") and prior_odds is not None:
+        raise OptionError(
+            f"prior odds play no part in {weights} weights", "use `--weights evidence` or `bic`"
+        )
+    scoring = Scoring(checked_fitter(chains, draws, warmup), refits=whole_number("refits", refits, 0))
+    blend = average.average(
+        candidates,
+        titles,
+        weights,
+        datasets.load(new),
+        checked_rows(rows),
+        scoring,
+        SeedSequence(seed),
+        Runner(executor, progress),
+        _odds(prior_odds, len(titles)),
+        as_list(observed),
+    )
+    return Prediction(blend, seed)

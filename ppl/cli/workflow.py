@@ -1,0 +1,233 @@
+"""`ppl simulate`, `ppl predict`, `ppl ppc` and `ppl calibrate`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ppl
+from ppl import data as datasets
+from ppl.api import pictures
+from ppl.api.guard import OptionError, fraction
+from ppl.api.posterior import check_format
+from ppl.cli import options, output
+from ppl.errors import printable
+from ppl.posterior.files import check_writable
+from ppl.posterior.table import table
+
+if TYPE_CHECKING:
+    from ppl.api.answers import Answer, Calibration, Prediction, PredictiveCheck
+
+Observed = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="The outcome that is meant, if there are several.")
+]
+New = Annotated[
+    list[str] | None, typer.Option(metavar="FILE|NAME=VALUE", help="The inputs of the rows to predict.")
+]
+Rows = Annotated[
+    int | None, typer.Option(metavar="N", help="How many rows to predict, if they need no inputs.")
+]
+EveryRow = Annotated[bool, typer.Option("--all", help="Show every row.")]
+DrawsOut = Annotated[str | None, typer.Option(metavar="FILE", help="Save the draws as CSV.")]
+PlotOut = Annotated[
+    str | None, typer.Option("--out", "--plot", metavar="FILE", help="Plot to a .svg, .png or .pdf.")
+]
+
+_ROWS_SHOWN = 20
+
+
+def settings(texts: list[str] | None) -> datasets.Dataset:
+    return {name: own for text in texts or () for name, own in datasets.from_setting(text).items()}
+
+
+def show(answer: Answer, as_json: bool) -> None:
+    if as_json:
+        output.show_json(answer.to_dict())
+    else:
+        output.show(repr(answer))
+    output.warn(answer.warnings)
+
+
+def check_draws_out(out: str | None, interval: float) -> None:
+    fraction("interval", interval)
+    if out is not None:
+        check_format(out)
+        check_writable(out)
+
+
+def show_prediction(context: typer.Context, prediction: Prediction) -> None:
+    given = context.params
+    if given["as_json"]:
+        output.show_json(prediction.to_dict(given["interval"], given["hdi"]))
+    else:
+        rows = table(
+            prediction.summary(given["interval"], given["hdi"]), None if given["every_row"] else _ROWS_SHOWN
+        )
+        notes = [*prediction.notes, *[f"Seed {prediction.seed}."] * (not prediction.exact)]
+        output.show(*prediction._heading(), rows, *[""] * bool(notes), *map(printable, notes))
+    output.warn(prediction.warnings)
+    if given["out"] is not None:
+        prediction.save(given["out"])
+
+
+def _posterior(context: typer.Context) -> ppl.Posterior:
+    given = context.params
+    with output.progress() as progress:
+        return options.load_model(given["model"], given["data"], given["values"]).run(
+            given["method"],
+            progress=progress,
+            **{name: given[name] for name in ("chains", "draws", "warmup", "thin", "seed", "target_accept")},
+        )
+
+
+def _check_plot_out(out: str | None) -> None:
+    if out is not None:
+        pictures.format_of(out, pictures.IMAGE_FORMATS)
+        check_writable(out)
+
+
+def _show_and_plot(answer: PredictiveCheck | Calibration, as_json: bool, out: str | None) -> None:
+    show(answer, as_json)
+    if out is not None:
+        pictures.write(out, answer.plot().encoded(pictures.format_of(out, pictures.IMAGE_FORMATS)))
+
+
+def simulate(
+    model: options.ModelFile,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    fix: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Hold a parameter, or one element, at a value."),
+    ] = None,
+    draws: Annotated[
+        int, typer.Option(metavar="N", help="With more than one, summarise the prior predictive.")
+    ] = 1,
+    query: options.Queries = None,
+    observed: Observed = None,
+    seed: options.Seed = None,
+    every_row: EveryRow = False,
+    as_json: options.Json = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Save the data as CSV or JSON, or many draws as CSV.")
+    ] = None,
+) -> None:
+    """Make fake data from a model, or see what its priors imply."""
+    if draws == 1 and query:
+        raise OptionError("a query is summarised over many draws", "add `--draws 4000`")
+    if out is not None:
+        pictures.format_of(out, ("csv", "json")) if draws == 1 else check_format(out)
+        check_writable(out)
+    loaded = options.load_model(model, data, values)
+    if draws != 1:
+        prior = loaded.prior_predictive(
+            settings(fix), draws=draws, observed=observed or (), query=query or (), seed=seed
+        )
+        if as_json:
+            output.show_json(prior.to_dict())
+        else:
+            output.show(table(prior.summary(), None if every_row else 10))
+        output.warn(prior.warnings)
+        return None if out is None else prior.save(out)
+    fake = loaded.simulate(settings(fix), observed=observed or (), seed=seed)
+    if out is not None:
+        fake.save(out)
+    if as_json:
+        output.show_json(fake.to_dict())
+    elif out is None:
+        print(repr(fake))
+    numbers = [f"{name} = {own:.6g}" for name, own in fake.truth.items() if isinstance(own, int | float)]
+    print(printable(", ".join([f"simulated with seed {fake.seed}", *numbers[:20]])), file=sys.stderr)
+    return output.warn(fake.warnings)
+
+
+def predict(
+    context: typer.Context,
+    model: options.ModelFile,
+    new: New = None,
+    rows: Rows = None,
+    plug_in: Annotated[
+        bool, typer.Option("--plug-in", help="Take the MAP for the truth, to see what that loses.")
+    ] = False,
+    observed: Observed = None,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    method: options.Method = "auto",
+    chains: options.Chains = 4,
+    draws: options.Draws = 1000,
+    warmup: options.Warmup = 1000,
+    thin: options.Thin = 1,
+    target_accept: options.TargetAccept = 0.8,
+    seed: options.Seed = None,
+    interval: options.Interval = 0.95,
+    hdi: options.Hdi = False,
+    every_row: EveryRow = False,
+    as_json: options.Json = False,
+    out: DrawsOut = None,
+) -> None:
+    """Predict the outcomes of new rows."""
+    check_draws_out(out, interval)
+    inputs = datasets.load(options.load_init(new))
+    show_prediction(
+        context, _posterior(context).predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in)
+    )
+
+
+def ppc(
+    context: typer.Context,
+    model: options.ModelFile,
+    stat: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Also check this statistic, as in 'max(y)'.")
+    ] = None,
+    observed: Observed = None,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    method: options.Method = "auto",
+    chains: options.Chains = 4,
+    draws: options.Draws = 1000,
+    warmup: options.Warmup = 1000,
+    thin: options.Thin = 1,
+    target_accept: options.TargetAccept = 0.8,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    out: PlotOut = None,
+) -> None:
+    """Check whether the fitted model gives data like the real ones."""
+    _check_plot_out(out)
+    _show_and_plot(_posterior(context).ppc(stat or (), observed=observed or ()), as_json, out)
+
+
+def calibrate(
+    model: options.ModelFile,
+    simulations: Annotated[
+        int, typer.Option(metavar="N", help="How many data sets to simulate and fit.")
+    ] = 200,
+    observed: Observed = None,
+    data: options.DataFiles = None,
+    values: options.Values = None,
+    method: options.Method = "auto",
+    draws: options.Draws = 1000,
+    warmup: options.Warmup = 1000,
+    proposal: options.Proposal = None,
+    without: options.Without = None,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    out: PlotOut = None,
+) -> None:
+    """Check that a method recovers the truth from data simulated by the model."""
+    _check_plot_out(out)
+    with output.progress("calibrating") as progress:
+        calibration = options.load_model(model, data, values).calibrate(
+            method,
+            simulations=simulations,
+            draws=draws,
+            warmup=warmup,
+            proposal=proposal,
+            without=without or (),
+            observed=observed or (),
+            seed=seed,
+            progress=progress,
+        )
+    _show_and_plot(calibration, as_json, out)

@@ -1,0 +1,102 @@
+"""Fits as independent tasks, and the Monte Carlo error of what is made from their draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from ppl.algebra.expr import Floats, Ints, Variable
+from ppl.algebra.tensor import whole
+from ppl.compiler.plan import Plan
+from ppl.compiler.planner import make_plan
+from ppl.errors import Message
+from ppl.graph.model import Graph
+from ppl.inference.run import infer
+from ppl.inference.settings import Settings
+from ppl.posterior.diagnostics import summarise_draws
+from ppl.posterior.result import Result
+
+T = TypeVar("T")
+_MOST_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """How to get a posterior. It can be sent to another process."""
+
+    method: str = "auto"
+    settings: Settings = field(default_factory=Settings)
+    without: frozenset[str] = frozenset()
+
+    @classmethod
+    def like(cls, result: Result) -> Fitter:
+        return cls(settings=Settings(result.chains, result.draws.count // result.chains))
+
+    def plan(self, graph: Graph) -> Plan:
+        return make_plan(graph, self.method, self.without, self.settings.proposal == "prior")
+
+    def __call__(self, graph: Graph, seed: SeedSequence) -> Result:
+        return infer(self.plan(graph), self.settings, int(seed.generate_state(1)[0]))
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Maps a top-level function over picklable arguments. Each task has its own seed, so any executor will do."""
+
+    executor: Executor | None = None
+    progress: Callable[[float], None] | None = None
+
+    def __call__(self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
+        mapping: Callable[..., Iterable[T]] = self.executor.map if self.executor else map
+        done: list[T] = []
+        for outcome in mapping(task, *zip(*arguments)) if arguments else ():
+            done.append(outcome)
+            if self.progress:
+                self.progress(len(done) / len(arguments))
+        return done
+
+    def part(self, number: int, parts: int) -> Runner:
+        """One that reports its tasks as a share of a larger job."""
+        report = self.progress
+        return Runner(self.executor, report and (lambda share: report((number + share) / parts)))
+
+
+def draws_of(result: Result, variables: Iterable[Variable]) -> dict[Variable, Floats]:
+    """Joint draws that count alike, with the chains end to end."""
+    return {v: result.sample(whole(v)).reshape(result.draws.count, *v.shape) for v in variables}
+
+
+def mean_errors(series: Floats, chains: int) -> Floats:
+    """The standard error of the mean of each column of (chain × draw, column), allowing for autocorrelation."""
+    columns = series.shape[1]
+    return summarise_draws([""] * columns, series.reshape(chains, -1, columns)).mcse
+
+
+def mean_error(series: Floats, chains: int) -> float:
+    return float(mean_errors(series[:, None], chains)[0])
+
+
+def blocks(total: int, draws: int) -> list[Ints]:
+    """The numbers below `total`, few enough at a time that a value for each in each draw fits in memory."""
+    step = max(1, _MOST_VALUES // draws)
+    return [np.arange(first, min(first + step, total)) for first in range(0, total, step)]
+
+
+def fit_warnings(result: Result) -> list[Message]:
+    """What `ppl run` would warn of, since all that is made from the draws shares their faults."""
+    return [*result.warnings, *(result.doubts(result.summary()) if result.plan.problems else ())]
+
+
+def finite(value: float | None) -> float | None:
+    """For JSON, which has no NaN and no infinity."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def finite_list(values: Floats) -> list[float | None]:
+    return list(map(finite, np.ravel(values).tolist()))

@@ -1,0 +1,195 @@
+"""Every figure by which one model is compared with others."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from ppl.algebra.expr import Ints
+from ppl.data import Dataset
+from ppl.errors import Message, PplError
+from ppl.graph.build import build_graph
+from ppl.graph.model import Graph, Unknown
+from ppl.graph.observations import Mask, evidence_variables
+from ppl.posterior.result import Result
+from ppl.syntax import tree
+from ppl.workflow.crossval import Scorer, Validation, Validator, Waic, waic, waic_warnings
+from ppl.workflow.evidence import Estimate, evidence, improper, log_mass, no_evidence, solved_part
+from ppl.workflow.fitting import Fitter, Runner, fit_warnings
+from ppl.workflow.subsets import exact_masses, subset, subset_mass
+
+EVERYTHING = frozenset({"evidence", "loo", "waic", "maximum"})
+
+
+@dataclass(frozen=True)
+class Scoring:
+    fitter: Fitter = field(default_factory=Fitter)
+    evidence: str = "auto"
+    loo: str = "auto"
+    folds: int = 10
+    refits: int = 100
+    clml: int | None = None
+    orderings: int | None = None
+    wanted: frozenset[str] = EVERYTHING  # "means" adds the leave-one-out predictions
+    shared_seed: int = 0  # for the folds and the orderings, which every model must have alike
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The greatest log-likelihood, over `size` numbers."""
+
+    log: float
+    parameters: list[str]
+    size: int
+    observations: int
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.size - 2 * self.log
+
+    @property
+    def bic(self) -> float:
+        return self.size * math.log(self.observations) - 2 * self.log
+
+
+@dataclass
+class Score:
+    """A figure is None where it was not asked for, or where a warning says why there is none."""
+
+    evidence: Estimate | None = None
+    mass: Estimate | None = None  # the evidence, but for the scale of any improper prior
+    given: float = 0.0  # the log density of the observations that are conditioned on, and not scored
+    loo: Validation | None = None
+    waic: Waic | None = None
+    maximum: Maximum | None = None
+    clml: Estimate | None = None
+    warnings: list[Message] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def attempt(self, figure: str) -> Iterator[None]:
+        """One figure that cannot be had does not cost the others."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except PplError as error:
+            cause = error.message.cause
+            self.warnings.append(replace(error.message, cause=f"no {figure}: {cause}" if figure else cause))
+
+
+def _unpinned(graph: Graph, keep: Mask) -> list[Unknown]:
+    """The improper priors whose scale does not cancel in conditioning on these observations."""
+    behind = subset(graph, keep).unknowns
+    return [unknown for unknown in improper(graph) if unknown not in behind]
+
+
+def _masses(
+    result: Result, masks: list[Mask], scoring: Scoring, seed: SeedSequence, run: Runner
+) -> list[Estimate]:
+    graph = result.plan.graph
+    if not any(mask.any() for mask in masks):
+        return [Estimate(0.0, 0.0, "exact") for _ in masks]
+    if not improper(graph) and (exact := exact_masses(result.plan, masks, len(masks))) is not None:
+        return [Estimate(log, 0.0, "exact") for log in exact.tolist()]
+    tasks = zip(masks, seed.spawn(len(masks)))
+    return run(subset_mass, [(graph.program, graph.data, mask, scoring.fitter, own) for mask, own in tasks])
+
+
+def _conditional(
+    result: Result, units: Ints, whole: Estimate, scoring: Scoring, seed: SeedSequence, run: Runner
+) -> Estimate:
+    """Σₙ log p(yₙ | y₁ … yₙ₋₁) from n = K is log p(y) − log p(y₁ … y_{K−1}) (Lotfi and others 2022)."""
+    assert scoring.clml is not None
+    size, rng = int(units.max()) + 1, np.random.default_rng([scoring.shared_seed, 1])
+    orders = (
+        [rng.permutation(size) for _ in range(scoring.orderings)] if scoring.orderings else [np.arange(size)]
+    )
+    masks = [(units < 0) | np.isin(units, order[: scoring.clml - 1]) for order in orders]
+    for unknown in (unknown for mask in masks for unknown in _unpinned(result.plan.graph, mask)):
+        cause = f"the prior of `{unknown.name}` is improper, and the first observations do not bear on it"
+        raise PplError("improper-prior", cause, unknown.span, "start later, with a larger --clml")
+    parts = _masses(result, masks, scoring, seed, run)
+    logs = np.array([part.log for part in parts])
+    # The spread between orderings includes each one's own error.
+    error = float(logs.std(ddof=1)) / math.sqrt(len(logs)) if len(logs) > 1 else parts[0].error
+    warnings = {warning.code: warning for part in parts for warning in part.warnings}
+    return replace(whole, warnings=[]) - Estimate(
+        float(logs.mean()), error, parts[0].method, list(warnings.values())
+    )
+
+
+def _maximum(result: Result, units: Ints, rng: np.random.Generator) -> Maximum:
+    from ppl.estimate.objective import Objective
+
+    graph = subset(result.plan.graph, units >= 0)
+    if (units < 0).any():  # a parameter that is fixed leaves no term; any other is a likelihood of its own
+        rest = subset(result.plan.graph, units < 0)
+        if not evidence_variables(rest).isdisjoint(unknown.variable for unknown in graph.unknowns):
+            raise PplError("unsuitable-method", "the observations that are not scored share its unknowns")
+    size = int(units.max()) + 1
+    if not graph.unknowns:
+        return Maximum(solved_part(Fitter().plan(graph)), [], 0, size)
+    objective = Objective.of(graph, prior=False)
+    optimum, parameters = objective.maximise(rng), objective.roles.parameters
+    if not math.isfinite(optimum.mode.log):
+        raise PplError("no-maximum", "the likelihood has no finite maximum")
+    free = objective.density.size + sum(unknown.variable.size for unknown in objective.discrete)
+    return Maximum(optimum.mode.log, list(dict.fromkeys(u.name for u in parameters)), free, size)
+
+
+def score(result: Result, units: Ints, scoring: Scoring, seed: SeedSequence, run: Runner) -> Score:
+    graph, found, wanted = result.plan.graph, Score(warnings=fit_warnings(result)), scoring.wanted
+    for_whole, for_given, for_clml, for_loo, for_maximum = seed.spawn(5)
+    with found.attempt("evidence"):
+        if "evidence" in wanted:
+            if improper(graph):
+                whole = log_mass(result, np.random.default_rng(for_whole))
+            else:
+                whole = evidence(graph, scoring.evidence, scoring.fitter, for_whole, result)
+            (given,) = _masses(result, [units < 0], scoring, for_given, run)
+            found.mass, found.given = whole - given, given.log
+            vague = _unpinned(graph, units < 0)
+            found.evidence = None if vague else found.mass
+            found.warnings += [no_evidence(vague[0])] if vague else found.mass.warnings
+            with found.attempt("conditional marginal likelihood"):
+                if scoring.clml:
+                    found.clml = _conditional(result, units, whole, scoring, for_clml, run)
+                    found.warnings += found.clml.warnings
+    with found.attempt("leave-one-out or WAIC"):
+        if not wanted.isdisjoint({"loo", "waic"}):
+            _validate(found, result, units, scoring, for_loo, run)
+    with found.attempt("AIC or BIC"):
+        if "maximum" in wanted:
+            found.maximum = _maximum(result, units, np.random.default_rng(for_maximum))
+    found.warnings = list(dict.fromkeys(found.warnings))
+    return found
+
+
+def _validate(
+    found: Score, result: Result, units: Ints, scoring: Scoring, seed: SeedSequence, run: Runner
+) -> None:
+    for unknown in (unknown for unknown in result.plan.graph.unknowns if unknown.distribution is None):
+        cause = f"a draw of `{unknown.name}` is partly missing, so its likelihood is not that of what was observed"
+        raise PplError("partly-missing", cause, unknown.span, "leave those rows out of the data")
+    scorer = Scorer(result.plan.graph, units, result)
+    if "waic" in scoring.wanted:
+        found.waic = waic(scorer)
+        found.warnings += waic_warnings(found.waic)
+    validator = Validator(scorer, result, scoring.fitter, run, "means" in scoring.wanted)
+    with found.attempt("cross-validation"):
+        if scoring.loo == "kfold":
+            found.loo = validator.k_fold(scoring.folds, SeedSequence([scoring.shared_seed, 0]), seed)
+        else:
+            found.loo = validator.leave_one_out(scoring.loo, scoring.refits, seed)
+        found.warnings += found.loo.warnings
+
+
+def fit_and_score(
+    program: tree.Program, data: Dataset, units: Ints, scoring: Scoring, seed: SeedSequence
+) -> Score:
+    for_fit, for_scores = seed.spawn(2)
+    return score(scoring.fitter(build_graph(program, data), for_fit), units, scoring, for_scores, Runner())
