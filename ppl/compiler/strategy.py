@@ -7,20 +7,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ppl.algebra.expr import Variable, count
-from ppl.algebra.gradient import without_derivative
+from ppl.algebra.gradient import NoDerivativeError, without_derivative
 from ppl.compiler import finite
+from ppl.compiler.centring import can_be_guided, slopes
 from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.plan import Method, Problem, Step
-from ppl.compiler.transforms import can_be_guided
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown
 
 # Costs are counts of multiplications, for each evaluation of the density.
 _CHEAP_BLOCK = 2_000
 _MOST_SUMMED_PER_ROW = 400
+_MOST_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a table of all their values
 _MOST_BLOCK_PER_ROW = 60
 _MOST_CONJUGATE_PARENTS = 50
 _MOST_ELLIPTICAL = 32  # dimensions
@@ -200,8 +201,11 @@ class Strategy:
         most = _MOST_SUMMED_PER_ROW * _rows(self.terms)
         for group in [candidates, *([u] for u in candidates if len(candidates) > 1)]:
             with contextlib.suppress(NoClosedFormError):
+                variables = [unknown.variable for unknown in group]
                 if all(unknown in self.unknowns for unknown in group):
-                    self.integrate(finite.sum_out(group, self.terms, most))
+                    tables = finite.factors(mentioning(self.terms, variables), variables)
+                    if all(len(reads) <= _MOST_SUMMED_TOGETHER for _, reads in tables):
+                        self.integrate(finite.sum_out(group, self.terms, most))
 
     def _without_latent_children(self, candidates: list[Unknown]) -> list[Unknown]:
         """Integrating out the parent of an unknown that stays would tie that unknown's elements together."""
@@ -281,6 +285,11 @@ class Strategy:
                     return Step("gibbs", (unknown,), found.reason, found)
         return Step("slice", (unknown,), reason)
 
+    def _has_slopes(self, unknown: Unknown) -> bool:
+        with contextlib.suppress(NoDerivativeError):
+            return "recentre" not in self.without and bool(slopes(unknown, self.terms))
+        return False
+
     def smooth_moves(self, unknowns: list[Unknown], rough: Collection[Variable]) -> list[Step]:
         """NUTS for those in which the density is smooth."""
         variables = [unknown.variable for unknown in unknowns]
@@ -295,7 +304,7 @@ class Strategy:
                 moves.append(single if single.conditional else Step("slice", (unknown,), why))
         if smooth:
             live = [unknown.variable for unknown in self.unknowns]
-            guided = tuple(u for u in smooth if "recentre" not in self.without and can_be_guided(u, live))
+            guided = tuple(u for u in smooth if can_be_guided(u, live) and self._has_slopes(u))
             size = sum(unknown.variable.size for unknown in smooth)
             reason = f"a smooth density in {size:,} dimension{'s' * (size > 1)}"
             if guided:

@@ -4,47 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra import arrays
 from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.build import apply, equal, exp, log, where
 from ppl.algebra.compose import flat_index, log_sum_exp
-from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes, walk
+from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes
 from ppl.algebra.interval import bounds
-from ppl.algebra.rewrite import Rewriter, replace_variables, substitute
-from ppl.algebra.rows import flatten
+from ppl.algebra.rewrite import Rewriter, replace_variables
 from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
+from ppl.compiler.centring import can_be_guided, guided_chart
+from ppl.compiler.chart import LINE, Chart
 from ppl.compiler.limits import Limits
-from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Member
 from ppl.distributions.family import INFINITY
 from ppl.graph.model import Origin, Term, Unknown
-
-_OPEN = Variable("u").interval._replace(lower_open=True, upper_open=True)
-
-
-@dataclass(frozen=True)
-class Guide:
-    """A normal stand-in for what an unknown's children say of each element: exp(shift·x − ½ precision·x²)."""
-
-    precision: Variable
-    shift: Variable
-
-
-@dataclass(frozen=True)
-class Chart:
-    """x = `value`(u) and u = `inverse`(x), where u is the variable `free`."""
-
-    unknown: Unknown
-    free: Variable
-    value: Tensor
-    inverse: Tensor
-    log_jacobian: Tensor  # to be summed
-    keeps_bounds: bool = True  # whether the unknown's own bounds hold by construction
-    guide: Guide | None = None
 
 
 def _interval_map(lower: Expr, upper: Expr) -> tuple[Callable[[Expr], Expr], ...]:
@@ -80,7 +55,7 @@ def _ends(
 
 def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
     variable = unknown.variable
-    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, _OPEN)
+    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
     (lower, upper), kept = _ends(unknown, axes, terms, usable)
     forth, back, slope = _interval_map(lower, upper)
     u, x = free(*positions(axes)), variable(*positions(axes))
@@ -90,7 +65,7 @@ def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Var
 def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
     """The first element, and the logs of the gaps, on the scale where the bounds are gone."""
     variable, size = unknown.variable, unknown.event[0]
-    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, _OPEN)
+    axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
     (lower, upper), kept = _ends(unknown, axes, (), usable)
     sign = -1 if lower is NEVER and upper is not INFINITY else 1
     forth, back, slope = _interval_map(lower, upper)
@@ -106,7 +81,7 @@ def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variabl
 
 def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
     shape = unknown.variable.shape
-    free = Variable(unknown.name, (*shape[:-1], shape[-1] - 1), _OPEN, unknown.variable.integer)
+    free = Variable(unknown.name, (*shape[:-1], shape[-1] - 1), LINE, unknown.variable.integer)
     return free, axes_for(shape), axes_for(free.shape)
 
 
@@ -144,7 +119,7 @@ def _matrix(unknown: Unknown) -> Chart:
     """
     variable, d, unit = unknown.variable, unknown.event[0], unknown.support.structure == "correlation"
     below = np.tril_indices(d, -1 if unit else 0)
-    free = Variable(variable.name, (*variable.shape[:-2], len(below[0])), _OPEN)
+    free = Variable(variable.name, (*variable.shape[:-2], len(below[0])), LINE)
     slots = np.zeros((d, d))
     slots[below] = np.arange(len(below[0]))
     axes, inner = axes_for(variable.shape), axes_for(free.shape)
@@ -172,70 +147,13 @@ def _matrix(unknown: Unknown) -> Chart:
     )
 
 
-def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
-    """Whether it is a normal whose spread is set by other unknowns, and so makes a funnel with them."""
-    member = unknown.distribution
-    if not isinstance(member, Member) or member.family is not Normal:
-        return False
-    if not unknown.axes and unknown.levels is None:
-        return False
-    through_arrays = (
-        n.data for n in walk(*member.arguments) if n.op == "read" and n.data is not unknown.variable
-    )
-    if any(unknown.variable in array.variables for array in through_arrays):
-        return False
-    return not member.arguments[1].static and member.variables <= {*usable, unknown.variable}
-
-
-def _guided(unknown: Unknown) -> Chart:
-    """x = m + u/√λ, where λ = 1/σ² + precision and m = (μ/σ² + shift)/λ.
-
-    With no information from the data this is the non-centred form, and with much it is the centred one.
-    It is the exact conditional where the likelihood is normal (compare Kleppe 2019).
-    """
-    variable, axes = unknown.variable, unknown.axes
-    assert isinstance(unknown.distribution, Member)
-    mean, sd = unknown.distribution.arguments
-    free, shift = (Variable(variable.name, variable.shape, _OPEN) for _ in range(2))
-    guide = Guide(Variable("precision", variable.shape, _OPEN._replace(lower=0, lower_open=False)), shift)
-    at = positions(axes)
-    shrink = (1 + guide.precision(*at) * sd**2) ** -0.5
-    centre = mean + (sd * shrink) ** 2 * (shift(*at) - guide.precision(*at) * mean)
-    value, inverse = centre + sd * shrink * free(*at), (variable(*at) - centre) / (sd * shrink)
-    log_slope = log(sd * shrink)
-    if variable in value.variables:
-        chain = replace_variables({variable: _chain(unknown, value)})
-        value, log_slope = chain(variable(*at)), chain(log_slope)
-    return Chart(
-        unknown, free, Tensor(axes, value), Tensor(axes, inverse), Tensor(axes, log_slope), guide=guide
-    )
-
-
-def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
-    """Elements that are computed from earlier ones, in order. The Jacobian stays triangular."""
-    assert unknown.levels is not None
-    variable, flat, levels = unknown.variable, flatten(unknown.axes), unknown.levels.ravel()
-    itself, row = Variable(variable.name, (variable.size,), _OPEN), flat.axes[0].fresh()
-    earlier = replace_variables(
-        {variable: lambda *at: arrays.own(itself, flat_index(at, variable.shape), row)}
-    )
-    step = arrays.Step(
-        row, (Part((), row.at, earlier(substitute(flat.move(value), {flat.axes[0]: row.at}))),)
-    )
-    order = levels.argsort(kind="stable")
-    chain = arrays.Recurrence(
-        itself, Scatter(itself.shape, []), [step], np.column_stack([0 * order, order, levels[order]])
-    )
-    return lambda *at: chain(flat_index(at, variable.shape))
-
-
 def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
     """`usable` are the variables that its bounds may depend on."""
     structure, variable = unknown.support.structure, unknown.variable
     if structure == "counts":
         return _counts(unknown)
     if variable.integer:
-        free = Variable(variable.name, variable.shape, _OPEN, integer=True)
+        free = Variable(variable.name, variable.shape, LINE, integer=True)
         lower, upper, *_ = variable.interval
         x = Tensor.of(variable.shape, free)
         inside = x.map(lambda u: apply("require", (u >= lower) & (u <= upper)))
@@ -267,7 +185,7 @@ class Coordinates:
         usable, values = set(others), dict[Variable, Tensor]()
         for unknown in sorted(unknowns, key=lambda u: (u.stage, 0 if u.levels is None else u.levels.min())):
             own = (
-                _guided(unknown)
+                guided_chart(unknown)
                 if unknown in guided and can_be_guided(unknown, usable)
                 else chart(unknown, terms, usable)
             )
@@ -299,7 +217,7 @@ class Packed:
 
     def __init__(self, coordinates: Coordinates, padded_size: int) -> None:
         self.coordinates, self.size = coordinates, coordinates.size
-        self.point = Variable("point", (padded_size,), _OPEN)
+        self.point = Variable("point", (padded_size,), LINE)
         places = list(zip(coordinates.charts, coordinates.firsts))
 
         def reader(free: Variable, first: int) -> Callable[..., Expr]:

@@ -26,8 +26,8 @@ _TAU = 2 * math.pi
 _MOST_SHRINKS = 100
 _SINGLE_SHARE, _SINGLE_ANGLE = 0.8, 0.62 * math.pi
 _GRADIENT_COST = 4.0  # in densities, with the tree that is built around it
-_CAUTIOUS_TARGET = 0.9  # for NUTS, on a posterior that has proved to be far from normal
 _FEWEST_FITTED = 40  # draws behind the first t
+_LEAST_MOVED = 0.8  # a t that fits worse than this may hide a tail that the warm-up has not met
 _MOST_MEMORY = 2.0  # kept draws for each effective one; several steps make one draw if need be
 
 # The state opens with these numbers; then come the t's centre, the whitened point, and scratch.
@@ -149,9 +149,10 @@ class Elliptical(Nuts):
                 self._aim(space, draws.mean(axis=0) + covariance @ slope, covariance)
             return
         own[_MEMORY] = _memory(draws)
-        if not evaluations * own[_MEMORY] < own[_NUTS_COST]:
+        moved = np.count_nonzero(np.diff(draws[:, 0])) / len(draws)
+        if moved + len(draws) ** -0.5 < _LEAST_MOVED or not evaluations * own[_MEMORY] < own[_NUTS_COST]:
             own[_STEPS] = 0
-            space[self.state][trajectory.TARGET] = max(self.context.settings.target_accept, _CAUTIOUS_TARGET)
+            self.take_care(space)
             self._refresh(space)
         else:
             worth = len(draws) / own[_MEMORY]

@@ -6,15 +6,10 @@ import math
 
 import numpy as np
 
-from ppl.algebra.arrays import Part, Scatter
-from ppl.algebra.compose import flat_index
-from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Floats, Variable
-from ppl.algebra.gradient import NoDerivativeError, derivative
-from ppl.compiler import finite
-from ppl.compiler.conditional import NoClosedFormError, mentioning
+from ppl.compiler.centring import slopes
+from ppl.compiler.chart import Chart
 from ppl.compiler.plan import Step
-from ppl.compiler.transforms import Chart
 from ppl.errors import Message
 from ppl.graph.model import log_density
 from ppl.inference import metric, trajectory
@@ -24,6 +19,37 @@ from ppl.native.program import Workspace
 _EARLY_DEPTH = 6  # before there is a metric, long trajectories are mostly wasted
 _GUIDE_DRAWS = 10
 _LEAST_E_BFMI = 0.3
+
+
+class _Guiding:
+    """Fits one unknown's guide to the slope and curvature of its likelihood."""
+
+    def __init__(self, context: Context, chart: Chart) -> None:
+        assert chart.guide is not None
+        self.guide, self.variable = chart.guide, chart.unknown.variable
+        self.slopes = [Variable("slope", self.variable.shape) for _ in range(2)]
+        self.code = context.program.assign(*zip(self.slopes, slopes(chart.unknown, context.problem.terms)))
+        context.program.export(self.code)
+
+    def look(self, space: Workspace) -> Floats:
+        """The place, slope and curvature of each element, on the guide's own scale."""
+        space.run(self.code)
+        x, first, second = (space[variable] for variable in (self.variable, *self.slopes))
+        with np.errstate(all="ignore"):
+            return np.array(
+                [np.log(x), x * first, x * first + x * x * second]
+                if self.guide.of_log
+                else [x, first, second]
+            )
+
+    def fit(self, space: Workspace, looks: Floats) -> None:
+        with np.errstate(all="ignore"):
+            x, first, second = looks.mean(axis=0)
+            precision, shift = -second, first - second * x
+            usable = np.isfinite(precision + shift) & (precision > 0)
+        space[self.guide.precision][...], space[self.guide.shift][...] = np.where(
+            usable, [precision, shift], 0
+        )
 
 
 class Nuts(FreeMove):
@@ -58,29 +84,7 @@ class Nuts(FreeMove):
         self.surround(inner, [(point, self.packed.from_values)], self.packed.to_values())
         program.export(self.evaluate)
         self.density = (self.evaluate, self.log_density) if self.alone else None
-        self.guides = [
-            (own, slopes) for own in self.coordinates.charts if own.guide and (slopes := self._slopes(own))
-        ]
-
-    def _slopes(self, chart: Chart) -> tuple[Scatter, Scatter] | None:
-        """The first and second derivatives, by each element, of the terms other than its prior."""
-        variable = chart.unknown.variable
-        named = chart.unknown.name  # a chain's later links say nothing that they do not take from the data
-        terms = [
-            t
-            for t in mentioning(self.context.problem.terms, [variable])
-            if not (t.origin.variable and t.origin.name == named)
-        ]
-        firsts, seconds = [], []
-        try:
-            for term, reads in finite.factors(terms, [variable]):
-                for element in reads:
-                    slope, cell = derivative(term.body, element), flat_index(element.args, variable.shape)
-                    firsts.append(Part(term.axes, cell, slope))
-                    seconds.append(Part(term.axes, cell, derivative(slope, element)))
-        except (NoClosedFormError, NoDerivativeError):
-            return None
-        return Scatter(variable.shape, firsts), Scatter(variable.shape, seconds)
+        self.guides = [_Guiding(context, chart) for chart in self.coordinates.charts if chart.guide]
 
     def _refresh(self, space: Workspace) -> None:
         space.run(self.evaluate)
@@ -103,7 +107,13 @@ class Nuts(FreeMove):
         slopes = np.nan_to_num(abs(space[self.gradient][: self.size]), nan=1.0)
         space[self.metric][0, : self.size] = slopes.clip(1, 1e20) ** -0.5
         space[self.state][trajectory.TARGET] = self.context.settings.target_accept
+        if self.guides:
+            self.take_care(space)
         self._restart(space, 0.5, 10, _EARLY_DEPTH)
+
+    def take_care(self, space: Workspace) -> None:
+        """Where the curvature is known to vary, reject half as often as was asked for."""
+        space[self.state][trajectory.TARGET] = (1 + self.context.settings.target_accept) / 2
 
     def fix_step(self, space: Workspace, size: float) -> None:
         space[self.metric][0, : self.size] = 1.0
@@ -126,22 +136,14 @@ class Nuts(FreeMove):
     def _guide(self, space: Workspace, points: Floats) -> None:
         """Average each element's local normal approximation over recent draws, and keep the chain in place."""
         assert self.enter and self.leave
-        point, recent = space[self.packed.point], []
+        point, local = space[self.packed.point], [list[Floats]() for _ in self.guides]
         for somewhere in [*points[:: -(-len(points) // _GUIDE_DRAWS)], point.copy()]:
             point[...] = somewhere
             space.run(self.leave)
-            recent.append({u.variable: space[u.variable].copy() for u in self.context.problem.unknowns})
-        at = Evaluator(
-            {variable: np.stack([values[variable] for values in recent]) for variable in recent[0]}
-        )
-        for chart, (first, second) in self.guides:
-            assert chart.guide is not None
-            x, precision = at.values[chart.unknown.variable], np.maximum(-at.array(second).mean(axis=0), 0)
-            shift = np.where(precision > 0, (precision * x + at.array(first)).mean(axis=0), 0)
-            usable = np.isfinite(precision + shift)
-            space[chart.guide.precision][...], space[chart.guide.shift][...] = np.where(
-                usable, [precision, shift], 0
-            )
+            for guiding, seen in zip(self.guides, local):
+                seen.append(guiding.look(space))
+        for guiding, seen in zip(self.guides, local):
+            guiding.fit(space, np.array(seen))
         space.run(self.enter)
         self._refresh(space)
 

@@ -51,6 +51,13 @@ CASES = {
         ROWS,
     ),
     "hierarchy": ("recentre", LOGISTIC, ROWS),
+    "heavy tails": (
+        "recentre",
+        "s ~ Gamma(4, 4); u[1:6] ~ StudentT(5, 0, s); k ~ Bin(4, inv_logit(u[g]))",
+        ROWS,
+    ),
+    "log scale": ("recentre", "s ~ Gamma(4, 4); u[1:6] ~ LogNormal(0, s); k ~ Poisson(u[g])", ROWS),
+    "vectors": ("recentre", SLOPES.replace("y ~ N(", "y ~ StudentT(5, ").replace("var = v", "v"), ROWS),
     "chain": ("recentre", LEVEL % "StudentT(8, x, 1)", SERIES),
     "few dimensions": ("elliptical", "a ~ N(0, 2); b ~ N(0, 2); k ~ Bin(4, inv_logit(a + b * g))", ROWS),
     "regression": (

@@ -1,0 +1,159 @@
+"""Forms between centred and non-centred, for unknowns whose spread is set by other unknowns.
+
+Each element's likelihood is stood in for by a normal, its guide. The coordinates are then those in which
+prior times guide is a standard normal. With no information from the data that is the non-centred form, and
+with much it is the centred one. It is the exact conditional where all is normal (compare Kleppe 2019).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+
+from ppl.algebra import arrays
+from ppl.algebra.arrays import Part, Scatter
+from ppl.algebra.build import equal, exp, log
+from ppl.algebra.compose import flat_index
+from ppl.algebra.expr import ONE, ZERO, Axes, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.algebra.gradient import NoDerivativeError, derivative
+from ppl.algebra.rewrite import opened, replace, replace_variables, substitute
+from ppl.algebra.rows import flatten
+from ppl.algebra.tensor import Tensor, cholesky, inverse, logdet, stored, summed
+from ppl.compiler.chart import LINE, Chart, Guide
+from ppl.distributions import continuous
+from ppl.distributions.distribution import Member
+from ppl.distributions.family import as_tensor
+from ppl.distributions.multivariate import MvNormal
+from ppl.graph.model import Term, Unknown
+
+# Their last two arguments are a location and a scale.
+_FAMILIES = (
+    continuous.Normal,
+    continuous.StudentT,
+    continuous.Logistic,
+    continuous.Laplace,
+    continuous.LogNormal,
+    MvNormal,
+)
+
+
+def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
+    """Whether other unknowns set its spread, and so make a funnel with it."""
+    member, variable = unknown.distribution, unknown.variable
+    if not isinstance(member, Member) or member.family not in _FAMILIES:
+        return False
+    if not variable.shape and unknown.levels is None:
+        return False
+    centre, spread = (as_tensor(argument).body for argument in member.arguments[-2:])
+    sources = [
+        node.data for node in walk(centre, spread) if node.op == "read" and variable in node.data.variables
+    ]
+    if sources and (unknown.event or any(source is not variable for source in sources)):
+        return False
+    return not spread.static and member.variables <= {*usable, variable}
+
+
+def guided_chart(unknown: Unknown) -> Chart:
+    member, variable = unknown.distribution, unknown.variable
+    assert isinstance(member, Member)
+    free, shift = (Variable(variable.name, variable.shape, LINE) for _ in range(2))
+    precision = Variable("precision", variable.shape, LINE._replace(lower=0, lower_open=False))
+    guide = Guide(precision, shift, member.family is continuous.LogNormal)
+    return (_vectors if unknown.event else _numbers)(unknown, free, guide, *member.arguments[-2:])
+
+
+def _numbers(unknown: Unknown, free: Variable, guide: Guide, mean: Expr, sd: Expr) -> Chart:
+    """x = m + u/√λ, where λ = 1/σ² + precision and m = (μ/σ² + shift)/λ."""
+    variable, axes, at = unknown.variable, unknown.axes, positions(unknown.axes)
+    spread = sd * (1 + guide.precision(*at) * sd**2) ** -0.5
+    centre = mean + spread**2 * (guide.shift(*at) - guide.precision(*at) * mean)
+    value, log_slope = centre + spread * free(*at), log(spread)
+    back = ((log(variable(*at)) if guide.of_log else variable(*at)) - centre) / spread
+    if guide.of_log:
+        value, log_slope = exp(value), log_slope + value
+    if variable in value.variables:
+        chain = replace_variables({variable: _chain(unknown, value)})
+        value, log_slope = chain(variable(*at)), chain(log_slope)
+    return Chart(unknown, free, Tensor(axes, value), Tensor(axes, back), Tensor(axes, log_slope), guide=guide)
+
+
+def _vectors(unknown: Unknown, free: Variable, guide: Guide, mean: Tensor, cov: Tensor) -> Chart:
+    """x = m + Lu, where LLᵀ = Λ⁻¹, Λ = Σ⁻¹ + diag(precision) and m = μ + Λ⁻¹(shift − precision μ)."""
+    row, d, (k,) = positions(unknown.axes), len(mean), axes_for(unknown.event)
+    prior = inverse(cov)
+    total = Tensor.of((d, d), lambda i, j: prior(i, j) + equal(i, j) * guide.precision(*row, i))
+    spread = inverse(total)
+    lower, pull = (
+        cholesky(spread),
+        Tensor.of((d,), lambda j: guide.shift(*row, j) - guide.precision(*row, j) * mean(j)),
+    )
+    centre = Tensor.of((d,), lambda i: mean(i) + summed(d, lambda j: spread(i, j) * pull(j))).map(stored)
+    value = centre(k.at) + summed(d, lambda j: lower(k.at, j) * free(*row, j))
+    force = Tensor.of(
+        (d,), lambda i: summed(d, lambda j: total(i, j) * (unknown.variable(*row, j) - centre(j)))
+    )
+    back, axes = summed(d, lambda i: lower(i, k.at) * force.map(stored)(i)), (*unknown.axes, k)
+    return Chart(
+        unknown,
+        free,
+        Tensor(axes, value),
+        Tensor(axes, back),
+        Tensor(unknown.axes, -0.5 * logdet(total)),
+        guide=guide,
+    )
+
+
+def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
+    """Elements that are computed from earlier ones, in order. The Jacobian stays triangular."""
+    assert unknown.levels is not None
+    variable, flat, levels = unknown.variable, flatten(unknown.axes), unknown.levels.ravel()
+    itself, row = Variable(variable.name, (variable.size,), LINE), flat.axes[0].fresh()
+    earlier = replace_variables(
+        {variable: lambda *at: arrays.own(itself, flat_index(at, variable.shape), row)}
+    )
+    step = arrays.Step(
+        row, (Part((), row.at, earlier(substitute(flat.move(value), {flat.axes[0]: row.at}))),)
+    )
+    order = levels.argsort(kind="stable")
+    chain = arrays.Recurrence(
+        itself, Scatter(itself.shape, []), [step], np.column_stack([0 * order, order, levels[order]])
+    )
+    return lambda *at: chain(flat_index(at, variable.shape))
+
+
+def slopes(unknown: Unknown, terms: Sequence[Term]) -> tuple[Scatter, Scatter]:
+    """The first and second derivatives, by each element, of what its children add to the log density.
+
+    A chain's later links are left out: they say nothing that they do not take from the data.
+    """
+    variable = unknown.variable
+
+    def moves(node: Expr) -> bool:
+        return variable in node.variables
+
+    def shares(body: Expr, axes: Axes, first: Expr, second: Expr) -> Iterator[tuple[Part, Part]]:
+        """`first` and `second` are the term's derivatives by `body`."""
+        inside = list(walk(body, enter=lambda node: moves(node) and node.op not in ("sum", "read")))
+        for node in dict.fromkeys(arg for outer in inside for arg in outer.args) if inside else [body]:
+            if not moves(node) or node in inside:
+                continue
+            if (node.op == "read" and node.data is not variable) or any(outer.bound for outer in inside):
+                raise NoDerivativeError(variable.name)
+            point = Variable("point", sizes(node.axes))(*positions(node.axes))
+            slope = derivative(replace(body, {node: point}), point)
+            bend = second * slope**2 + first * derivative(slope, point)
+            own, bend = (replace(expr, {point: node}) for expr in (first * slope, bend))
+            if node.op == "read":
+                yield Part(axes, cell := flat_index(node.args, variable.shape), own), Part(axes, cell, bend)
+            else:
+                axis, summand = opened(node)
+                yield from shares(summand, (*axes, axis), own, bend)
+
+    children = [
+        t for t in terms if moves(t.body) and not (t.origin.variable and t.origin.name == unknown.name)
+    ]
+    found = [pair for term in children for pair in shares(term.body, term.axes, ONE, ZERO)]
+    return Scatter(variable.shape, [pair[0] for pair in found]), Scatter(
+        variable.shape, [pair[1] for pair in found]
+    )

@@ -1,0 +1,33 @@
+"""One unknown, as a function of coordinates without constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ppl.algebra.expr import Interval, Variable
+from ppl.algebra.tensor import Tensor
+from ppl.graph.model import Unknown
+
+LINE = Interval(lower_open=True, upper_open=True)
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A normal stand-in for what an unknown's children say of each element: exp(shift·x − ½ precision·x²)."""
+
+    precision: Variable
+    shift: Variable
+    of_log: bool = False  # whether it is a normal in log x
+
+
+@dataclass(frozen=True)
+class Chart:
+    """x = `value`(u) and u = `inverse`(x), where u is the variable `free`."""
+
+    unknown: Unknown
+    free: Variable
+    value: Tensor
+    inverse: Tensor
+    log_jacobian: Tensor  # to be summed
+    keeps_bounds: bool = True  # whether the unknown's own bounds hold by construction
+    guide: Guide | None = None
