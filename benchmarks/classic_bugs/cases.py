@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -69,7 +70,9 @@ def _latent_names(model: Path, data: Path) -> set[str]:
     return drawn - computed - set(re.findall(r'([\w.]+)["`]?\s*<-', data.read_text()))
 
 
-def run_jags(case: Case, out: Path, warmup: int, draws: int, seconds: float = 0) -> Run | str:
+def run_jags(
+    case: Case, out: Path, warmup: int, draws: int, seconds: float = 0, glm: bool = True
+) -> Run | str:
     """JAGS's draws, or its complaint. Both are kept at `out`, and used again if they are there."""
     summary, failure = Path(f"{out}.json"), Path(f"{out}.txt")
     if not summary.exists() and not failure.exists():
@@ -86,7 +89,12 @@ def run_jags(case: Case, out: Path, warmup: int, draws: int, seconds: float = 0)
             seconds,
             *case.names,
         ]
-        done = subprocess.run(["Rscript", *map(str, arguments)], capture_output=True, text=True)
+        done = subprocess.run(
+            ["Rscript", *map(str, arguments)],
+            env=os.environ | {"GLM": str(int(glm))},
+            capture_output=True,
+            text=True,
+        )
         if done.returncode:
             failure.write_text(done.stderr)
     if failure.exists():

@@ -1,7 +1,7 @@
-# Run one model in JAGS, with its glm and mix modules, and write the draws for run.py.
-#   Rscript jags.R MODEL DATA INITS OUT WARMUP DRAWS SECONDS NAME...
+# Run one model in JAGS, and write the draws for run.py. With GLM set to 0, the glm module is not loaded.
+#   [GLM=0] Rscript jags.R MODEL DATA INITS OUT WARMUP DRAWS SECONDS NAME...
 # With SECONDS above 0 the chains are thinned, so as to run for about that long, and a fifth more is discarded.
-suppressMessages({library(rjags); load.module("glm"); load.module("mix")})
+suppressMessages({library(rjags); if (Sys.getenv("GLM") != "0") load.module("glm"); load.module("mix")})
 args <- commandArgs(trailingOnly = TRUE)
 out <- args[4]; warmup <- as.integer(args[5]); draws <- as.integer(args[6]); seconds <- as.numeric(args[7])
 cpu <- function() sum(proc.time()[c("user.self", "sys.self")])

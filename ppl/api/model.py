@@ -114,6 +114,7 @@ class Model(ModelWorkflow):
         `init` has starting values, in any form that data take; a list gives each chain its own. Ctrl-C
         gives the draws so far, with a warning.
         """
+        starts, unused = read_init(self._graph, init)
         settings = Settings(
             whole_number("chains", chains, 1, _MOST_CHAINS),
             whole_number("draws", draws, 1),
@@ -122,7 +123,7 @@ class Model(ModelWorkflow):
             os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, _MOST_CHAINS),
             proposal,
             fraction("target_accept", target_accept),
-            init=read_init(self._graph, init),
+            init=starts,
             step_size=positive(
                 "step_size", step_size, method in ("mh", "nuts") and proposal in (None, "walk"), "mh or nuts"
             ),
@@ -132,7 +133,9 @@ class Model(ModelWorkflow):
         )
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
         watching = oversight(progress, executor, checkpoint, checkpoint_every)
-        return self._run(method, without, as_list(query), settings, seed, watching)
+        posterior = self._run(method, without, as_list(query), settings, seed, watching)
+        posterior._result.warnings += unused
+        return posterior
 
     def _run(
         self,

@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 
 from ppl import data as datasets
 from ppl.api.guard import OptionError, one_of
+from ppl.errors import Message
 from ppl.graph.elaborate import suggestion
 from ppl.graph.model import Graph
 from ppl.inference.checkpoint import Checkpoint
@@ -19,10 +20,18 @@ from ppl.posterior.files import check_writable
 from ppl.syntax import parse, read_model, tree
 
 
-def read_init(graph: Graph, init: object) -> tuple[Chosen, ...]:
-    return starting_values(
-        graph, [datasets.load(s) for s in (init if isinstance(init, list | tuple) else [init])]
-    )
+def read_init(graph: Graph, init: object) -> tuple[tuple[Chosen, ...], list[Message]]:
+    """One file often serves several models, so a file may hold other names beside this model's unknowns."""
+    given, warnings, unknowns = [], [], {unknown.name for unknown in graph.unknowns}
+    for source in init if isinstance(init, list | tuple) else [init]:
+        dataset = datasets.load(source)
+        spare = [name for name in dataset if name not in unknowns and not name.startswith(".")]
+        if spare and isinstance(source, str | os.PathLike) and not unknowns.isdisjoint(dataset):
+            cause = f"{os.fspath(source)} has starting values for what is not an unknown: {', '.join(spare)}"
+            warnings.append(Message("unused-init", cause, fix="they are ignored; check their spelling"))
+            dataset = {name: column for name, column in dataset.items() if name in unknowns}
+        given.append(dataset)
+    return starting_values(graph, given), warnings
 
 
 def own_proposal(method: str, proposal: str | None) -> tree.Program | None:

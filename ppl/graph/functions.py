@@ -172,14 +172,6 @@ def _transpose(span: Span, value: Value) -> Value:
     return replace(value, dims=value.dims[::-1], span=span)
 
 
-def _outer(span: Span, left: Value, right: Value) -> Value:
-    """a bᵀ, where two vectors count as columns."""
-    if len(left.dims) != 1 or len(right.dims) != 1:
-        return matmul(span, left, _transpose(span, right))
-    dims = tuple(replace(value.dims[0], axis=value.dims[0].axis.fresh()) for value in (left, right))
-    return Value(dims, left.tensor(dims[0].axis.at) * right.tensor(dims[1].axis.at), span)
-
-
 def _dim(span: Span, value: Value) -> Value:
     dim, shape = (
         new_dim(max(len(value.dims), 1), span),
@@ -242,7 +234,6 @@ FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "cholesky": ((1,), _of_square(tensor.cholesky)),
     "logdet": ((1,), _reducing(lambda value: tensor.logdet(_square(value), definite=False))),
     "diag": ((1,), _diag),
-    "outer": ((2,), _outer),
     "dim": ((1,), _dim),
     "each": ((1,), lambda span, value: value),  # as an index it crosses, as a range does
     "concat": (tuple(range(1, 1001)), vectors.concat),

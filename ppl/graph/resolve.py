@@ -227,9 +227,9 @@ class Resolver(Statements):
         if site.name in self.knotted and (cycle := self.knot(self.knotted[site.name]).recurrences.get(site)):
             return self._recurrence(cycle)(self._cell_in(cycle, piece, indices))
         right = self.definition(site).right
-        value = right if isinstance(right, Expr) else right.certain
-        assert value is not None
-        return substitute(piece.rows.move(self.resolve(value)), dict(zip(piece.rows.axes, indices)))
+        computed = right if isinstance(right, Expr) else right.certain
+        assert computed is not None
+        return substitute(piece.rows.move(self.resolve(computed)), dict(zip(piece.rows.axes, indices)))
 
     def raw_distribution(self, piece: Piece) -> Distribution:
         distribution = self.definition(piece.site).right

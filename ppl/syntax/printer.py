@@ -89,7 +89,7 @@ def format_program(program: tree.Program, comments: Sequence[Span] = ()) -> str:
     if program.prepared:
         # Statements that were moved here out of the model leave their comments behind.
         writer.limit = start
-        writer.comments_before(min(program.prepared[0].span.start, start), "")
+        writer.comments_before(writer.text.rfind("{", 0, program.prepared[0].span.start), "")
         writer.lines.append("prepare {")
         writer.block(program.prepared, _INDENT)
         writer.lines += ["}", ""]
@@ -143,7 +143,10 @@ class _Writer:
 
 def _comment_lines(comment: Span) -> list[str]:
     if comment.text.startswith("#"):
-        return [comment.text.rstrip()]
+        # A declaration is not written out, so its comment says what it was about.
+        line = comment.source.text[comment.start - comment.column + 1 : comment.start]
+        declared = re.fullmatch(r"\s*(?:var\s+)?(\w[^~<={}()]*?)[,;]\s*", line)
+        return [(f"# {declared[1]}: {comment.text.lstrip('# ')}" if declared else comment.text).rstrip()]
     lines = inspect.cleandoc(re.sub(r"(?m)^[ \t]*\*+", "", comment.text[2:-2])).split("\n")
     return [f"# {line}".rstrip() for line in lines]
 

@@ -160,11 +160,6 @@ class _Translator:
                 )
             case Call():
                 return self._call(node)
-            case Operation(span, "@", (left, Call(function=Name(name="t"), arguments=(right,)))) if (
-                self._rank(right) != 2
-            ):
-                # A transposed vector is a row in JAGS; in the language it is the same vector.
-                return _fill("outer(a, b)", span, a=self.value(left), b=self.value(right))
         return node.map(self.value)
 
     def _indices(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
