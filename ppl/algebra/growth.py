@@ -137,8 +137,8 @@ _RULES: dict[str, Callable[..., Series]] = {
     "lgamma": Series.lgamma,
     "abs": Series.abs,
     "probit": lambda p: Series((), (0, 0, 1, 0)) if p.lead[0][0] == 0 else Series((), _T),
-    **dict.fromkeys(["sin", "cos", "tanh", "atan", "Phi"], lambda x: BOUNDED),
 }
+_RULES |= dict.fromkeys(["sin", "cos", "tanh", "atan", "Phi"], lambda x: BOUNDED)
 
 
 def approach(end: float, upper: bool) -> tuple[Series, Series]:

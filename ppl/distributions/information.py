@@ -100,7 +100,7 @@ def _censored(distribution: Censored, variables: Collection[Variable]) -> list[E
     """What is learnt from where the draw falls, plus what its value adds when it falls inside."""
     base, lower, upper = distribution.base, distribution.lower, distribution.upper
     step = int(base.support.integer)
-    inside = Truncated(base, *(e if is_unbounded(e) else e + s for e, s in ((lower, step), (upper, -step))))
+    inside = Truncated(base, lower + step, upper - step)
     ends = [base.log_tail(e, up) for e, up in ((lower, False), (upper - step, True)) if not is_unbounded(e)]
     chance = exp(inside.log_mass)
     return [
@@ -240,5 +240,5 @@ def information_matrix(
             axes = plate + entry.axes
             used = np.flatnonzero(weights := at(entry.weight, axes).ravel())
             left, right = (jacobian(expr, axes)[used] for expr in (entry.first, entry.second))
-            matrix += (left.T @ (right * weights[used, None])).toarray()
+            matrix += sparse.csr_array(left.T @ (right * weights[used, None])).toarray()
     return matrix

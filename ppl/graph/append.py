@@ -75,7 +75,7 @@ def appended(graph: Graph, more: Dataset) -> Dataset:
         names = ", ".join(f"`{name}`" for name in ranks or dict.fromkeys(drawn))
         raise _refusal("the new data have no random variable of the model", f"give new values of {names}")
     inputs, ends = _uses(graph, set(given))
-    growth: dict[int, set[int]] = {}  # the old numbers of rows, each with how many are added
+    growth: dict[float, set[int]] = {}  # the old numbers of rows, each with how many are added
     for name in (name for name in given if name in data):
         old, new = data[name], more[name]
         first = old.values[None] if old.values.ndim == ranks.get(name, 0) else old.values
@@ -94,8 +94,8 @@ def appended(graph: Graph, more: Dataset) -> Dataset:
     return more | data
 
 
-def _input(name: str, old: Column, new: Column, growth: dict[int, set[int]]) -> Column:
-    pairs = [(before, added) for before, some in growth.items() for added in sorted(some)]
+def _input(name: str, old: Column, new: Column, growth: dict[float, set[int]]) -> Column:
+    pairs = [(int(before), added) for before, some in growth.items() for added in sorted(some)]
     for before, added in pairs:
         if old.values.shape[:1] == (before,) and new.values.shape == (added, *old.values.shape[1:]):
             return _stacked(name, old, new, old.values, new.values)

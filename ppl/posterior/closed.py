@@ -40,8 +40,9 @@ from ppl.distributions.family import Argument, as_tensor
 from ppl.posterior.marginal import Marginal, Table, list_text, normal_scores, number_text
 
 _MOST_LISTED = 20_000_000  # values times elements times components, in a table
+_MOST_AT_ONCE = 50_000  # points times elements times components, in one evaluation
 _MOST_SHOWN = 3  # components of a mixture that are written out
-_MOST_EXPANDED = 200  # components whose tails are expanded one by one
+_MOST_EXPANDED = 400  # elements times components whose tails are expanded one by one
 
 
 class Parametric(Marginal):
@@ -117,10 +118,15 @@ class Parametric(Marginal):
         return self.distribution if isinstance(self.distribution, Member) and len(self.weights) == 1 else None
 
     def tail(self, x: Floats, upper: bool = False) -> Floats:
-        return self._mixed(self._by_component("upper" if upper else "lower", x))
+        return self._averaged("upper" if upper else "lower", x)
 
     def density(self, x: Floats) -> Floats:
-        return self._mixed(self._by_component("density", x))
+        return self._averaged("density", x)
+
+    def _averaged(self, name: str, x: Floats) -> Floats:
+        step = math.ceil(_MOST_AT_ONCE / max(self.weights.size, 1))
+        parts = (x[first : first + step] for first in range(0, max(len(x), 1), step))
+        return np.concatenate([self._mixed(self._by_component(name, part)) for part in parts])
 
     def ends(self) -> tuple[Floats, Floats]:
         support = self.distribution.support
@@ -165,11 +171,12 @@ class Parametric(Marginal):
         return np.where(np.isnan(uncut[0]), np.nan, mean), np.where(np.isnan(uncut[1]), np.nan, variance)
 
     def log_tails(self, element: int) -> Iterator[tuple[Series, Series]]:
-        live = np.flatnonzero(self.weights[:, element])
-        if len(live) > _MOST_EXPANDED:
+        if self.weights.size > _MOST_EXPANDED:
             raise UnknownGrowthError
         one, x = self.take(np.array([element])), self._point
-        for k, part, upper in itertools.product(live, _parts(self.distribution), (False, True)):
+        for k, part, upper in itertools.product(
+            np.flatnonzero(self.weights[:, element]).tolist(), _parts(self.distribution), (False, True)
+        ):
             at = one._evaluator()
 
             def value(node: Expr, k: int = k, at: Evaluator = at) -> float:
@@ -346,7 +353,7 @@ def _whole_numbers(marginal: Parametric) -> Marginal | None:
     if not (highest - lowest).max() * marginal.weights.size < _MOST_LISTED / 10:
         lowest, highest = (marginal.quantile(np.array([[1e-20]]), upper)[0] for upper in (False, True))
     span = (highest - lowest).max() + 1
-    if not span * marginal.weights.size <= _MOST_LISTED:
+    if not span * max(marginal.weights.size, 20) <= _MOST_LISTED:
         return marginal if _moment_formulas(marginal.distribution) else None
     values = lowest + np.arange(span)[:, None]
     unnamed = isinstance(marginal.distribution, Member) and marginal.distribution.family is Listed

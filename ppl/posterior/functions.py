@@ -30,7 +30,6 @@ from ppl.posterior.marginal import Marginal, Table, least, normal_scores
 
 _LARGEST = 1e300
 _ACCURACY = 1e-7  # relative; a moment that is less sure than this is left to the draws
-_MOST_EXPANDED = 200  # elements whose tails are expanded one by one
 
 
 @dataclass(frozen=True)
@@ -113,6 +112,8 @@ class _Monotone(Marginal):
         return self._density_above(self.function.inverse(x, self.base.ends()))
 
     def mode(self) -> Floats:
+        if derivative(self.function.body, self.function.x).static:
+            return self.function(self.base.mode()[None]).ravel()
         grid = self.base.at_scores(np.linspace(-7, 7, 57)[:, None])
         return self.function(least(lambda x: -self._density_above(x), grid)[None]).ravel()
 
@@ -165,8 +166,6 @@ def _existing_moments(base: Marginal, function: _Function) -> NDArray[np.bool_] 
     exists = np.ones((2, base.size), bool)
     if _is_bounded(function):
         return exists
-    if base.size > _MOST_EXPANDED:
-        return None
     try:
         for element, row in enumerate(function.rows):
             for point, log_density in base.log_tails(element):
@@ -196,7 +195,9 @@ def _lists_enough(base: Table, function: _Function) -> bool:
     if base.source is None or np.isfinite(base.source.ends()).all() or _is_bounded(function):
         return True
     exists, squares = _existing_moments(base, function), base.masses * function(base.values) ** 2
-    return exists is not None and exists.all() and (squares[-1] <= _ACCURACY**2 * squares.sum(axis=0)).all()
+    return bool(
+        exists is not None and exists.all() and (squares[-1] <= _ACCURACY**2 * squares.sum(axis=0)).all()
+    )
 
 
 def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats]) -> list[Floats] | None:

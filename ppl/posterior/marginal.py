@@ -116,6 +116,7 @@ class Marginal(ABC):
                 break
         return found
 
+    @np.errstate(all="ignore")
     def moments_from_tails(self) -> tuple[Floats, Floats]:
         """E (X − m)ᵏ over X > m is ∫ k dᵏ⁻¹ P(X > m + d) dd, which has no singularity; and so for X < m.
 

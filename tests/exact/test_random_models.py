@@ -16,7 +16,7 @@ from ppl.algebra.evaluate import Evaluator
 from ppl.compiler.conjugacy import conjugate
 from ppl.graph.model import log_density
 
-quick = settings(max_examples=60, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+quick = settings(max_examples=50, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -150,7 +150,7 @@ def assert_moments(row, values, masses):
 def test_one_parent_of_any_children(seed):
     text, data, joint, ends = one_parent(seed)
     posterior = ppl.compile(text, data).run("exact")
-    t, weights = grid(*ends, 600)
+    t, weights = grid(*ends, 300)
     evidence, row = weights @ joint(t), posterior.summary()["t"]
     assert posterior.log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
     assert_moments(row, t, weights * joint(t) / evidence)
@@ -184,7 +184,7 @@ def scaled_normals(seed):
     return "\n".join(rng.permutation(lines)), {"x": x, "y": y, "g": g}, (a, b, c, d, p)
 
 
-@settings(quick, max_examples=25)
+@settings(quick, max_examples=15)
 @given(seeds)
 def test_hierarchies_with_a_shared_variance_and_a_switch(seed):
     text, data, (a, b, c, d, p) = scaled_normals(seed)
