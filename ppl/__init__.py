@@ -1,11 +1,12 @@
 """A small language for Bayesian models: exact where the maths allows, native samplers where it does not."""
 
 from ppl.api.comparison import average, compare
+from ppl.api.findings import check
 from ppl.api.model import Model, compile, load
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError
 
-__all__ = ["Model", "Posterior", "PplError", "average", "compare", "compile", "load"]
+__all__ = ["Model", "Posterior", "PplError", "average", "check", "compare", "compile", "load"]
 
 
 def load_ipython_extension(shell: object) -> None:

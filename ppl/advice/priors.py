@@ -23,7 +23,7 @@ from ppl.distributions.distribution import Distribution, Member
 from ppl.distributions.family import as_tensor
 from ppl.errors import Message
 from ppl.graph.model import Unknown, log_density
-from ppl.posterior.result import Result, Rows
+from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
 
 _FALSE_ALARM_RATE = 0.001  # of a conflict, in a model whose data come from its own prior
@@ -39,7 +39,7 @@ def prior_warnings(result: Result, summary: Summary) -> list[Message]:
     priors = [
         _Prior(result, summary, unknown, each)
         for unknown in result.plan.graph.unknowns
-        if unknown not in aside and (each := _fixed_prior(unknown))
+        if unknown not in aside and result.keeps(unknown.name) and (each := _fixed_prior(unknown))
     ]
     tests = sum(prior.unknown.variable.size for prior in priors)
     with np.errstate(all="ignore"):
@@ -83,8 +83,12 @@ class _Prior:
     @functools.cached_property
     def figures(self) -> Summary:
         assert self.unknown.cells is not None
-        quantity = self.result.plan.graph.quantities[self.unknown.name]
-        return self.summary.rows(Rows(quantity, self.value, self.unknown.cells.ravel()).names)
+        pieces = self.result.latent[
+            self.unknown.name
+        ]  # whose rows stand together, in the order of their cells
+        cells = np.sort(np.concatenate([piece.cells for piece in pieces]))
+        first = self.summary.names.index(pieces[0].quantity.element_names(cells[:1])[0])
+        return self.summary.take(first + np.searchsorted(cells, self.unknown.cells.ravel()))
 
     @functools.cached_property
     def scores(self) -> Floats:
@@ -162,6 +166,8 @@ class _Prior:
         others = (t for u in graph.unknowns if u is not self.unknown and u not in aside for t in u.terms)
         terms = mentioning([*others, *graph.evidence_terms], [variable])
         total = log_density(terms)()
+        if not all(self.result.keeps(other.name) for other in total.variables):
+            return np.nan
         step = -(-self.result.draws.count // _PROBES)
         values: dict[Variable, Floats] = {
             other: self.result.sample(Tensor.of(other.shape, other)).reshape(-1, *other.shape)[::step].copy()

@@ -23,7 +23,12 @@ def switching_warnings(result: Result) -> list[Message]:
     groups: dict[object, list[Unknown]] = {}
     for unknown in graph.unknowns:
         variable = unknown.variable
-        if variable in mixed and not variable.integer and unknown.cells is not None:
+        if (
+            variable in mixed
+            and not variable.integer
+            and unknown.cells is not None
+            and result.keeps(unknown.name)
+        ):
             # Components may be written one at a time, as `mu1` and `mu2`.
             groups.setdefault(variable.interval if variable.size == 1 else unknown.name, []).append(unknown)
     step, found = -(-result.draws.count // _DRAWS), []

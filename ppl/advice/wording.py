@@ -77,6 +77,10 @@ class _Text:
                 return (
                     f"looks like a BUGS precision: it holds `{site.name}` within {2 * value:g} of {centre:g}"
                 )
+        return self._why_a_precision(spread)
+
+    def _why_a_precision(self, spread: tree.Node) -> str | None:
+        """Why it seems to be one, if it does."""
         if _PRECISION.fullmatch(_name(spread)):
             return "is named like a precision"
         match self._meaning(spread):
@@ -91,6 +95,11 @@ class _Text:
     def _sign_of_variance(self, spread: tree.Node) -> str | None:
         if _VARIANCE.fullmatch(_name(spread)):
             return "is named like a variance"
+        match spread:
+            case tree.Operation(operator="/", operands=(tree.Number(value=1), below)) if (
+                self._why_a_precision(below)
+            ):
+                return "is 1 / precision, which is a variance"
         return "is sd², which is a variance" if self._power_of_spread(self._meaning(spread)) == 2 else None
 
     def _meaning(self, node: tree.Node) -> tree.Node:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ppl import data as datasets
+from ppl.advice.findings import checked_graph
 from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
@@ -19,7 +20,6 @@ from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
 from ppl.explain.diagram.structure import structure
 from ppl.explain.explanation import Explanation
-from ppl.graph.build import build_graph
 from ppl.inference.run import infer
 from ppl.inference.settings import Oversight, Settings
 from ppl.syntax import parse, read_model, tree
@@ -39,7 +39,7 @@ class Model(ModelWorkflow):
     def __init__(self, program: tree.Program, data: object = None) -> None:
         dataset = datasets.from_block(program.data) | datasets.load(data)
         started = time.perf_counter()
-        self._graph = build_graph(program, dataset)
+        self._graph = checked_graph(program, dataset)
         self._seconds = time.perf_counter() - started
         self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
 

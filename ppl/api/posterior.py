@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl import data as datasets
+from ppl.advice.priors import prior_warnings
+from ppl.advice.switching import switching_warnings
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
 from ppl.api import pictures
@@ -52,7 +54,9 @@ class Posterior(PosteriorWorkflow):
     @property
     def warnings(self) -> list[Message]:
         summary = next(iter(self._summaries.values()), None) or self.summary()
-        return [*self._result.warnings, *self._result.doubts(summary, self._queries)]
+        result = self._result
+        advice = [*switching_warnings(result), *prior_warnings(result, summary)]
+        return [*result.warnings, *advice, *result.doubts(summary, self._queries)]
 
     @guarded
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:

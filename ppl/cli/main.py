@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ppl.api.guard import OptionError
+from ppl.cli.check import check
 from ppl.cli.comparison import average, compare, evidence
 from ppl.cli.convert import convert
 from ppl.cli.examples import examples
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Fit": [run],
+    "Fit": [run, check],
     "Understand": [explain, graph, plot, report],
     "Predict and check": [simulate, predict, ppc, calibrate],
     "Compare": [evidence, compare, average],

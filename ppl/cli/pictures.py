@@ -34,7 +34,7 @@ def graph(
     try:
         diagram = options.load_model(model, data, values).diagram()
     except PplError as error:
-        if data or values or error.message.code != "unknown-name":
+        if data or values or any(e.code not in ("unknown-name", "unknown-size") for e in error.errors):
             raise
         diagram = _from_text_alone(model)
     if out is None:

@@ -7,6 +7,7 @@ shape or for being latent, and those are dropped.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -28,7 +29,7 @@ T = TypeVar("T")
 
 _ABOUT_SHAPE = {
     *("shape-mismatch", "wrong-indices", "unknown-size", "bad-plate", "ragged-vector"),
-    *("index-out-of-range", "undefined-element", "defined-twice"),
+    *("index-out-of-range", "undefined-element", "defined-twice", "text-as-index"),
 }
 _ABOUT_VALUE = {"not-fixed", "bad-range", "unknown-label", "text-as-number", "swapped-arguments"}
 _ABOUT_WORDS = {"unknown-function", "unknown-distribution", "not-a-distribution", "wrong-arguments"}
@@ -43,10 +44,9 @@ class Recovering(Checker):
     def __init__(self, program: tree.Program, data: Dataset) -> None:
         super().__init__(program, data)
         self.recovers = True  # not for a query, which comes after the model is known to be sound
-        self.failed: set[str] = set()
-        self._shapeless: set[str] = (
-            set()
-        )  # those of the failed that stand in as one number, for want of a shape
+        # Each name with how many errors were noted before it failed: only later ones can follow from it.
+        self.failed: dict[str, int] = {}
+        self._shapeless: dict[str, int] = {}  # those that stand in as one number, for want of a shape
         self._noted: list[Message] = []
 
     def attempt(self, work: Callable[[Site], T], site: Site) -> T | None:
@@ -69,22 +69,24 @@ class Recovering(Checker):
 
     def errors(self) -> list[Message]:
         """One for each fault, in the order of the text."""
-        shapeless = self._spread(self._shapeless, self._sizing_names) if self._noted else set()
-        suspect = self._spread(self.failed, _all_names) if self._noted else set()
-        kept: dict[object, Message] = {}
-        for message in sorted(self._noted, key=lambda message: message.span.start if message.span else 0):
+        if not self._noted:
+            return []
+        shapeless = self._spread(self._shapeless, self._sizing_names)
+        suspect = self._spread(self.failed, _all_names)
+        found: dict[Span, Message] = {}
+        for number, message in enumerate(self._noted):
             assert message.span is not None
-            code, subject = message.code, self._subject(message.span)
-            if code == "unknown-size":  # it is what made its own name shapeless
-                subject = (subject & self.failed) - {message.span.text.partition("[")[0]}
-            if (code in _ABOUT_SHAPE | {"text-as-index"} and subject & shapeless) or (
-                code in _ABOUT_VALUE and subject & suspect
+            since = (
+                shapeless if message.code in _ABOUT_SHAPE else suspect if message.code in _ABOUT_VALUE else {}
+            )
+            if message.span not in found and not (
+                since and any(since.get(name, math.inf) <= number for name in self._subject(message.span))
             ):
-                continue
-            kept.setdefault(message.cause if code in _ONCE_FOR_ALL_USES else message.span, message)
-        # Should every error seem to follow from another, the first one met is still a true one.
-        found = {message.span: message for message in reversed(list(kept.values()) or self._noted[:1])}
-        return [explained(message, self) for message in reversed(found.values())]
+                found[message.span] = message
+        kept: dict[object, Message] = {}
+        for span, message in sorted(found.items(), key=lambda pair: pair[0].start):
+            kept.setdefault(message.cause if message.code in _ONCE_FOR_ALL_USES else span, message)
+        return [explained(message, self) for message in kept.values()]
 
     def whole(self, name: tree.Name) -> Value:
         if name.name not in self.failed:
@@ -130,7 +132,7 @@ class Recovering(Checker):
                 case tree.Call(
                     function=tree.Name(name="length" | "levels"), arguments=(tree.Name() as name,)
                 ):
-                    if name.name not in self.data and name.name in self._spread({site.name}, _all_names):
+                    if name.name not in self.data and name.name in self._spread({site.name: 0}, _all_names):
                         cause = f"`{name.name}` is not in the data, so nothing says how long it is"
                         return PplError("unknown-size", cause, name.span, "supply it with --data or --set")
         return None
@@ -144,8 +146,8 @@ class Recovering(Checker):
                 raise _FollowOnError
             self.layout(name)
         except (PplError, CircularError, _FollowOnError):
-            self._shapeless.add(name)
-        self.failed.add(name)
+            self._shapeless[name] = len(self._noted)
+        self.failed[name] = len(self._noted)
 
     def _look_inside(self, site: Site) -> None:
         """A statement stops at its first fault, so try each of its parts alone."""
@@ -182,17 +184,19 @@ class Recovering(Checker):
             return set()
         return _names_in(site.roots[1:] if _is_sized(site) else site.roots)
 
-    def _spread(self, names: set[str], sources: Callable[[Site], set[str]]) -> set[str]:
-        """The names, and all that have one of them among their sources."""
+    def _spread(self, since: Mapping[str, int], sources: Callable[[Site], set[str]]) -> dict[str, int]:
+        """The names, and all that have one of them among their sources, each with the earliest such time."""
         readers: dict[str, set[str]] = {}
         for site in self.sites:
             for source in sources(site):
                 readers.setdefault(source, set()).add(site.name)
-        found, pending = set(names), list(names)
-        while pending:
-            new = readers.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
+        found: dict[str, int] = {}
+        for first, time in since.items():
+            pending = [first]
+            while pending:
+                if (name := pending.pop()) not in found:
+                    found[name] = time
+                    pending += readers.get(name, ())
         return found
 
     def _subject(self, span: Span) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ppl.distributions import FAMILIES
 from ppl.graph.elaborate import suggestion
+from ppl.graph.functions import FUNCTIONS
 from ppl.graph.laws import COMBINATORS
 from ppl.syntax import tree
 
@@ -94,7 +95,9 @@ def _is_bracketed(node: tree.Operation) -> bool:
 
 def translation(call: tree.Call, drawn: bool) -> str | None:
     """The fix for a call that has another language's name, or a distribution's name in the wrong case."""
-    name = call.function.name
+    name = call.function.name.rpartition(".")[2]  # less a module, as in `pm.Normal`
+    if name in FUNCTIONS and not drawn:
+        return f"write `{name}` alone"
     for language, forms in (("BUGS", _BUGS), ("Stan", _STAN), ("", _COMMON)):
         form = forms.get(name if language else name.lower())
         if form is None or (drawn and not is_distribution(form.partition("(")[0])):
@@ -109,8 +112,12 @@ def translation(call: tree.Call, drawn: bool) -> str | None:
         word.lower(): FAMILIES[word].name if word in FAMILIES else word for word in (*FAMILIES, *COMBINATORS)
     }
     plain = name.lower().replace("_", "")
-    if same := ours.get(plain) or (plain[0] in "dr" and ours.get(plain[1:])):
-        return f"write `{same}{call.span.source.text[call.function.span.end : call.span.end]}`"
+    if same := ours.get(plain) or (plain.startswith(("d", "r")) and ours.get(plain[1:])):
+        # PyMC's first argument repeats the variable's name.
+        named = bool(call.arguments) and isinstance(call.arguments[0], tree.Text)
+        given = [node.span.text for node in call.arguments[named:]]
+        given += [f"{word.name} = {node.span.text}" for word, node in call.keywords]
+        return f"write `{same}({', '.join(given)})`"
     return suggestion(plain, ours.values()) if drawn else None
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from ppl.errors import Message, printable
+from ppl.errors import Message, Span, printable
 from ppl.posterior.summary import Floats, Summary
 
 R_HAT_LIMIT = 1.01
@@ -18,11 +19,13 @@ _FALSE_ALARM_RATE = 0.002
 _MOST_NAMED = 3
 
 
-def convergence_warnings(summary: Summary, chains: int) -> list[Message]:
+def convergence_warnings(
+    summary: Summary, chains: int, places: Mapping[str, Span] | None = None
+) -> list[Message]:
     """What is wrong with the sampled rows. Exact, constant and importance-sampled rows are passed over.
 
     The usual limits, R-hat 1.01 and ESS 400, suit one element. The worst of many would cross them by
-    chance, so they widen with the number of elements.
+    chance, so they widen with the number of elements. `places` has the statement of each name.
     """
     ess = np.fmin(summary.ess_bulk, summary.ess_tail)
     sampled = ~np.isnan(summary.r_hat)
@@ -34,11 +37,18 @@ def convergence_warnings(summary: Summary, chains: int) -> list[Message]:
     disagreeing = judged & (summary.r_hat > _r_hat_limit(ess, chains, int(sampled.sum())))
     scarce = _is_scarce(ess, judged)
     warnings = []
+
+    def add(message: Message, badness: Floats) -> None:
+        worst = summary.names[int(np.argmax(badness))].partition("[")[0]
+        warnings.append(replace(message, span=(places or {}).get(worst)))
+
     if disagreeing.any():
-        warnings.append(_high_r_hat(summary, np.flatnonzero(disagreeing), chains))
+        add(
+            _high_r_hat(summary, np.flatnonzero(disagreeing), chains), np.where(disagreeing, summary.r_hat, 0)
+        )
     # Disagreement drags the ESS down too, and one warning about an element is enough.
-    if (scarce & ~disagreeing).any():
-        warnings.append(_low_ess(summary, np.flatnonzero(scarce & ~disagreeing), ess))
+    if (scarce := scarce & ~disagreeing).any():
+        add(_low_ess(summary, np.flatnonzero(scarce), ess), np.where(scarce, -ess, -np.inf))
     return warnings
 
 

@@ -134,7 +134,8 @@ class Result:
 
     def doubts(self, summary: Summary, queries: Sequence[Quantity] = ()) -> list[Message]:
         """Warnings about the draws behind a summary."""
-        found = convergence_warnings(summary, self.chains) if self.plan.problems else []
+        places = {unknown.name: unknown.span for unknown in self.plan.graph.unknowns}
+        found = convergence_warnings(summary, self.chains, places) if self.plan.problems else []
         for rows in (rows for pieces in self.reported(queries) for rows in pieces):
             drawn = rows.value.body.variables
             sampled = rows.quantity.name in self.latent and drawn <= self._sampled

@@ -83,9 +83,6 @@ class Summary:
             **{figure: getattr(self, figure)[rows] for figure in FIGURES},
         )
 
-    def rows(self, names: Sequence[str]) -> Summary:
-        return self.take([self._row_of[name] for name in names])
-
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """Each name's figures, ready for JSON: None stands for NaN and for infinity."""
         keys = (*FIGURES, "distribution")

@@ -1,0 +1,96 @@
+"""Each model in cases/ gives exactly the text beside it. PPL_UPDATE_EXPECTED=1 writes the texts anew.
+
+A case is named `code.ppl` or `code--variant.ppl`. It is given to `ppl check`, unless its first line is a comment
+with another command. Of a run, only the message with that code is kept, and figures that come from draws are masked.
+"""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import ppl
+from ppl.cli.main import main
+from ppl.graph.table import find_table
+
+CASES = Path(__file__).parent / "cases"
+HEADLINE = re.compile(r"^(?:\S+: )?(error|warning)\[([a-z0-9-]+)\]", re.MULTILINE)
+
+# Messages that `ppl check` and `ppl run` do not give.
+FROM_PYTHON = {
+    "bad-source": lambda name: ppl.load(name, 3),
+    "bad-value": lambda name: ppl.load(name, {"y": 1j}),
+    "bad-update": lambda name: ppl.load(name).run(draws=10, warmup=10).update({"w": 1}),
+    "not-exponential-family": lambda name: ppl.load(name).exponential_family("mu"),
+    "ambiguous-rows": lambda name: find_table(ppl.load(name)._graph),
+    "not-observed": lambda name: find_table(ppl.load(name)._graph, ["mu"]),
+    "no-rows": lambda name: find_table(ppl.load(name)._graph, ["y"]).take({}, [0]),
+}
+
+
+@pytest.fixture
+def ppl_command(monkeypatch, capsys):
+    monkeypatch.chdir(CASES)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ppl", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().err
+
+    return run
+
+
+def command_of(path):
+    first = path.read_text(encoding="utf-8").partition("\n")[0]
+    command, *options = shlex.split(first.removeprefix("# ppl ")) if first.startswith("# ppl ") else ["check"]
+    return command, [path.name, *options]
+
+
+def messages_in(text):
+    starts = [match.start() for match in HEADLINE.finditer(text)]
+    return [text[start:end].strip() for start, end in zip(starts, [*starts[1:], None])]
+
+
+def masked(message):
+    head, severity, rest = message.partition("warning[")
+    if not severity:
+        return message
+    lines = rest.split("\n")
+    figures = r"(?<![\w\[,.-])-?\d+([,.]\d+)*(e[-+]\d+)?(?![\w\]])|(?<=\()(bulk|tail)(?= ESS)"
+    return (
+        head + severity + "\n".join(line if " | " in line else re.sub(figures, "#", line) for line in lines)
+    )
+
+
+@pytest.mark.parametrize(
+    "path", sorted([*CASES.glob("*.ppl"), *CASES.glob("*.bug")]), ids=lambda path: path.stem
+)
+def test_message(path, ppl_command):
+    code = path.stem.partition("--")[0]
+    if path.stem in FROM_PYTHON:
+        with pytest.raises(ppl.PplError) as caught:
+            FROM_PYTHON[code](path.name)
+        messages = [str(caught.value)]
+    else:
+        messages = from_command(path, code, ppl_command)
+    actual, expected = "\n\n".join(messages) + "\n", path.with_suffix(".txt")
+    assert code in [HEADLINE.match(message)[2] for message in messages], actual
+    if os.environ.get("PPL_UPDATE_EXPECTED"):
+        expected.write_text(actual, encoding="utf-8")
+    assert actual == expected.read_text(encoding="utf-8")
+
+
+def from_command(path, code, ppl_command):
+    command, arguments = command_of(path)
+    status, text = ppl_command(command, *arguments, *(["--seed", "1"] if command == "run" else []))
+    messages = messages_in(text)
+    assert status == ("error[" in text)
+    assert all("\n  fix: " in message for message in messages), text
+    if command == "run":
+        return [masked(message) for message in messages if f"[{code}]" in message] or messages
+    assert messages_in(ppl_command("run", *arguments)[1])[: len(messages)] == messages
+    return messages
