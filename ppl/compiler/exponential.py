@@ -16,6 +16,7 @@ from ppl.algebra.tensor import Share, Tensor, gather
 from ppl.compiler.conditional import NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.gaussian import linear_gaussian
+from ppl.compiler.structure import unobserved_below
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
 from ppl.errors import PplError
@@ -120,7 +121,8 @@ def _refusal(name: str, body: Expr, term: Term) -> PplError:
 def of_unknown(graph: Graph, unknown: Unknown) -> ExponentialForm:
     """Its children's terms, given all the other unknowns. The prior's coefficients are the pseudo-counts."""
     variable = unknown.variable
-    children = [other for other in graph.unknowns if other is not unknown]
+    aside = unobserved_below(graph) if graph.evidence_terms else []
+    children = [other for other in graph.unknowns if other is not unknown and other not in aside]
     terms = [*graph.evidence_terms, *(term for child in children for term in child.terms)]
     likelihood, prior = _Collected(terms, variable), _Collected(unknown.terms[:1], variable)
     for term in likelihood.rest:
