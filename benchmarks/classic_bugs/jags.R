@@ -8,11 +8,15 @@ cpu <- function() sum(proc.time()[c("user.self", "sys.self")])
 
 data <- read.jagsdata(args[2])
 inits <- if (nzchar(args[3])) read.jagsdata(args[3]) else list()
-inits <- inits[!startsWith(names(c(inits, .RNG = 0))[seq_along(inits)], ".RNG")]
-chains <- lapply(1:4, function(seed) c(inits, .RNG.name = "base::Mersenne-Twister", .RNG.seed = seed))
+inits[c(".RNG.name", ".RNG.seed", ".RNG.state")] <- NULL
+build <- function(inits) {
+  chains <- lapply(1:4, function(seed) c(inits, .RNG.name = "base::Mersenne-Twister", .RNG.seed = seed))
+  started <<- cpu()
+  suppressWarnings(jags.model(args[1], data, chains, n.chains = 4, n.adapt = 0, quiet = TRUE))
+}
 
-started <- cpu()
-model <- suppressWarnings(jags.model(args[1], data, chains, n.chains = 4, n.adapt = 0, quiet = TRUE))
+# Some examples have starting values that JAGS refuses.
+model <- tryCatch(build(inits), error = function(e) build(list()))
 compiled <- cpu()
 invisible(adapt(model, warmup, end.adaptation = TRUE, progress.bar = "none"))
 if (model$iter() < warmup) update(model, warmup - model$iter(), progress.bar = "none")

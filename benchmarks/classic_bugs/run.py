@@ -61,24 +61,34 @@ def errors_apart(ours: Summary, theirs: Summary, draws: int) -> np.ndarray:
     return np.nan_to_num(abs(ours.mean - theirs.mean) / error, nan=np.inf)
 
 
-def agree(case: Case, reference: Run, options: argparse.Namespace) -> bool:
-    """Each element's mean, and its mean distance from JAGS's median, in combined Monte Carlo errors."""
-    run, warnings = run_here(case, LONG_DRAWS, not options.no_inits, options.thin)
+def compare(run: Run, reference: Run) -> tuple[float, str]:
+    """The widest gap in any element's mean, or in its mean distance from JAGS's median, and where it is."""
     (names, ours), (_, theirs) = elements(run, reference), elements(reference, reference)
-    centre, worst = np.median(theirs, axis=(0, 1)), {}
+    centre, gaps = np.median(theirs, axis=(0, 1)), []
     for figure, change in (("mean", lambda x: x), ("spread", lambda x: abs(x - centre))):
         here, there = (summarise_draws(names, change(draws)) for draws in (ours, theirs))
         apart = errors_apart(here, there, 4 * LONG_DRAWS)
         at = apart.argmax()
-        worst[apart[at]] = (
-            f"{figure} of {names[at]}: {here.mean[at]:.4g} (R-hat {here.r_hat[at]:.2f})"
-            f" against {there.mean[at]:.4g} (R-hat {there.r_hat[at]:.2f})"
+        both = " against ".join(f"{own.mean[at]:.4g} (R-hat {own.r_hat[at]:.2f})" for own in (here, there))
+        gaps.append(
+            (apart[at], f"{apart[at]:.1f} errors in the {figure} of {names[at]}, of {len(names)}: {both}")
         )
-    verdict = "agrees" if max(worst) <= MOST_ERRORS else "DIFFERS"
-    print(
-        f"  {verdict}: {len(names)} elements; {max(worst):.1f} errors in the {worst[max(worst)]}", *warnings
-    )
-    return max(worst) <= MOST_ERRORS
+    return max(gaps)
+
+
+def agree(case: Case, reference: Run, folder: Path, options: argparse.Namespace) -> bool:
+    """Some of the glm module's samplers are approximate, so a difference is tried again on JAGS without it."""
+    run, warnings = run_here(case, LONG_DRAWS, not options.no_inits, options.thin)
+    gap, where = compare(run, reference)
+    if gap > MOST_ERRORS:
+        print(f"  differs from JAGS with glm: {where}")
+        plain = run_jags(
+            case, folder / "plain" / case.title, WARMUP, LONG_DRAWS, 3 * options.seconds, glm=False
+        )
+        assert isinstance(plain, Run), plain
+        gap, where = compare(run, plain)
+    print(f"  {'agrees' if gap <= MOST_ERRORS else 'DIFFERS'}: {where}", *warnings)
+    return gap <= MOST_ERRORS
 
 
 def speed(case: Case, folder: Path, options: argparse.Namespace) -> tuple[float, float]:
@@ -122,7 +132,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
             continue
         tried += 1
         try:
-            agreed += "agree" in options.parts and agree(case, reference, options)
+            agreed += "agree" in options.parts and agree(case, reference, options.keep or scratch, options)
             converted += "convert" in options.parts and converts(case)
             ratios += [speed(case, scratch, options)] if "speed" in options.parts else []
         except ppl.PplError as error:

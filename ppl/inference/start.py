@@ -25,6 +25,8 @@ Values = dict[Variable, Floats]
 
 _CANDIDATES = 4
 _MOST_REPAIRS = 400
+_SUSPECT = -1e4  # a log density below which points nearer the origin are tried, and taken if far better
+_NARROWER = (0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
 
 
 def _impossible(term: Term) -> Expr:
@@ -46,14 +48,24 @@ class Starter:
     ) -> Values:
         """`score` gives a point's log density. Only the elements that are not `chosen` are searched for."""
         given = [u for u in self.problem.unknowns if u.variable in (chosen or {})]
-        for found in self._candidates(rng):
+
+        def best_of(found: Values) -> tuple[float, Values]:
             candidates = overlaid(found, chosen or {})
             points = [
                 {v: values[n % len(values)] for v, values in candidates.items()} for n in range(_CANDIDATES)
             ]
             scores = np.array([score(point) for point in points])
-            if np.isfinite(scores).any():
-                return points[int(np.where(np.isfinite(scores), scores, -np.inf).argmax())]
+            scores[~np.isfinite(scores)] = -np.inf
+            return scores.max(), points[int(scores.argmax())]
+
+        for height, point in map(best_of, self._candidates(rng)):
+            if height > -np.inf:
+                # A coefficient of a large input can put the start far down a cliff that no sampler climbs.
+                for spread in _NARROWER:
+                    if height < _SUSPECT:
+                        nearer = best_of(self._constrained(self._free(rng, spread, _CANDIDATES)))
+                        height, point = nearer if nearer[0] > height / 10 else (height, point)
+                return point
         if given:
             cause = "the density is zero, or cannot be computed, at the starting values that were given"
             raise PplError("bad-init", cause, given[0].span, "choose others, or leave them out")

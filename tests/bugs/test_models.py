@@ -240,3 +240,11 @@ def test_a_file_of_starting_values_may_serve_several_models(tmp_path):
     posterior = model.run("mh", init=tmp_path / "inits.txt", warmup=0, draws=4, step_size=0.01, seed=1)
     assert (abs(posterior["mu[2]"] - 40) < 1).all()
     assert "unused-init" in [warning.code for warning in posterior.warnings]
+
+
+def test_a_covariate_in_the_thousands_under_a_log_link_needs_no_starting_values():
+    x, y = np.array([0, 0, 500, 500, 2000, 2000]), np.array([4, 9, 12, 7, 30, 21])
+    model = """for (i in 1:6) { y[i] ~ dpois(exp(a + b * (x[i] - 800))) } a ~ dnorm(0, 1.0E-4); b ~ dnorm(0, 1.0E-4)"""
+    a, b = np.linspace(1, 4, 301)[:, None, None], np.linspace(-5e-4, 2e-3, 301)[:, None]
+    density = np.exp(stats.poisson.logpmf(y, np.exp(a + b * (x - 800))).sum(-1))
+    check(run(model, {"x": x, "y": y}, method="nuts"), "b", mean_on(b[:, 0], density.sum(0)))
