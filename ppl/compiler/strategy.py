@@ -50,6 +50,10 @@ class Strategy:
         return [unknown for unknown in self.unknowns if not unknown.variable.integer]
 
     def auto(self) -> Problem:
+        # Summing out a change point or a model indicator first would leave the normals with several modes.
+        choices = {unknown.variable for unknown in self.unknowns if finite.is_finite(unknown)}
+        if 0 < sum(variable.size for variable in choices) <= _MOST_SUMMED_TOGETHER:
+            self.integrate_normals()
         self.sum_out()
         self.compress()
         self.integrate_normals()

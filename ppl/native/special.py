@@ -1,4 +1,4 @@
-"""exp, log and log-gamma as inline arithmetic, so that loops over them run on vectors.
+"""exp, log, log-gamma and log Φ as inline arithmetic, so that loops over them run on vectors.
 
 Scalars call the C library instead, which has the shorter latency. Rarer functions call it, or SciPy,
 one lane at a time.
@@ -6,8 +6,13 @@ one lane at a time.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx
 
 from ppl.native.ir import FLOAT, INT, Value
 
@@ -17,6 +22,7 @@ _LN2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄, …
+_TAIL_KNEE = 5.0
 _SHIFT = 8  # Stirling's series is good to 1e-15 from here up
 
 # Differences of log-gamma past this lose all their digits, and the noise would look like probability.
@@ -122,6 +128,27 @@ def digamma(x: Value) -> Value:
     return log(z) - w * 0.5 - w * w * series - slope / product
 
 
+@functools.cache
+def _tail_series() -> list[float]:
+    """Φ(−a) exp(a²/2) / t as a polynomial in 2t − 1, where t = c/(c + a). It is smooth on all of a ≥ 0."""
+
+    def scaled(u: Any) -> Any:
+        return erfcx(_TAIL_KNEE * (1 - u) / (1 + u) / math.sqrt(2)) / (1 + u)
+
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 23)).tolist())
+
+
+def log_normal_cdf(x: Value) -> Value:
+    f = x.function
+    if x.lanes == 1:
+        return _outside("log_Phi", x)
+    t, exponent = _TAIL_KNEE / (apply("abs", x) + _TAIL_KNEE), x * x * -0.5
+    scaled, left = t * _polynomial(t * 2.0 - 1.0, _tail_series()), x < 0.0
+    beyond = scaled * exp(exponent)
+    rest = f.select(left, scaled, 1.0 - beyond)
+    return log(rest) + f.select(left, exponent, ((1.0 - rest) - beyond) / rest)
+
+
 def _outside(name: str, *arguments: Value) -> Value:
     f = arguments[0].function
     if name in C_LIBRARY:
@@ -148,6 +175,7 @@ _INLINE: dict[str, Callable[..., Value]] = {
     "log": log,
     "log1p": log1p,
     "lgamma": lgamma,
+    "log_Phi": log_normal_cdf,
     "digamma": digamma,
     "min": _extreme("<"),
     "max": _extreme(">"),
