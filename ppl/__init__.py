@@ -2,11 +2,12 @@
 
 from ppl.api.comparison import average, compare
 from ppl.api.findings import check
+from ppl.api.markov import MarkovChain
 from ppl.api.model import Model, compile, load
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError
 
-__all__ = ["Model", "Posterior", "PplError", "average", "check", "compare", "compile", "load"]
+__all__ = ["MarkovChain", "Model", "Posterior", "PplError", "average", "check", "compare", "compile", "load"]
 
 
 def load_ipython_extension(shell: object) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ppl import data as datasets
 from ppl.advice.findings import checked_graph
+from ppl.api.estimation import ModelEstimation
 from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_CHAINS = 1000
 
 
-class Model(ModelWorkflow):
+class Model(ModelWorkflow, ModelEstimation):
     """Make one with `ppl.compile` or `ppl.load`."""
 
     @guarded

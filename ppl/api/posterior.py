@@ -14,11 +14,12 @@ from ppl.advice.switching import switching_warnings
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
 from ppl.api import pictures
+from ppl.api.estimation import PosteriorViews
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of
 from ppl.api.workflow import PosteriorWorkflow
 from ppl.errors import Message, PplError
 from ppl.explain import plots
-from ppl.graph.model import Quantity
+from ppl.graph.model import Graph, Quantity
 from ppl.posterior import files
 from ppl.posterior.closed import frozen_draw
 from ppl.posterior.result import Result
@@ -30,7 +31,18 @@ if TYPE_CHECKING:
 JSON_FORMAT = 1
 
 
-class Posterior(PosteriorWorkflow):
+def quantity_of(graph: Graph, text: str) -> Quantity:
+    """A name, an element as a summary spells it, or any expression."""
+    if text in graph.quantities:
+        return graph.quantities[text]
+    for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
+        if text in (names := quantity.element_names()):
+            element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
+            return Quantity(text, Tensor((), element), ())
+    return graph.query(text)
+
+
+class Posterior(PosteriorWorkflow, PosteriorViews):
     def __init__(
         self,
         result: Result,
@@ -67,14 +79,7 @@ class Posterior(PosteriorWorkflow):
         return self._summaries[key]
 
     def _quantity(self, text: str) -> Quantity:
-        graph = self._result.plan.graph
-        if text in graph.quantities:
-            return graph.quantities[text]
-        for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
-            if text in (names := quantity.element_names()):
-                element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
-                return Quantity(text, Tensor((), element), ())
-        return graph.query(text)
+        return quantity_of(self._result.plan.graph, text)
 
     @guarded
     def __getitem__(self, expression: str) -> Floats:

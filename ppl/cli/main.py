@@ -16,6 +16,7 @@ from ppl.cli.comparison import average, compare, evidence
 from ppl.cli.convert import convert
 from ppl.cli.examples import examples
 from ppl.cli.explain import explain
+from ppl.cli.fit import bootstrap, fit, markov
 from ppl.cli.pictures import graph, plot, report
 from ppl.cli.run import run
 from ppl.cli.workflow import calibrate, ppc, predict, simulate
@@ -29,7 +30,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Fit": [run, check],
+    "Infer": [run, check],
+    "Estimate": [fit, bootstrap, markov],
     "Understand": [explain, graph, plot, report],
     "Predict and check": [simulate, predict, ppc, calibrate],
     "Compare": [evidence, compare, average],

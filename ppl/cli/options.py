@@ -115,5 +115,9 @@ Cluster = Annotated[
 ]
 
 
+def load_data(data: list[str] | None, values: list[str] | None) -> list[object]:
+    return [*(data or ()), *map(datasets.from_setting, values or ())]
+
+
 def load_model(path: str, data: list[str] | None, values: list[str] | None) -> ppl.Model:
-    return ppl.load(path, [*(data or ()), *map(datasets.from_setting, values or ())])
+    return ppl.load(path, load_data(data, values))

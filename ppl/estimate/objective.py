@@ -22,6 +22,7 @@ from ppl.estimate.marginal import IntractableError, Marginal, integrate_out
 from ppl.estimate.roles import Roles, assign_roles, default_parameters, quoted
 from ppl.graph.model import Graph
 from ppl.inference.density import Density
+from ppl.inference.initial import Chosen
 from ppl.inference.mode import MOST_CURVED, Mode, ascend, curvature, find_mode
 
 Values = dict[Variable, Floats]  # each with a leading axis of draws
@@ -77,12 +78,12 @@ class Objective:
         self.density.give({u.variable: values[u.variable][0] for u in self.discrete})
         return self.density.points(values)[0]
 
-    def start(self, rng: np.random.Generator) -> Floats:
-        """A random point, improved by whichever closed forms there are."""
+    def start(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Floats:
+        """The `chosen` point; or a random one, improved by whichever closed forms there are."""
         if not self.continuous:
             return np.zeros(0)
-        point = self.density.start(rng)
-        for _ in range(3 if self.updates.steps else 0):
+        point = self.density.start(rng, chosen)
+        for _ in range(3 if self.updates.steps and not chosen else 0):
             swept = self.density.points(self.updates.sweep(self.values(point[None])))[0]
             if np.isfinite(swept).all() and self.density(swept) > self.density(point):
                 point = swept
@@ -98,16 +99,14 @@ class Objective:
         mode = find_mode(self.density, point)
         return Optimum(self.values(mode.point[None]), mode)
 
-    def climb(self, rng: np.random.Generator, start: Mapping[Variable, Floats] | None = None) -> Values:
+    def climb(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Values:
         """Near a top: one for each value of the discrete parameters, of which the best is kept."""
         best, found, point = -math.inf, None, None
         for case in self._cases():
             self.density.give(case)
-            if start:
-                point = self.density.points({**self.values(self.start(rng)[None]), **start, **_lead(case)})[0]
-            elif point is None or not np.isfinite(self.density(point)):
+            if point is None or self.updates.steps or not np.isfinite(self.density(point)):
                 try:
-                    point = self.start(rng)
+                    point = self.start(rng, chosen)
                 except PplError:
                     if not self.discrete:
                         raise
@@ -146,7 +145,3 @@ class Objective:
     def maximise(self, rng: np.random.Generator, starts: int = 4) -> Optimum:
         """The best of several climbs."""
         return self.finish(self.point(max((self.climb(rng) for _ in range(starts)), key=self.height)))
-
-
-def _lead(values: Values) -> Values:
-    return {variable: value[None] for variable, value in values.items()}

@@ -1,0 +1,110 @@
+"""What `Model.bootstrap` return."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from ppl.algebra.expr import Floats
+from ppl.api.fit import Fit, plain
+from ppl.api.guard import OptionError, as_list, fraction, guarded, whole_number
+from ppl.api.posterior import JSON_FORMAT, quantity_of
+from ppl.errors import Message
+from ppl.estimate.errors import evaluate
+from ppl.estimate.recipe import Progress
+from ppl.explain.fit import bootstrap_text
+from ppl.graph.model import Quantity
+from ppl.workflow.bootstrap import bootstrap
+
+
+class Bootstrap:
+    """The sampling distribution of a fit. Make one with `Model.bootstrap`."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        resamples: int,
+        parametric: bool,
+        by: str | None,
+        observed: str | Collection[str],
+        bump: bool,
+        executor: Executor | None,
+        progress: Progress | None,
+    ) -> None:
+        if parametric and (by is not None or observed):
+            raise OptionError(
+                "a parametric bootstrap simulates all the data, so it takes no `by` or `observed`"
+            )
+        if bump and fit.objective is None:
+            raise OptionError("bumping compares likelihoods, and Monte Carlo EM gives none")
+        self.fit, scheme = (
+            fit,
+            {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump},
+        )
+        count, seed = whole_number("resamples", resamples, 2, 10**7), np.random.SeedSequence([fit._seed, 1])
+        self._resamples = bootstrap(fit._found, count, scheme, fit._queries, seed, executor, progress)
+        self._bumped = self._resamples.bumped() if bump else None
+
+    @property
+    def warnings(self) -> list[Message]:
+        return [*(w for w in self.fit.warnings if w.code != "no-curvature"), *self._resamples.warnings]
+
+    def _quantity(self, expression: str) -> Quantity:
+        self.fit[expression]  # which refuses what was not estimated
+        return quantity_of(self.fit._graph, expression)
+
+    @guarded
+    def __getitem__(self, expression: str) -> Floats:
+        """The value in each resample of a name, an element, a query or any prediction, as (resample, …)."""
+        quantity = self._quantity(expression)
+        return self._resamples.of_expression(quantity).reshape(-1, *quantity.value.shape)
+
+    def bagged(self, expression: str) -> Floats:
+        """A prediction, averaged over the resamples' fits."""
+        return np.asarray(np.nanmean(self[expression], axis=0))[()]
+
+    @guarded
+    def bumped(self, expression: str) -> Floats:
+        """Its value in the resampled fit that does best on the original data."""
+        if self._bumped is None:
+            raise OptionError("this bootstrap was run without bumping", "pass `bump=True`")
+        value = self._quantity(expression).value
+        return evaluate(value, self._bumped[0]).reshape(value.shape)[()]
+
+    @guarded
+    def to_dict(self, interval: float = 0.95) -> dict[str, Any]:
+        """The object that `ppl bootstrap --json` prints."""
+        resamples, variables = self._resamples, dict[str, Any]()
+        for rows in self.fit._rows:
+            figures = resamples.figures(rows.quantity.name, rows.value, fraction("interval", interval))
+            if self._bumped:
+                figures["bumped"] = evaluate(rows.value, self._bumped[0])[0]
+            variables |= {
+                name: dict(zip(figures, row)) for name, row in zip(rows.names, zip(*figures.values()))
+            }
+        job = resamples.job
+        units = (
+            ""
+            if job.parametric
+            else f"of {job.units.count:,} " + (f"groups by {job.by}" if job.by else "rows")
+        )
+        result = {
+            "format": JSON_FORMAT,
+            "method": job.recipe.options.method,
+            "parameters": self.fit.parameters,
+            "scheme": units or "simulated from the fit",
+            "resamples": len(resamples.replicates),
+            "compiled_once": job.compiled is not None,
+            "interval": interval,
+            "variables": variables,
+            "bumping": self._bumped and self._bumped[1],
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "seed": self.fit._seed,
+        }
+        return plain(result)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return bootstrap_text(self.to_dict())

@@ -1,0 +1,186 @@
+"""A finite Markov chain, given or fitted."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppl.algebra.evaluate import known
+from ppl.algebra.expr import Floats
+from ppl.api.guard import OptionError, one_of, whole_number
+from ppl.api.posterior import JSON_FORMAT
+from ppl.errors import Message, PplError, printable
+from ppl.estimate import markov
+from ppl.explain.columns import MOST_ROWS, columns
+from ppl.graph.values import label_text
+
+if TYPE_CHECKING:
+    from ppl.api.model import Model
+
+_ROUNDING = 1e-6
+
+
+class MarkovChain:
+    """Row i of `matrix` has the probabilities of the next state, given state i. States count from 1 by default."""
+
+    def __init__(self, matrix: ArrayLike, states: Sequence[str] | None = None) -> None:
+        try:
+            given = np.array(matrix, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise PplError(
+                "bad-matrix", "a transition matrix must be rows of numbers, of one length"
+            ) from None
+        if given.ndim != 2 or len(given) != given.shape[1] or not given.size:
+            raise PplError(
+                "bad-matrix", f"a transition matrix must be square, and this has the shape {given.shape}"
+            )
+        self.states = [str(state) for state in (range(1, len(given) + 1) if states is None else states)]
+        if len(set(self.states)) != len(given) or len(self.states) != len(given):
+            raise PplError("bad-matrix", f"the matrix needs {len(given):,} different names for its states")
+        for state, row in zip(self.states, given):
+            if not (row >= 0).all() or not abs(row.sum() - 1) <= _ROUNDING:
+                fault = f"sums to {row.sum():.7g}" if (row >= 0).all() else "has a negative or missing value"
+                by_columns = np.allclose(given.sum(axis=0), 1, atol=_ROUNDING)
+                fix = "its columns sum to 1, so transpose it" if by_columns else "each row must sum to 1"
+                raise PplError("bad-matrix", f"the row for state {state} {fault}", fix=fix)
+        self.matrix: Floats = given / given.sum(axis=1, keepdims=True)
+        self.warnings: list[Message] = []
+        self._classes = markov.classes(self.matrix)
+
+    @property
+    def irreducible(self) -> bool:
+        return len(self._classes) == 1
+
+    @property
+    def period(self) -> int | None:
+        """The gcd of the cycles' lengths. Each class of a reducible chain has its own, so this is None."""
+        return self._classes[0][2] if self.irreducible else None
+
+    @functools.cached_property
+    def _stationaries(self) -> list[Floats]:
+        """One for each closed class. Every stationary distribution is a mixture of them."""
+        found = []
+        for states in (states for states, closed, _ in self._classes if closed):
+            found.append(np.zeros(len(self.states)))
+            found[-1][states] = markov.stationary(self.matrix[np.ix_(states, states)])
+        return found
+
+    @property
+    def stationary(self) -> Floats | None:
+        """The π with πA = π, or None if there are many."""
+        return None if self._stationaries[1:] else self._stationaries[0]
+
+    @property
+    def detailed_balance(self) -> bool:
+        """Whether πᵢAᵢⱼ = πⱼAⱼᵢ for every stationary π."""
+        return all(markov.is_balanced(self.matrix, shares) for shares in self._stationaries)
+
+    def after(self, steps: int, start: str | int | ArrayLike | None = None) -> Floats:
+        """Aⁿ; or, from a state or a distribution over the states, the distribution after n steps."""
+        moved = markov.power(self.matrix, whole_number("steps", steps, 0))
+        if start is None:
+            return moved
+        if isinstance(start, str | int | np.integer):
+            return np.asarray(moved[self.states.index(one_of("state", str(start), self.states))])
+        shares = np.asarray(start, dtype=np.float64)
+        if shares.shape != (len(moved),) or not (shares >= 0).all() or abs(shares.sum() - 1) > _ROUNDING:
+            raise OptionError(f"`start` must be a state, or {len(moved):,} probabilities that sum to 1")
+        return np.asarray(shares @ moved)
+
+    def to_dict(self, steps: int | None = None, start: str | int | ArrayLike | None = None) -> dict[str, Any]:
+        """The object that `ppl markov --json` prints."""
+        if steps is None and start is not None:
+            raise OptionError("a `start` needs a number of `steps`")
+        shares = iter(self._stationaries)
+        return {
+            "format": JSON_FORMAT,
+            "states": self.states,
+            "matrix": self.matrix.tolist(),
+            "irreducible": self.irreducible,
+            "period": self.period,
+            "stationary": None if self.stationary is None else self.stationary.tolist(),
+            "detailed_balance": self.detailed_balance,
+            "classes": [
+                {
+                    "states": [self.states[state] for state in states],
+                    "closed": closed,
+                    "period": period,
+                    "stationary": next(shares).tolist() if closed else None,
+                }
+                for states, closed, period in self._classes
+            ],
+            "steps": steps,
+            "after": None if steps is None else self.after(steps, start).tolist(),
+            "warnings": [warning.to_dict() for warning in self.warnings],
+        }
+
+    def text(self, steps: int | None = None, start: str | int | ArrayLike | None = None) -> str:
+        found, states = self.to_dict(steps, start), self.states[:MOST_ROWS]
+        rows = {f"from {state}": row for state, row in zip(states, found["matrix"])}
+        rows |= {
+            "stationary" + f" {n}" * (self.stationary is None): own.tolist()
+            for n, own in enumerate(self._stationaries[:MOST_ROWS], 1)
+        }
+        if steps is not None:
+            later = zip((f"{steps:,} steps from {state}" for state in states), found["after"])
+            rows |= dict(later) if start is None else {f"after {steps:,} steps": found["after"]}
+        table = columns(
+            {name: dict(zip(states, row)) for name, row in rows.items()},
+            {s: printable(f"to {s}") for s in states},
+            None,
+        )
+        lines = [f"… and {len(self.states) - MOST_ROWS:,} more states"] * (len(self.states) > MOST_ROWS) + [
+            ""
+        ]
+        if self.irreducible:
+            settles = (
+                "aperiodic, so it settles from any start"
+                if self.period == 1
+                else f"period {self.period}, so it need not settle"
+            )
+            lines.append(f"irreducible; {settles}")
+        else:
+            lines.append(f"reducible, with {len(self._classes):,} classes")
+            for own in found["classes"][:MOST_ROWS]:
+                kind = f"closed, period {own['period']}" if own["closed"] else "transient"
+                lines.append(f"  {', '.join(own['states'][:MOST_ROWS])}: {kind}")
+        lines.append(f"detailed balance {'holds' if self.detailed_balance else 'does not hold'}")
+        return "\n".join([table, *map(printable, lines)])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def chain_of(model: Model, expression: str | None, method: str, seed: int | None) -> MarkovChain:
+    graph = model._graph
+    one_of("method", method, ("mean", "mle", "map", "em"))
+    if expression is None:
+        shapes = {name: column.values.shape for name, column in graph.data.items()}
+        shapes |= {name: quantity.value.shape for name, quantity in graph.quantities.items()}
+        square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1]]
+        if len(square) != 1:
+            cause = f"the model has {len(square) or 'no'} square matrices"
+            raise PplError("bad-matrix", cause, fix=f"name one, as in `--matrix {next(iter(square), 'A')}`")
+        expression = square[0]
+    quantity, warnings = graph.query(expression), []
+    if quantity.value.body.static:
+        matrix = known(quantity.value.body, quantity.value.axes)
+    elif method == "mean":
+        posterior = model.run(seed=seed)
+        exact = posterior._result.marginal(quantity.value)
+        matrix = exact.moments()[0] if exact else posterior[expression].mean(axis=(0, 1))
+        warnings = [] if exact else posterior.warnings
+    else:
+        fit = model.fit(method, seed=seed)
+        matrix, warnings = (
+            fit[expression],
+            [warning for warning in fit.warnings if warning.code != "on-boundary"],
+        )
+    labels = quantity.labels[0] if quantity.labels else None
+    chain = MarkovChain(np.reshape(matrix, quantity.value.shape), labels and list(map(label_text, labels)))
+    chain.warnings = warnings
+    return chain
