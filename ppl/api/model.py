@@ -19,7 +19,6 @@ from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read
 from ppl.api.workflow import ModelWorkflow
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
-from ppl.explain.diagram.structure import structure
 from ppl.explain.explanation import Explanation
 from ppl.inference.run import infer
 from ppl.inference.settings import Oversight, Settings
@@ -52,7 +51,7 @@ class Model(ModelWorkflow, ModelEstimation):
     @guarded
     def diagram(self) -> Diagram:
         """The plate diagram, to show in a notebook or to `save`."""
-        return Diagram(structure(self._graph.program, self._graph.data, self._graph))
+        return Diagram(self._graph.program, self._graph.data, self._graph)
 
     def _repr_html_(self) -> str:
         from ppl.explain.display import model_html

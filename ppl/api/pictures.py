@@ -8,12 +8,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ppl.api.guard import OptionError, guarded
-from ppl.explain.diagram import text
-from ppl.explain.diagram.structure import Structure
 from ppl.posterior.files import replacing
 
 if TYPE_CHECKING:
+    from ppl.data import Dataset
     from ppl.explain.plots.style import Picture
+    from ppl.graph.model import Graph
+    from ppl.syntax import tree
 
 IMAGE_FORMATS = ("svg", "png", "pdf")
 DIAGRAM_FORMATS = (*IMAGE_FORMATS, "dot", "gv", "mmd", "mermaid")
@@ -38,16 +39,22 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> None:
 class Diagram:
     """A plate diagram. A notebook draws it."""
 
-    def __init__(self, structure: Structure) -> None:
-        self._structure = structure
+    def __init__(self, program: tree.Program, data: Dataset, graph: Graph | None) -> None:
+        from ppl.explain.diagram.structure import structure
+
+        self._structure = structure(program, data, graph)
 
     def dot(self) -> str:
         """As text for Graphviz."""
-        return text.dot(self._structure)
+        from ppl.explain.diagram.text import dot
+
+        return dot(self._structure)
 
     def mermaid(self) -> str:
         """As a Mermaid flowchart."""
-        return text.mermaid(self._structure)
+        from ppl.explain.diagram.text import mermaid
+
+        return mermaid(self._structure)
 
     def _picture(self) -> Picture:
         from ppl.explain.diagram.paint import paint

@@ -13,7 +13,6 @@ from ppl.api.guard import fraction, one_of
 from ppl.api.posterior import Posterior
 from ppl.cli import options, output
 from ppl.errors import Message, PplError
-from ppl.explain.diagram.structure import structure
 from ppl.explain.plots import KINDS
 from ppl.posterior.files import check_writable
 from ppl.syntax import read_model
@@ -45,11 +44,10 @@ def graph(
 
 def _from_text_alone(model: str) -> pictures.Diagram:
     program = read_model(model)
-    found = structure(program, datasets.from_block(program.data), None)
     cause = "the model lacks data, so the diagram shades each random variable that nothing depends on, "
     cause += "and shows only the plates that the text implies"
     output.warn([Message("no-data", cause, fix="give the data with --data or --set")])
-    return pictures.Diagram(found)
+    return pictures.Diagram(program, datasets.from_block(program.data), None)
 
 
 def _check_out(path: str, formats: Sequence[str]) -> str:
