@@ -1,11 +1,20 @@
 """A small language for Bayesian models: exact where the maths allows, native samplers where it does not."""
 
-from ppl.api.comparison import average, compare
-from ppl.api.findings import check
-from ppl.api.markov import MarkovChain
-from ppl.api.model import Model, compile, load
-from ppl.api.posterior import Posterior
-from ppl.errors import PplError
+import gc
+
+# Imports make much that lives on and no garbage, so looking for some only slows start-up.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    from ppl.api.comparison import average, compare
+    from ppl.api.findings import check
+    from ppl.api.markov import MarkovChain
+    from ppl.api.model import Model, compile, load
+    from ppl.api.posterior import Posterior
+    from ppl.errors import PplError
+finally:
+    if _collecting:
+        gc.enable()
 
 __all__ = ["MarkovChain", "Model", "Posterior", "PplError", "average", "check", "compare", "compile", "load"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -61,6 +62,7 @@ def _top(
 
 def main() -> None:
     """The exit status is 1 if the model or data are wrong or inference failed, and 2 if the command line is."""
+    gc.freeze()  # the modules need no collecting, now or at exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
