@@ -8,10 +8,10 @@ from scipy import integrate, special, stats
 from ppl.algebra.evaluate import Evaluator, known
 from ppl.algebra.expr import Axis, Data, const
 from ppl.algebra.tensor import whole
-from ppl.distributions import FAMILIES, continuous, multivariate
+from ppl.distributions import FAMILIES, continuous, discrete, multivariate
 from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated
 from ppl.distributions.distribution import Member
-from ppl.distributions.family import as_tensor
+from ppl.distributions.family import Family, as_tensor
 
 DRAWS, LEVELS = 4000, np.array([0.001, 0.1, 0.37, 0.5001, 0.9, 0.999])
 RECORDS = FAMILIES | vars(continuous) | vars(multivariate)
@@ -109,7 +109,8 @@ def assert_mean(sample, expected):
 
 def test_every_proper_family_is_covered():
     tested = {name for name, *_ in SCALARS + ARRAYS} | {"LKJ"}
-    assert {family.name for family in FAMILIES.values() if family.draw} <= tested
+    records = [item for module in (continuous, discrete, multivariate) for item in vars(module).values()]
+    assert {item.name for item in records if isinstance(item, Family) and item.public and item.draw} <= tested
 
 
 @each(SCALARS)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ppl
+from ppl.compiler.planner import make_plan
 from ppl.inference.density import Density
 
 Y = np.array([-0.7, 0.9, 1.1, 2.4, 0.2, 1.5])
@@ -73,11 +74,9 @@ def hidden_chain(s, r):
     ],
 )
 def test_what_is_left_after_integrating_out(text, reference):
-    (problem,) = (
-        ppl.compile(f"s ~ HalfNormal(1); r ~ HalfNormal(1); {text}", {"y": Y})
-        ._plan("auto", (), None)
-        .problems
-    )
+    model = ppl.compile(f"s ~ HalfNormal(1); r ~ HalfNormal(1); {text}", {"y": Y})
+    plan = make_plan(model._graph)
+    (problem,) = plan.problems
     assert [unknown.name for unknown in problem.unknowns] == ["s", "r"]
     density = Density(problem.unknowns, problem.terms, jacobian=False)
     for point in np.random.default_rng(0).normal(0, 0.7, (3, 2)):
@@ -85,5 +84,5 @@ def test_what_is_left_after_integrating_out(text, reference):
         differences = [
             reference(*np.exp(point + h)) - reference(*np.exp(point - h)) for h in 1e-6 * np.eye(2)
         ]
-        assert_allclose(log, reference(*np.exp(point)), rtol=1e-9)
+        assert_allclose(log + plan.log_constant, reference(*np.exp(point)), rtol=1e-9)
         assert_allclose(slope, np.array(differences) / 2e-6, rtol=1e-5)
