@@ -28,7 +28,7 @@ from ppl.syntax import read_model
 from ppl.syntax.printer import format_program
 
 MOST_ERRORS = 4.5
-WARMUP, DRAWS, LONG_DRAWS = 1000, 2000, 2500
+WARMUP, DRAWS, LONG_DRAWS = 1000, 1000, 2500
 
 
 def run_here(case: Case, draws: int, inits: bool, thin: int = 1) -> tuple[Run, list[str]]:

@@ -40,7 +40,8 @@ def make_plan(
     plan.warnings = [*graph.warnings, *dict.fromkeys(map(doubts.warning, broken))]
     # A sampler that is asked for on a model with no data is meant to run on the prior.
     keeps_all = "set-aside" in without or (method not in ("auto", "exact") and not graph.evidence_terms)
-    aside = [] if keeps_all else structure.unobserved_below(graph)
+    # What its parents fix has no density to sample from.
+    aside = [u for u in structure.unobserved_below(graph) if not keeps_all or not _has_density(u)]
     unknowns = [unknown for unknown in graph.unknowns if unknown not in aside]
     terms = _terms_of(graph, unknowns)
     plan.log_constant = _constant(terms)
@@ -69,6 +70,10 @@ def make_plan(
         else:
             plan.forward.append(Step("forward", (unknown,), f"{below}, so it is drawn after its parents"))
     return plan
+
+
+def _has_density(unknown: Unknown) -> bool:
+    return unknown.distribution is None or unknown.distribution.certain is None
 
 
 def _terms_of(graph: Graph, unknowns: list[Unknown]) -> list[Term]:

@@ -19,9 +19,11 @@ from ppl.algebra.compose import flat_index, lookup
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import NEVER, TRUE, ZERO, Expr, positions, sizes
 from ppl.algebra.interval import bounds, decide
+from ppl.algebra.rewrite import replace as replace_nodes
 from ppl.algebra.rewrite import replace_variables, substitute
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.family import INFINITY
+from ppl.errors import PplError
 from ppl.graph.model import Graph, Term, Unknown
 
 
@@ -42,6 +44,8 @@ def _integrated(graph: Graph, term: Term) -> Term:
         elsewhere = [rest, *(side for test in own for side in test.args if side is not subject)]
         elsewhere += [other.body for other in graph.evidence_terms if other is not term]
         for guard, read in branches:
+            if read.static:
+                _check_consistent(term, guard, replace_nodes(indicators, {subject: read}))
             unknown = next((u for u in graph.unknowns if read.op == "read" and u.variable is read.data), None)
             if unknown and _is_leaf(graph, unknown, [*elsewhere, *(b for _, b in branches if b is not read)]):
                 with contextlib.suppress(
@@ -52,6 +56,16 @@ def _integrated(graph: Graph, term: Term) -> Term:
         if body is not indicators:
             return replace(term, body=rest + body)
     return term
+
+
+def _check_consistent(term: Term, guard: Expr, indicators: Expr) -> None:
+    """Where the bounded value is itself observed, the data alone may contradict the bounds."""
+    if indicators.static and (wrong := known(where(guard, indicators, 0), term.axes) != 0).any():
+        row = f" in row {wrong.argmax() + 1}" if term.axes else ""
+        cause = f"an observed value lies outside the bounds that this puts on it{row}"
+        raise PplError(
+            "impossible-observation", cause, term.origin.span, "a value that is censored must be NA"
+        )
 
 
 def _branches(expr: Expr, guard: Expr) -> Iterator[tuple[Expr, Expr]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.algebra.build import where
+from ppl.algebra.build import total_over, where
 from ppl.algebra.compose import all_of, flat_index
 from ppl.algebra.evaluate import Evaluator, known
 from ppl.algebra.expr import FALSE, TRUE, Axis, Data, Expr, const
@@ -141,9 +141,19 @@ class Checker(Resolver):
         available = self.available(name)
         if available.all():
             return
-        reached, _ = self.reach(available.shape, tuple(map(self.resolve, use.indices)))
+        places = tuple(map(self.resolve, use.indices))
+        reached, latent = self.reach(available.shape, places)
         guard = all_of(part for part in conjuncts(self.resolve(use.guard)) if part.static)
         if failed := failure(~guard | Data(available)(*reached)):
+            if name not in self.data and not failure(
+                ~guard | (total_over(latent, Data(available)(*reached)) > 0)
+            ):
+                # As in a ragged array: whether a latent index ever meets a gap depends on its distribution.
+                holds = Tensor((), ~guard | (Data(available)(*places) > 0))
+                self.doubts.append(
+                    Check(holds, f"`{name}` is defined only in some of its elements", use.name.span)
+                )
+                return
             element = self.element_name(name, int(failed.value(flat_index(reached, available.shape))))
             if name not in self.data:
                 raise PplError(

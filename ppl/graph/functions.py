@@ -20,12 +20,20 @@ from ppl.graph.values import Dim, Value, elementwise, merge, mismatch, new_dim, 
 
 
 def vanishing(product: Expr) -> Expr:
-    """A product with a log in it is 0 wherever the data make its other factors 0, even if the log is infinite."""
+    """A product is 0 wherever the data make one factor 0, even if a log in another is infinite: 0 log 0 = 0."""
     logs = [factor for factor in factors(product) if factor.op == "log" and not is_positive(factor.args[0])]
-    weight, rest = split_factors(product, lambda factor: factor.static and factor not in logs)
-    if not logs or is_positive(weight) or known(weight).all():
+    infinite = [factor for factor in factors(product) if factor.op == "add" and _has_log_of_zero(factor)]
+    weight, rest = split_factors(product, lambda factor: factor.static and factor not in logs + infinite)
+    if not logs + infinite or is_positive(weight) or known(weight).all():
         return product
+    if infinite:
+        return where(equal(weight, 0), 0, product)
     return xlogy(weight, logs[0].args[0]) * (rest / logs[0])
+
+
+def _has_log_of_zero(terms: Expr) -> bool:
+    inner = (factor for term in terms.args for factor in factors(term))
+    return any(f.op == "log" and f.static and not known(f.args[0]).all() for f in inner)
 
 
 OPERATORS: dict[str, Callable[..., Expr]] = {

@@ -17,6 +17,7 @@ import numpy as np
 from ppl.algebra import rows
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import TRUE, Array, Axes, Data, Expr, Floats, Variable, count, positions
+from ppl.algebra.rewrite import substitute
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError, Span
@@ -98,6 +99,17 @@ class Site:
         """The right side, and then all else that the statement reads."""
         left = () if isinstance(self.node, tree.Factor) else self.target.indices
         return [self.right, *left, *(plate.over for plate in self.plates)]
+
+
+def _without_single_dims(right: Value | Law, room: int) -> Value | Law:
+    """A slice that happens to have one element, such as `b[1:K]` when K is 1, can stand for that element."""
+    spare = right.dims[: max(len(right.dims) - room, 0)]
+    if not spare or any(dim.size != 1 or dim.length is not None for dim in spare):
+        return right
+    dims, first = right.dims[len(spare) :], {dim.axis: 0 for dim in spare}
+    if isinstance(right, Value):
+        return replace(right, dims=dims, body=substitute(right.body, first))
+    return replace(right, dims=dims, distribution=right.distribution.map(lambda e: substitute(e, first)))
 
 
 def sites_in(statements: Sequence[tree.Statement]) -> Iterator[Site]:
@@ -421,6 +433,7 @@ class Statements:
             dims, places = elaborate.select(whole, target.indices, self.left_indices(site), target.span)
         event = right.event if isinstance(right, Law) else ()
         batch = dims[: len(dims) - len(event)]
+        right = _without_single_dims(right, len(batch))
         if present(dims[len(batch) :]) is not TRUE:
             self._split_by_length(site)
         self._check_fit(site, dims, right, event)

@@ -248,3 +248,45 @@ def test_a_covariate_in_the_thousands_under_a_log_link_needs_no_starting_values(
     a, b = np.linspace(1, 4, 301)[:, None, None], np.linspace(-5e-4, 2e-3, 301)[:, None]
     density = np.exp(stats.poisson.logpmf(y, np.exp(a + b * (x - 800))).sum(-1))
     check(run(model, {"x": x, "y": y}, method="nuts"), "b", mean_on(b[:, 0], density.sum(0)))
+
+
+def test_a_deviance_with_a_count_of_zero():
+    model = "p ~ dbeta(1, 1); for (i in 1:2) { r[i] ~ dbin(p, 4); d[i] <- r[i] * (log(r[i]) - log(4 * p)) } D <- sum(d)"
+    check(run(model, {"r": [0, 3]}), "D", stats.beta(4, 6).expect(lambda p: 3 * np.log(3 / (4 * p))))
+
+
+def test_a_latent_index_into_a_ragged_array():
+    model = """for (i in 1:2) { z[i] ~ dcat(w[1:n[i]])
+    for (k in 1:n[i]) { m[i, k] <- k } y[i] ~ dnorm(m[i, z[i]], 1) }"""
+    posterior = run(model, {"y": [3, 3], "n": [2, 3], "w": [1, 1, 1]})
+    check(posterior, "z[1]", np.average([1, 2], weights=stats.norm.pdf([2, 1])))
+    assert not posterior.warnings
+    reaches_a_gap = run(model.replace("w[1:n[i]]", "w"), {"y": [3, 3], "n": [2, 3], "w": [1, 1, 1]})
+    assert [warning.code for warning in reaches_a_gap.warnings] == ["may-be-invalid"]
+
+
+def test_a_slice_of_one_element_is_a_number():
+    check(
+        run("b[1] ~ dnorm(0, 1); m[1] <- 2 * b[1:K]; y ~ dnorm(b[1:K], 1)", {"y": 1, "K": 1}, query="m"),
+        "m[1]",
+        1,
+    )
+
+
+def test_the_ranks_of_winbugs():
+    posterior = run("r <- rank(x[], 1); least <- ranked(x[], 1)", {"x": [5, 9, 2]})
+    check(posterior, "r", 2)
+    check(posterior, "least", 2)
+
+
+@pytest.mark.parametrize("method", ["auto", "gibbs"])
+def test_sums_and_bounds_hold_when_nothing_is_set_aside(method):
+    model = "a ~ dpois(2); b ~ dpois(6); y ~ dsum(a, b); t ~ dexp(1); c ~ dinterval(t, 2)"
+    posterior = run(model, {"y": 8, "c": 1}, method=method, without="set-aside")
+    check(posterior, "b", 6)
+    check(posterior, "t", 3)
+
+
+def test_an_observed_value_cannot_be_censored_too():
+    with pytest.raises(ppl.PplError, match=r"outside the bounds .* row 2"):
+        run("for (i in 1:2) { t[i] ~ dexp(1); c[i] ~ dinterval(t[i], 2) }", {"t": [NA, 1], "c": [1, 1]})

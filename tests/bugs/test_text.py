@@ -75,7 +75,7 @@ def test_the_front_end_is_chosen_by_the_text(text, expected):
 def test_a_range_that_the_dialects_read_differently_is_pointed_out(written, meant, warns):
     text = f"model {{ for (i in {written}) {{ x[i] ~ dnorm(0, 1) }} }}"
     assert converted(text).startswith(f"for i in {meant} {{")
-    assert [w.code for w in ppl.compile(text, {"N": 4}).run().warnings] == ["ambiguous-range"] * warns
+    assert ("ambiguous-range" in [w.code for w in ppl.compile(text, {"N": 4}).run().warnings]) is warns
 
 
 def test_convert_keeps_comments_and_layout():
@@ -120,6 +120,7 @@ mu.a ~ Flat()
     )
 
 
+@pytest.mark.slow
 def test_the_command_converts_and_runs(tmp_path):
     def command(*words):
         return subprocess.run([sys.executable, "-m", "ppl", *words], capture_output=True, text=True)

@@ -180,6 +180,8 @@ class _Translator:
             return self._combination(call)
         if name == "length" and [*map(self._rank, arguments)] == [1]:
             return call.map(self.value)
+        if name == "rank" and len(arguments) == 2:
+            return self._entry(vocabulary.WINBUGS_RANK, call)
         if name in FUNCTIONS:
             return self._entry(FUNCTIONS[name], call)
         for prefix, meaning in vocabulary.PREFIXES.items():

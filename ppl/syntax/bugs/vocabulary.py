@@ -108,6 +108,8 @@ FUNCTIONS = {
     ),
 }
 
+WINBUGS_RANK = Entry(("x", "k"), "sum(x <= x[k])")
+
 # These take any number of arguments: each is reduced, and the results are joined by the operator or function.
 FOLDS = {"sum": "a + b", "prod": "a * b", "max": "max(a, b)", "min": "min(a, b)"}
 
