@@ -47,11 +47,14 @@ def test_names_elements_and_expressions_share_their_draws():
     assert posterior.distribution("alpha[b]").std() == pytest.approx(3**-0.5)
 
 
-def test_changing_the_data_afterwards_changes_nothing():
+def test_changing_the_draws_or_the_data_afterwards_changes_nothing():
     y = np.array([1.0, 2.0])
     model = ppl.compile("m ~ Normal(0, 1); y ~ Normal(m, 1)", {"y": y})
     y[:] = 100
     posterior = model.run(seed=1)
+    before = posterior["m"].copy()
+    posterior["m"][...] = 0
+    assert (posterior["m"] == before).all()
     assert posterior.summary()["m"]["mean"] == pytest.approx(1)
 
 

@@ -178,6 +178,7 @@ def test_a_wrong_model_or_data_exits_with_1(run, model, arguments, said):
         "--without everything",
         "--proposal prior",
         "--out x.txt",
+        "--set y",
     ],
 )
 def test_a_wrong_command_line_exits_with_2(run, arguments):

@@ -84,7 +84,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
     @guarded
     def __getitem__(self, expression: str) -> Floats:
         """Draws of a name, an element or any expression, shaped (chain, draw, …)."""
-        return self._result.sample(self._quantity(expression).value)
+        return self._result.sample(self._quantity(expression).value).copy()
 
     @guarded
     def distribution(self, expression: str) -> Any:

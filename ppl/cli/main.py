@@ -74,4 +74,4 @@ def main() -> None:
         raise
     except PplError as error:
         print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, OptionError) else 1)
+        sys.exit(2 if isinstance(error, OptionError) or error.message.code == "bad-setting" else 1)

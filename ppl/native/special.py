@@ -149,6 +149,15 @@ def log_normal_cdf(x: Value) -> Value:
     return log(rest) + f.select(left, exponent, ((1.0 - rest) - beyond) / rest)
 
 
+def trigamma(x: Value) -> Value:
+    """ψ′(x) = 1/x² + ψ′(x + 1), and the series from there."""
+    w = 1.0 / (x + float(_SHIFT))
+    value = w + w * w * (0.5 + w * _polynomial(w * w, _BERNOULLI))
+    for step in range(_SHIFT):
+        value = value + 1.0 / ((x + float(step)) * (x + float(step)))
+    return value
+
+
 def _outside(name: str, *arguments: Value) -> Value:
     f = arguments[0].function
     if name in C_LIBRARY:
@@ -177,6 +186,7 @@ _INLINE: dict[str, Callable[..., Value]] = {
     "lgamma": lgamma,
     "log_Phi": log_normal_cdf,
     "digamma": digamma,
+    "trigamma": trigamma,
     "min": _extreme("<"),
     "max": _extreme(">"),
     "sign": lambda x: x.function.select(x > 0.0, 1.0, x.function.select(x < 0.0, -1.0, x)),
