@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import io
 import os
@@ -60,13 +61,23 @@ def _top(
     """Bayesian models that read like the maths: exact where possible, sampled where not."""
 
 
+def _narrowed() -> typer.Typer:
+    """With only the command that was named, if one was: setting up every command's options slows start-up."""
+    named = [
+        c for c in app.registered_commands if c.callback and [c.name or c.callback.__name__] == sys.argv[1:2]
+    ]
+    narrowed = copy.copy(app)
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
+
+
 def main() -> None:
     """The exit status is 1 if the model or data are wrong or inference failed, and 2 if the command line is."""
     gc.freeze()  # the modules need no collecting, now or at exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="ppl")
+        _narrowed()(prog_name="ppl")
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:  # do not wait for a chain that is deep in a long sweep
             sys.stdout.flush()

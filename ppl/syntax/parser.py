@@ -52,12 +52,12 @@ def _source(text: str, name: str) -> Source:
 
 
 @cache
-def _grammar() -> lark.Lark:
+def _grammar(goal: str) -> lark.Lark:
     return lark.Lark(
         (grammar_folder() / "ppl.lark").read_text(encoding="utf-8"),
         parser="lalr",
         lexer="basic",
-        start=["model", "expression", "literal"],
+        start=goal,
         keep_all_tokens=True,
         maybe_placeholders=False,
         # Building nodes during the parse needs no recursion, however deep the text is.
@@ -66,7 +66,7 @@ def _grammar() -> lark.Lark:
 
 
 def _parse(source: Source, goal: str) -> Any:
-    grammar = _grammar()
+    grammar = _grammar(goal)
     tokens = tokenize(grammar, source, statements=goal == "model")
     parser = grammar.parse_interactive("", start=goal)
     result = None
