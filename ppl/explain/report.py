@@ -39,6 +39,7 @@ th, td { padding: .2rem .7rem; border-bottom: 1px solid #e9edf2 }
 th { border-color: #9aa5b1; text-align: left }
 figure { margin: 1.5rem 0 2.5rem; break-inside: avoid }
 figure img { display: block; margin: .75rem auto 0 }
+math { font-size: 1.15em }
 math[display=block] { overflow-x: auto; overflow-y: hidden; padding: .3rem 0 }
 @media print { nav { display: none } h2, h3 { break-after: avoid } }
 """

@@ -179,7 +179,7 @@ def shrinkage(result: Result, chosen: Sequence[Group]) -> style.Picture:
     style.legend(figure)
     style.footnote(figure, "Own data: maximum likelihood, with all other unknowns at their posterior means.")
     if any(len(pooling.alone) > _MOST_LINES for pooling in shown):
-        style.footnote(figure, f"Showing {_MOST_LINES} groups, evenly spread.")
+        style.footnote(figure, f"Showing {_MOST_LINES} groups.")
     if found[_MOST_PANELS:]:
         style.footnote(figure, f"Showing {_MOST_PANELS} of {len(found)} plates.")
     return figure

@@ -116,7 +116,9 @@ def panels(count: int, height: float = 2.6, most_columns: int = 3) -> tuple[Pict
     figure = Picture(size, layout="constrained")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for own in axes:
-        own.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+        own.xaxis.set_major_locator(
+            MaxNLocator(5 if columns > 2 else "auto", steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
     return figure, axes
 
 
