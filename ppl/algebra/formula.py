@@ -96,6 +96,7 @@ def phrase(text: str) -> Formula:
 
 COMMA, MINUS = sign(",", "{} "), sign("−", "{}")
 THIN = Formula(" ", r"\,", '<mspace width="0.17em"></mspace>')
+WHOLE = Formula(":", r"\cdot ", "<mo>·</mo>")  # an index that takes all its values
 
 
 def name(text: str) -> Formula:
@@ -137,15 +138,21 @@ def listed(items: Iterable[Formula]) -> Formula:
 
 
 def related(left: Formula, relation: str, right: Formula) -> Formula:
-    return row(left, sign(relation), right, tightness=COMPARISON)
+    parts = (*(left.parts if left.tightness < POWER and left.parts else (left,)), row(sign(relation), right))
+    return replace(row(left, sign(relation), right, tightness=COMPARISON), parts=parts)
 
 
 def bracket(inner: Formula, ends: str = "()") -> Formula:
     tall = any(mark in inner.latex for mark in (r"\frac", r"\sum", r"\prod", r"\left", r"\begin", r"\sqrt"))
     left, right = (f'<mo stretchy="{str(tall).lower()}">{end}</mo>' for end in ends)
-    opening, closing = (_latex(end) for end in ends)
+    opening, closing = ends if ends != "||" else (r"\lvert ", r"\rvert ")
     latex = f"\\left{opening}{inner.latex}\\right{closing}" if tall else opening + inner.latex + closing
     return Formula(ends[0] + inner.text + ends[1], latex, f"<mrow>{left}{inner.mathml}{right}</mrow>")
+
+
+def bracket_in_text(inner: Formula) -> Formula:
+    """For a fraction, which stands clear of its neighbours only when it is typeset."""
+    return replace(inner, text=f"({inner.text})", tightness=POWER)
 
 
 def call(function: str | Formula, *arguments: Formula) -> Formula:
@@ -165,11 +172,20 @@ def subscript(base: Formula, *indices: Formula) -> Formula:
     return Formula(f"{base.text}[{below.text}]", latex, _element("msub", base, below))
 
 
+def labelled(base: Formula, label: Formula) -> Formula:
+    """With a subscript that is part of its name."""
+    return replace(subscript(base, label), text=f"{base.text}_{label.text}")
+
+
 def power(base: Formula, exponent: Formula) -> Formula:
     base = base.within(ATOM)
     plain = exponent.tightness == ATOM or re.fullmatch(r"−\d+", exponent.text)
     text = f"{base.text}^{exponent.text if plain else bracket(exponent).text}"
     return Formula(text, f"{_base(base, '^')}^{{{exponent.latex}}}", _element("msup", base, exponent), POWER)
+
+
+def transposed(base: Formula) -> Formula:
+    return replace(power(base, Formula("", r"\top ", "<mo>⊤</mo>")), text=f"{base.within(ATOM).text}ᵀ")
 
 
 def marked(base: Formula, mark: str) -> Formula:
@@ -199,13 +215,13 @@ def fraction(above: Formula, below: Formula) -> Formula:
     )
 
 
-def product(factors: Sequence[Formula]) -> Formula:
+def product(factors: Sequence[Formula], times: str = "") -> Formula:
     if len(factors) < 2:
         return factors[0] if factors else number(1)
     *leading, last = factors
     parts = [factor.within(PRODUCT) for factor in leading] + [last.within(BIG)]
     for place, part in enumerate(parts[1:], 1):
-        gap = sign("·") if part.text[0].isdigit() else replace(THIN, text=" · ")
+        gap = sign(times or "·") if times or part.text[0].isdigit() else replace(THIN, text=" · ")
         parts[place] = row(gap, part)
     return replace(row(*parts), tightness=BIG if last.tightness == BIG else PRODUCT, parts=tuple(parts))
 
@@ -236,6 +252,12 @@ def big(op: str, below: Formula, above: Formula | None, body: Formula) -> Formul
         else _element("munder", sign(glyph), below),
     )
     return row(operator, body.within(BIG), tightness=BIG)
+
+
+def integral(body: Formula, variables: Sequence[Formula]) -> Formula:
+    first, *rest = body.parts or (body,)
+    parts = (row(sign("∫", "{} "), first), *rest, row(*(row(THIN, word("d"), x) for x in variables)))
+    return replace(row(*parts, tightness=BIG), parts=parts)
 
 
 def matrix(rows: Sequence[Sequence[Formula]]) -> Formula:

@@ -105,9 +105,7 @@ class Printer:
         return f.signed_sum(terms)
 
     def product(self, scale: float, rest: Expr) -> Formula:
-        above, below = [f.number(scale)] * (scale != 1), []
-        if scale == 0.5 and rest is not ONE:
-            above, below = [], [f.number(2)]
+        above, below = ([f.number(part)] * (part != 1) for part in self.ratio(scale))
         for factor in self.ordered(build.factors(rest)) if rest is not ONE else ():
             base, exponent = build.split_power(factor)
             if exponent < 0:
@@ -115,6 +113,10 @@ class Printer:
             else:
                 above.append(self.factor(factor))
         return f.fraction(f.product(above), f.product(below)) if below else f.product(above)
+
+    def ratio(self, scale: float) -> tuple[float, float]:
+        """A coefficient's numerator and denominator."""
+        return scale, 1
 
     def factor(self, expr: Expr) -> Formula:
         return self(expr)

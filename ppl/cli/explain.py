@@ -2,20 +2,53 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ppl import data as datasets
+from ppl.api.guard import one_of
+from ppl.api.working import explain_program
 from ppl.cli import options, output
+from ppl.posterior.files import replacing
+from ppl.syntax import read_model
+
+_FORMATS = ("text", "markdown", "latex")
+_BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
+
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format", metavar="NAME", help="text, markdown or latex. By default, what --out ends in, or text."
+    ),
+]
+Out = Annotated[str | None, typer.Option(metavar="FILE", help="Write the working here.")]
+Observed = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="With no data for it, take this variable as observed."),
+]
 
 
 def explain(
     model: options.ModelFile,
     data: options.DataFiles = None,
     values: options.Values = None,
+    style: Format = None,
+    out: Out = None,
+    observed: Observed = None,
     method: options.Method = "auto",
     proposal: options.Proposal = None,
     without: options.Without = None,
 ) -> None:
-    """Show how a model would be solved, and why."""
-    explanation = options.load_model(model, data, values).explain(
-        method, without=without or (), proposal=proposal
-    )
-    output.show(str(explanation))
+    """Show the working: the posterior or the full conditionals, and the plan. With no data, it is in symbols."""
+    style = one_of("format", style or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "text"), _FORMATS)
+    sources = [*(data or ()), *map(datasets.from_setting, values or ())]
+    explanation = explain_program(read_model(model), sources, observed or (), method, without or (), proposal)
+    text = explanation._rendered(style)
+    if out is None:
+        output.show(text)
+    else:
+        with replacing(out) as path:
+            path.write_text(text + "\n", encoding="utf-8")
     output.warn(explanation._warnings)

@@ -50,7 +50,7 @@ class Equations:
 
 @dataclass(frozen=True)
 class Table:
-    header: Sequence[str]
+    header: Sequence[Prose]
     rows: Sequence[Sequence[Prose]]
 
 

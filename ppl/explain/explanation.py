@@ -23,10 +23,14 @@ class Explanation:
     _warnings: Sequence[Message] = ()
 
     @staticmethod
-    def of(program: tree.Program, data: Dataset, plan: Plan) -> Explanation:
-        from ppl.explain.plan import plan_section
+    def of(
+        program: tree.Program, data: Dataset, plan: Plan | None, observed: Sequence[str] = ()
+    ) -> Explanation:
+        """With no plan, the data are incomplete, and the working is in symbols alone."""
+        from ppl.explain.working.assumptions import Outline
+        from ppl.explain.working.derivation import derivation
 
-        return Explanation(list(plan_section(plan)), plan.warnings)
+        return Explanation(derivation(Outline(program, data, observed), plan), plan.warnings if plan else ())
 
     def _rendered(self, style: str) -> str:
         from ppl.explain.render import RENDERERS

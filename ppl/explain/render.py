@@ -16,7 +16,7 @@ from ppl.errors import printable
 from ppl.explain.document import Block, Code, Equations, Heading, Inline, Line, Paragraph, Prose, inlines
 
 _WIDTH = 100  # of the terminal's text
-_FORMULA_WIDTH = 80
+_FORMULA_WIDTH = 72
 
 
 class Renderer(ABC):

@@ -1,0 +1,167 @@
+"""What data would have told: which names are observed, their ranks, and their signs.
+
+Each is printed with the derivation, which holds for any data that fit them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import networkx as nx
+
+from ppl.data import Dataset
+from ppl.distributions import FAMILIES
+from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Parameter
+from ppl.graph.functions import REDUCTIONS
+from ppl.graph.laws import bind
+from ppl.graph.order import name_graph, names_read
+from ppl.graph.statements import Site, sites_in
+from ppl.syntax import tree
+
+_LEAST_RANK = {
+    **dict.fromkeys([*REDUCTIONS, "length", "levels", "cumsum", "softmax", "dot", "diag"], 1),
+    **dict.fromkeys(["inverse", "logdet", "cholesky", "transpose"], 2),
+}
+
+
+def arguments(call: tree.Call) -> list[tuple[Parameter, str, tree.Node]]:
+    """Of a family: each parameter, the word that it is given under, and what is given."""
+    parameters = FAMILIES[call.function.name].parameters
+    given = bind(call, [(parameter.name, *parameter.alternatives) for parameter in parameters])
+    return [(parameter, *pair) for parameter, pair in zip(parameters, given)]
+
+
+def families_in(node: tree.Node) -> Iterator[tree.Call]:
+    return (call for call in node.walk() if isinstance(call, tree.Call) and call.function.name in FAMILIES)
+
+
+class Outline:
+    """A model's names, and how they depend on one another."""
+
+    def __init__(self, program: tree.Program, data: Dataset, observed: Collection[str] = ()) -> None:
+        self.data, self.sites = data, list(sites_in(program.statements))
+        self.defining: dict[str, list[Site]] = {}
+        for site in self.sites:
+            if not isinstance(site.node, tree.Factor):
+                self.defining.setdefault(site.name, []).append(site)
+        self.random = [
+            n for n, own in self.defining.items() if any(isinstance(s.node, tree.Draw) for s in own)
+        ]
+        self.network = name_graph(self.sites)
+        self.nodes = [node for site in self.sites for node in _nodes(site)]
+        used = (node.name for node in self.nodes if isinstance(node, tree.Name))
+        self.indices = {plate.index.name for site in self.sites for plate in site.plates}
+        self.inputs = [n for n in dict.fromkeys(used) if n not in self.defining and n not in self.indices]
+        self.inputs = [name for name in self.inputs if name != "Inf" or name in data]
+        self.observed = [name for name in self.random if name in data or name in observed]
+        if not self.observed and not any(isinstance(site.node, tree.Factor) for site in self.sites):
+            self.observed = [name for name in self.random if self._is_outcome(name)]
+        self.latent = [name for name in self.random if name not in self.observed]
+        self.absent = [name for name in (*self.observed, *self.inputs) if name not in data]
+
+    def ancestors(self, name: str) -> set[str]:
+        return nx.ancestors(self.network, name) if name in self.network else set()
+
+    def _is_outcome(self, name: str) -> bool:
+        """Whether something random lies above it, and nothing random below."""
+        above, below = self.ancestors(name), nx.descendants(self.network, name)
+        return not above.isdisjoint(self.random) and (below - above).isdisjoint(self.random)
+
+    def is_uncertain(self, node: tree.Node) -> bool:
+        return any(not {name, *self.ancestors(name)}.isdisjoint(self.latent) for name in names_read(node))
+
+    def unindexed(self, name: str) -> list[Site]:
+        return [
+            s for s in self.defining.get(name, ()) if isinstance(s.node, tree.Assign) and not s.target.indices
+        ]
+
+    def positive(self) -> set[str]:
+        """The inputs that are factors of an argument that cannot be negative."""
+        found: set[str] = set()
+        pending = [
+            node
+            for site in self.sites
+            for call in families_in(site.right)
+            for parameter, word, node in arguments(call)
+            if parameter.alternatives.get(word, [parameter.domain])[0] in (POSITIVE, NONNEGATIVE)
+        ]
+        while pending:
+            match pending.pop():
+                case tree.Name(name=name) if name not in found:
+                    found.add(name)
+                    own = self.defining.get(name, ())
+                    pending += [s.right for s in own if isinstance(s.node, tree.Assign) and not s.node.link]
+                case tree.Index(base=base) | tree.Call(function=tree.Name(name="sqrt"), arguments=(base,)):
+                    pending.append(base)
+                case tree.Operation(operator="*" | "/", operands=operands):
+                    pending += operands
+        return found.intersection(self.inputs)
+
+    def ranks(self) -> dict[str, int]:
+        """For the absent names: what their use demands, and otherwise a value for each row where that is natural."""
+        ranks = {site.name: len(site.target.indices) for own in self.defining.values() for site in own}
+        ranks = {name: rank for name, rank in ranks.items() if rank}
+        indexed = (node for node in self.nodes if isinstance(node, tree.Index))
+        ranks |= {node.base.name: len(node.indices) for node in indexed if isinstance(node.base, tree.Name)}
+        for node, rank in self._demands():
+            names = [name for name in names_read(node) if name not in self.indices]
+            absent = [name for name in names if name in self.inputs]
+            if isinstance(node, tree.Name) or (absent and not any(name in self.defining for name in names)):
+                ranks.setdefault(names[0], rank) if names else None
+        hyperparameters = {
+            n for name in self.latent for s in self.defining[name] for n in names_read(s.right)
+        }
+        for site in (site for name in self.observed for site in self.defining[name]):
+            spans_rows = any(isinstance(index, tree.Whole | tree.Range) for index in site.target.indices)
+            if spans_rows or not site.target.indices:
+                self._give_rows(site, ranks, hyperparameters)
+        return {name: ranks.get(name, 0) for name in self.absent}
+
+    def _demands(self) -> Iterator[tuple[tree.Node, int]]:
+        for node in self.nodes:
+            match node:
+                case tree.Operation(operator="@", operands=(left, right)):
+                    yield from ((left, 2), (right, 1))
+                case tree.Call(function=tree.Name(name=name)) if name in FAMILIES:
+                    yield from ((given, p.rank) for p, _, given in arguments(node) if p.rank)
+                case tree.Call(function=tree.Name(name="Mixture"), arguments=(weights, *_)):
+                    yield weights, 1
+                case tree.Call(function=tree.Name(name=name), arguments=given) if name in _LEAST_RANK:
+                    if len(given) == 1 or name == "dot":
+                        yield from (
+                            (each, _LEAST_RANK[name]) for each in given if isinstance(each, tree.Name)
+                        )
+        yield from ((p.over, 1) for site in self.sites for p in site.plates if isinstance(p.over, tree.Name))
+
+    def _give_rows(self, site: Site, ranks: dict[str, int], hyperparameters: set[str]) -> None:
+        """An input that is combined with an unknown is a column. So is one beside an argument that varies."""
+
+        def visit(node: tree.Node, column: bool) -> bool:
+            """Whether the node varies by row."""
+            if isinstance(node, tree.Name):
+                if column and node.name in self.inputs and node.name not in hyperparameters:
+                    ranks.setdefault(node.name, 1)
+                inner = [visit(own.right, column) for own in self.unindexed(node.name)]
+                return bool(ranks.get(node.name) or any(inner))
+            if isinstance(node, tree.Index):
+                return any([visit(i, not site.plates) for i in node.indices if not isinstance(i, tree.Range)])
+            combined = column or (isinstance(node, tree.Operation) and self.is_uncertain(node))
+            return any([visit(child, combined) for child in node.children()])
+
+        calls = list(families_in(site.right))
+        scalars = [node for call in calls for p, _, node in arguments(call) if not p.rank]
+        varies = any([visit(node, False) for node in scalars])
+        for node in scalars if varies else ():
+            visit(node, True)
+        if isinstance(site.right, tree.Call) and site.right.function.name == "Censored":
+            for _, bound in site.right.keywords:
+                visit(bound, True)
+        family = FAMILIES[calls[0].function.name] if calls else None
+        is_total = family is not None and any(parameter.domain is COUNT for parameter in family.parameters)
+        ranks.setdefault(site.name, (family.rank if family else 0) + (varies or not is_total))
+
+
+def _nodes(site: Site) -> Iterator[tree.Node]:
+    left = () if isinstance(site.node, tree.Factor) else site.target.indices
+    for root in (*(plate.over for plate in site.plates), *left, site.right):
+        yield from root.walk()

@@ -1,0 +1,107 @@
+"""A model in symbols, with what is needed to print it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ppl.algebra import formula as f
+from ppl.algebra.expr import Expr
+from ppl.algebra.formula import Formula
+from ppl.compiler.plan import Plan
+from ppl.distributions.family import as_tensor
+from ppl.explain.document import Inline, series
+from ppl.explain.working.assumptions import Outline
+from ppl.explain.working.conditionals import Local
+from ppl.explain.working.factors import Factor, Factors
+from ppl.explain.working.notation import Textbook
+from ppl.explain.working.symbols import Range, Symbol
+from ppl.graph.model import Term
+from ppl.syntax import tree
+
+DIGITS = 6
+
+
+class Symbolic(Factors):
+    """`plan` is the compiler's, where the data allow one."""
+
+    def __init__(self, outline: Outline, blank: int, plan: Plan | None) -> None:
+        super().__init__(outline, blank)
+        self.plan, self.printed = plan, set[Symbol]()
+        self.written = list(self.statements())
+        self.joint = [self.factor(s, rows) for s, rows in self.written if not isinstance(s.node, tree.Assign)]
+        self.observed = [self.symbol(name) for name in outline.observed]
+        seeds = [factor for factor in self.joint if factor.symbol is None or factor.symbol in self.observed]
+        above = {v.name for factor in seeds for expr in factor.expressions for v in expr.variables}
+        above |= {name for child in above for name in outline.ancestors(child)}
+        # What has nothing observed below it integrates to 1, and so plays no part in the posterior of the rest.
+        self.latent = [self.symbol(name) for name in outline.latent if name in above]
+        self.aside = [self.symbol(name) for name in outline.latent if name not in above]
+        self.factors = [factor for factor in self.joint if factor.symbol not in self.aside]
+
+    def parts(self) -> list[tuple[list[Symbol], list[Factor]]]:
+        """Sets of unknowns that are independent given the data, each with its factors."""
+        groups: list[set[Symbol]] = []
+        for factor in self.factors:
+            own = {symbol for symbol in self.latent if factor.mentions([symbol])}
+            groups = [g for g in groups if not g & own] + [own.union(*(g for g in groups if g & own))]
+        found = [[symbol for symbol in self.latent if symbol in group] for group in groups if group]
+        found.sort(key=lambda symbols: self.latent.index(symbols[0]))
+        return [
+            (symbols, [factor for factor in self.factors if factor.mentions(symbols)]) for symbols in found
+        ]
+
+    def local(self, symbol: Symbol, factors: Sequence[Factor]) -> Local:
+        prior = next(factor for factor in factors if factor.symbol is symbol)
+        point, sizes = as_tensor(prior.point), self.sized(symbol.name)
+        letters = {each.position: each.counter.name for each in prior.ranges}
+        spare = (c for c in "jklmrs" if c not in self.taken and c not in letters.values())
+        batch = zip(sizes[: len(sizes) - len(point.axes)], point.body.args)
+        name = self.outline.defining[symbol.name][0].target.name
+        ranges = [self.range_to(size, letters.get(index) or next(spare, "j"), name) for size, index in batch]
+        return Local(symbol, factors, ranges)
+
+    def printer(self, free: Sequence[Range] = ()) -> Textbook:
+        return Textbook(self.taken - self.outline.indices, free, self.printed)
+
+    def random_in(self, factor: Factor) -> list[Symbol]:
+        return [symbol for symbol in map(self.symbol, self.outline.random) if factor.mentions([symbol])]
+
+    def product_of(self, factors: Sequence[Factor], free: Sequence[Range] = ()) -> Formula:
+        """Of their densities, by name."""
+        printer = self.printer(free)
+        return f.product(
+            [printer.across("product", x.ranges, x.guard, x.written or _exp(x.log_density)) for x in factors]
+        )
+
+    def data_in(self, factors: Sequence[Factor]) -> list[Symbol]:
+        return [symbol for symbol in self.observed if any(factor.symbol is symbol for factor in factors)]
+
+
+def compiled_terms(plan: Plan) -> list[Term]:
+    """The compiler's own terms, with the data in them, less those of what it set aside."""
+    aside = {unknown for step in plan.forward for unknown in step.unknowns}
+    priors = (term for unknown in plan.graph.unknowns if unknown not in aside for term in unknown.terms)
+    return [*priors, *plan.graph.evidence_terms]
+
+
+def _exp(log_value: Expr) -> Expr:
+    return Expr.make("exponential", (log_value,), "of")
+
+
+def given(left: Formula, right: Sequence[Symbol | Formula]) -> Formula:
+    items = [item if isinstance(item, Formula) else item.formula for item in right]
+    return f.related(left, "|", f.listed(items)) if items else left
+
+
+def density(left: Formula | Sequence[Symbol], right: Sequence[Symbol | Formula] = ()) -> Formula:
+    """p(left | right)."""
+    of = left if isinstance(left, Formula) else f.listed(symbol.formula for symbol in left)
+    return f.call(f.name("p"), given(of, right))
+
+
+def names(symbols: Sequence[Symbol]) -> list[Inline]:
+    return series([symbol.formula for symbol in symbols])
+
+
+def article(word: str) -> str:
+    return f"{'an' if word[0] in 'AEIO' else 'a'} {word}"
