@@ -61,7 +61,12 @@ class Formula:
 
     def lines(self, width: int) -> list[Formula]:
         found: list[list[Formula]] = [[]]
-        for part in self.parts or (self,):
+        pending = list(self.parts or (self,))
+        while pending:
+            part = pending.pop(0)
+            if len(part.text) > width and part.parts[1:]:
+                pending[:0] = part.parts
+                continue
             if found[-1] and sum(len(p.text) for p in (*found[-1], part)) > width:
                 found.append([])
             found[-1].append(part)
@@ -81,6 +86,13 @@ def row(*items: Formula, tightness: int = ATOM) -> Formula:
     return Formula(text, latex, _element("mrow", *items), tightness)
 
 
+def prefixed(prefix: Formula, body: Formula) -> Formula:
+    """It may be broken wherever the body may."""
+    return replace(
+        row(prefix, body), parts=(row(prefix, body.parts[0]), *body.parts[1:]) if body.parts else ()
+    )
+
+
 def sign(character: str, spaced: str = " {} ") -> Formula:
     return Formula(spaced.format(character), _latex(character), f"<mo>{html.escape(character)}</mo>")
 
@@ -96,6 +108,7 @@ def phrase(text: str) -> Formula:
 
 COMMA, MINUS = sign(",", "{} "), sign("−", "{}")
 THIN = Formula(" ", r"\,", '<mspace width="0.17em"></mspace>')
+INDENT = Formula(" ", r"\qquad {}", '<mspace width="2em"></mspace>')
 WHOLE = Formula(":", r"\cdot ", "<mo>·</mo>")  # an index that takes all its values
 
 
@@ -138,21 +151,21 @@ def listed(items: Iterable[Formula]) -> Formula:
 
 
 def related(left: Formula, relation: str, right: Formula) -> Formula:
-    parts = (*(left.parts if left.tightness < POWER and left.parts else (left,)), row(sign(relation), right))
+    parts = (left, prefixed(sign(relation), right))
     return replace(row(left, sign(relation), right, tightness=COMPARISON), parts=parts)
 
 
 def bracket(inner: Formula, ends: str = "()") -> Formula:
     tall = any(mark in inner.latex for mark in (r"\frac", r"\sum", r"\prod", r"\left", r"\begin", r"\sqrt"))
     left, right = (f'<mo stretchy="{str(tall).lower()}">{end}</mo>' for end in ends)
-    opening, closing = ends if ends != "||" else (r"\lvert ", r"\rvert ")
+    opening, closing = tuple(ends) if ends != "||" else (r"\lvert ", r"\rvert ")
     latex = f"\\left{opening}{inner.latex}\\right{closing}" if tall else opening + inner.latex + closing
     return Formula(ends[0] + inner.text + ends[1], latex, f"<mrow>{left}{inner.mathml}{right}</mrow>")
 
 
 def bracket_in_text(inner: Formula) -> Formula:
     """For a fraction, which stands clear of its neighbours only when it is typeset."""
-    return replace(inner, text=f"({inner.text})", tightness=POWER)
+    return replace(inner, text=f"({inner.text})", tightness=POWER, parts=())
 
 
 def call(function: str | Formula, *arguments: Formula) -> Formula:
@@ -222,7 +235,7 @@ def product(factors: Sequence[Formula], times: str = "") -> Formula:
     parts = [factor.within(PRODUCT) for factor in leading] + [last.within(BIG)]
     for place, part in enumerate(parts[1:], 1):
         gap = sign(times or "·") if times or part.text[0].isdigit() else replace(THIN, text=" · ")
-        parts[place] = row(gap, part)
+        parts[place] = prefixed(gap, part)
     return replace(row(*parts), tightness=BIG if last.tightness == BIG else PRODUCT, parts=tuple(parts))
 
 
@@ -251,12 +264,12 @@ def big(op: str, below: Formula, above: Formula | None, body: Formula) -> Formul
         if above
         else _element("munder", sign(glyph), below),
     )
-    return row(operator, body.within(BIG), tightness=BIG)
+    return replace(prefixed(operator, body.within(BIG)), tightness=BIG)
 
 
 def integral(body: Formula, variables: Sequence[Formula]) -> Formula:
-    first, *rest = body.parts or (body,)
-    parts = (row(sign("∫", "{} "), first), *rest, row(*(row(THIN, word("d"), x) for x in variables)))
+    *leading, last = prefixed(sign("∫", "{} "), body).parts or (row(sign("∫", "{} "), body),)
+    parts = (*leading, row(last, *(row(THIN, word("d"), x) for x in variables)))
     return replace(row(*parts, tightness=BIG), parts=parts)
 
 

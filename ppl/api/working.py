@@ -35,5 +35,6 @@ def explain_program(
     has_observations = any(name in dataset for name in outline.random)
     lacks_inputs = any(name not in dataset for name in outline.inputs)
     if any(name not in dataset for name in wanted) or (lacks_inputs and not has_observations):
+        outline.check()
         return Explanation.of(program, dataset, None, wanted)
     return Model(program, data).explain(method, without=without, proposal=proposal)

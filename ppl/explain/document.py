@@ -70,7 +70,7 @@ def quoted(message: str) -> list[Inline]:
     return [Code(part) if place % 2 else part for place, part in enumerate(message.split("`"))]
 
 
-def series(items: Sequence[Inline]) -> list[Inline]:
+def series(items: Sequence[Prose]) -> list[Inline]:
     """a, b and c."""
     gaps = ["", *[", "] * (len(items) - 2), " and "]
-    return [part for gap, item in zip(gaps, items) for part in (gap, item)]
+    return [part for gap, item in zip(gaps, items) for part in (gap, *inlines(item))]

@@ -16,7 +16,7 @@ from ppl.errors import printable
 from ppl.explain.document import Block, Code, Equations, Heading, Inline, Line, Paragraph, Prose, inlines
 
 _WIDTH = 100  # of the terminal's text
-_FORMULA_WIDTH = 72
+_FORMULA_WIDTH, _LONGEST_LEFT = 72, 36
 
 
 class Renderer(ABC):
@@ -60,8 +60,11 @@ def _printable(item: Inline) -> Inline:
 
 def _broken(line: Line) -> Iterator[Line]:
     first, *rest = line.right.lines(_FORMULA_WIDTH)
+    if line.left and len(line.left.text) > _LONGEST_LEFT:
+        yield Line(None, "", line.left)
+        line = replace(line, left=None)
     yield replace(line, right=first)
-    yield from (Line(None, "", piece) for piece in rest)
+    yield from (Line(None, "", f.row(f.INDENT, piece)) for piece in rest)
 
 
 class Text(Renderer):
@@ -112,7 +115,7 @@ def _fitted(widths: list[int], room: int) -> list[int]:
 
 def _aligned(lines: list[Line]) -> str:
     def written(line: Line) -> str:
-        relation = f.sign(line.relation).latex if line.relation else r"\qquad {}"
+        relation = f.sign(line.relation).latex
         note = f" && {_note(line).latex}" if line.note else ""
         return f"{line.left.latex if line.left else ''} &{relation} {line.right.latex}{note}".strip()
 
@@ -121,7 +124,9 @@ def _aligned(lines: list[Line]) -> str:
 
 def _note(line: Line) -> f.Formula:
     items = inlines(line.note)
-    return f.row(*(i if isinstance(i, f.Formula) else f.phrase(getattr(i, "text", i)) for i in items))
+    return f.row(
+        *(i if isinstance(i, f.Formula) else f.phrase(i if isinstance(i, str) else i.text) for i in items)
+    )
 
 
 class Markdown(Renderer):
@@ -204,7 +209,7 @@ class Latex(Renderer):
 
 def _spelt(character: str) -> str:
     """An accented letter by its command, and what the standard fonts lack by its code point."""
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"{{\\{_LETTERS[character]}}}" if character in _LETTERS else f"{{[U+{ord(character):04X}]}}"

@@ -5,7 +5,7 @@ Each is printed with the derivation, which holds for any data that fit them.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import networkx as nx
 
@@ -15,6 +15,8 @@ from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Parameter
 from ppl.graph.functions import REDUCTIONS
 from ppl.graph.laws import bind
 from ppl.graph.order import name_graph, names_read
+from ppl.errors import PplError
+from ppl.graph.resolve import cycle_error
 from ppl.graph.statements import Site, sites_in
 from ppl.syntax import tree
 
@@ -58,6 +60,16 @@ class Outline:
             self.observed = [name for name in self.random if self._is_outcome(name)]
         self.latent = [name for name in self.random if name not in self.observed]
         self.absent = [name for name in (*self.observed, *self.inputs) if name not in data]
+
+    def check(self) -> None:
+        """The faults of structure that show without data."""
+        for name, (first, *others) in self.defining.items():
+            if others and not all(site.target.indices for site in (first, *others)):
+                cause = f"`{name}` is defined twice, first on line {first.node.span.line}"
+                raise PplError("defined-twice", cause, others[0].target.span)
+        plain = [name for name, own in self.defining.items() if not own[0].target.indices]
+        for name, *_ in nx.simple_cycles(self.network.subgraph(plain)):
+            raise cycle_error(name, self.ancestors(name) & nx.descendants(self.network, name), self.defining[name][0])
 
     def ancestors(self, name: str) -> set[str]:
         return nx.ancestors(self.network, name) if name in self.network else set()
@@ -107,7 +119,7 @@ class Outline:
             names = [name for name in names_read(node) if name not in self.indices]
             absent = [name for name in names if name in self.inputs]
             if isinstance(node, tree.Name) or (absent and not any(name in self.defining for name in names)):
-                ranks.setdefault(names[0], rank) if names else None
+                ranks |= {name: ranks.get(name, rank) for name in names[:1]}
         hyperparameters = {
             n for name in self.latent for s in self.defining[name] for n in names_read(s.right)
         }
@@ -144,15 +156,16 @@ class Outline:
                 inner = [visit(own.right, column) for own in self.unindexed(node.name)]
                 return bool(ranks.get(node.name) or any(inner))
             if isinstance(node, tree.Index):
-                return any([visit(i, not site.plates) for i in node.indices if not isinstance(i, tree.Range)])
+                return visit_all([i for i in node.indices if not isinstance(i, tree.Range)], not site.plates)
             combined = column or (isinstance(node, tree.Operation) and self.is_uncertain(node))
-            return any([visit(child, combined) for child in node.children()])
+            return visit_all(node.children(), combined)
+
+        def visit_all(nodes: Sequence[tree.Node], column: bool) -> bool:
+            return sum(visit(node, column) for node in nodes) > 0
 
         calls = list(families_in(site.right))
         scalars = [node for call in calls for p, _, node in arguments(call) if not p.rank]
-        varies = any([visit(node, False) for node in scalars])
-        for node in scalars if varies else ():
-            visit(node, True)
+        varies = visit_all(scalars, False) and visit_all(scalars, True)
         if isinstance(site.right, tree.Call) and site.right.function.name == "Censored":
             for _, bound in site.right.keywords:
                 visit(bound, True)

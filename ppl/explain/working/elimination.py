@@ -3,39 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ppl.algebra import formula as f
 from ppl.algebra import rewrite
 from ppl.algebra.build import add, log, mul, split_factors
 from ppl.algebra.expr import ONE, ZERO, Expr
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.conditional import pieces_of
-from ppl.compiler.gaussian import linear_gaussian
-from ppl.compiler.squares import Square, as_square
 from ppl.distributions import continuous, multivariate
-from ppl.distributions.family import Support, as_tensor
-from ppl.explain.working.conditionals import kernel, term_of
+from ppl.distributions.family import as_tensor
+from ppl.explain.working.conditionals import kernel
 from ppl.explain.working.factors import Factor, law_of, log_probability
 from ppl.explain.working.model import Symbolic
+from ppl.explain.working.normals import Normals, jointly_normal
 from ppl.explain.working.symbols import Symbol, named, reduced
 from ppl.explain.working.tidy import plain_logs
 from ppl.explain.working.updates import Worked
-from ppl.graph.model import Unknown
-
-
-@dataclass
-class Normals:
-    """Unknowns that are jointly normal given the rest. `centres` stand for their conditional means."""
-
-    symbols: list[Symbol]
-    factors: list[Factor]
-    centres: dict[Symbol, Symbol] = field(default_factory=dict)
-
-    @property
-    def squares(self) -> list[Square]:
-        pieces = pieces_of([term_of(factor) for factor in self.factors], self.symbols, by_cases=False)
-        return list(filter(None, (as_square(piece, self.symbols) for piece in pieces)))
 
 
 @dataclass
@@ -45,22 +28,6 @@ class Elimination:
     stages: list[Worked | Normals]
     finite: list[Symbol]
     left: list[Factor]
-
-
-def jointly_normal(symbols: Sequence[Symbol], factors: Sequence[Factor]) -> list[Symbol]:
-    def is_free(symbol: Symbol) -> bool:
-        bounded = any(condition.mentions([symbol]) for factor in factors for condition in factor.conditions)
-        return not bounded and all(
-            x.law.support.structure == "free" for x in factors if x.symbol is symbol and x.law
-        )
-
-    unknowns = [
-        Unknown(symbol, (), Support(), None, factors[0].span) for symbol in symbols if is_free(symbol)
-    ]
-    chosen = {
-        unknown.variable for unknown in linear_gaussian(unknowns, [term_of(factor) for factor in factors])
-    }
-    return [symbol for symbol in symbols if symbol in chosen]
 
 
 def is_finite(symbol: Symbol, factors: Sequence[Factor], unknowns: Sequence[Symbol]) -> bool:

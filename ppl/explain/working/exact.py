@@ -10,8 +10,7 @@ import numpy as np
 
 from ppl.algebra import formula as f
 from ppl.algebra import rewrite
-from ppl.algebra.build import add, total_over
-from ppl.algebra.collect import Monomial
+from ppl.algebra.build import add
 from ppl.algebra.evaluate import known, number
 from ppl.algebra.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Variable, walk
 from ppl.algebra.formula import Formula
@@ -20,21 +19,21 @@ from ppl.algebra.tensor import Tensor
 from ppl.compiler.compound import averaged
 from ppl.compiler.conjugacy import Conjugate
 from ppl.compiler.plan import Solution
-from ppl.distributions import continuous, multivariate
+from ppl.distributions import continuous
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
-from ppl.explain.document import Block, Equations, Heading, Line, Table, say
+from ppl.explain.document import Block, Equations, Heading, Line, Prose, Table, say
 from ppl.explain.working.conditionals import Update, kernel
-from ppl.explain.working.elimination import Elimination, Normals, eliminate
+from ppl.explain.working.elimination import Elimination, eliminate
 from ppl.explain.working.factors import Factor, distribution, law_of
 from ppl.explain.working.model import DIGITS, Symbolic, compiled_terms, density, given, names
+from ppl.explain.working.normals import Normals, normal_block
 from ppl.explain.working.symbols import Abbreviation, Range, Symbol, reduced, value_of
 from ppl.explain.working.tidy import tidy
 from ppl.explain.working.updates import Worked, agree, natural
 from ppl.graph.model import log_density
 
 _LONGEST_EVIDENCE = 260
-_MOST_WRITTEN_OUT = 3  # unknowns in a precision matrix
 
 
 def exact_section(
@@ -51,7 +50,7 @@ def exact_section(
     ):
         return _mixture(model, prior, factors)
     found = eliminate(model, symbols, factors)
-    return found and list(_Exact(model, symbols, factors, solutions).blocks(found))
+    return list(_Exact(model, symbols, factors, solutions).blocks(found)) if found else None
 
 
 def _mixture(model: Symbolic, prior: Factor, factors: list[Factor]) -> list[Block] | None:
@@ -216,6 +215,8 @@ class _Exact:
 
         for _, argument in worked.parameters:
             visit(as_tensor(argument).body, as_tensor(argument))
+        for end in (worked.update.lower, worked.update.upper):
+            visit(end, as_tensor(end))
         if found:
             yield Heading("Sufficient statistics", 2)
             yield say("The observations enter the posterior only through:")
@@ -327,7 +328,7 @@ class _Exact:
             varies = {axis for x in member.expressions() for axis in x.axes} & {
                 r.counter.axis for r in child.ranges
             }
-            note = ["for a row like ", printer.array(child.point)] if varies else ""
+            note: Prose = ["for a row like ", printer.array(child.point)] if varies else ""
             lines.append(Line(given(f.marked(child.symbol.formula, "tilde"), self.data), "~", shown, note))
         new = f.marked(self.data[0].formula if len(self.data) == 1 else f.name("y"), "tilde")
         body = f.product([density(new, self.symbols), density(self.symbols, self.data)])
@@ -356,71 +357,11 @@ def predictive(member: Member | None, stages: Sequence[Worked]) -> Member | None
             alone = rewrite.replace_variables({local.symbol: _last_indices(local.variable)})
             placed = parent.map(lambda expr, here=here: rewrite.replace(expr, here))  # type: ignore[misc]
             member = averaged(member.map(alone), local.variable, (), placed)
-    return member and member.map(tidy)
+    return None if member is None else member.map(tidy)
 
 
 def _last_indices(variable: Variable) -> Callable[..., Expr]:
     return lambda *at: variable(*at[len(at) - len(variable.shape) :])
-
-
-def normal_block(model: Symbolic, block: Normals, rest: Sequence[Symbol]) -> Iterator[Block]:
-    """−½ Σ w (a·x + b)² has precision Q = Σ w aaᵀ, and mean Q⁻¹h with h = −Σ w a b."""
-    printer, symbols = model.printer(), block.symbols
-    exponent = add(*(reduced(x.ranges, x.guard * kernel(x, symbols)) for x in block.factors))
-    yield Equations(
-        [
-            Line(density(symbols, rest), "∝", model.product_of(block.factors), "prior × likelihood"),
-            Line(None, "∝", printer.exponential(exponent), "constants dropped"),
-        ]
-    )
-    q, h = (f.name(printer.spare(letter)) for letter in "Qh")
-    mean = f.product([f.power(q, f.number(-1)), h])
-    subject = f.listed(symbol.formula for symbol in symbols)
-    lines = [
-        Line(
-            given(subject, rest), "~", distribution(multivariate.MvNormal.name, [("mean", mean), ("prec", q)])
-        )
-    ]
-    words = [
-        "Each residual is linear in ",
-        *names(symbols),
-        ", so the exponent is quadratic: a joint normal distribution.",
-    ]
-    squares = block.squares
-    if (
-        len(symbols) <= _MOST_WRITTEN_OUT
-        and not any(s.shape for s in symbols)
-        and not any(s.precision for s in squares)
-    ):
-
-        def total(part: Callable[[Callable[[Symbol], Expr], Expr], Expr]) -> Formula:
-            terms = []
-            for square in squares:
-                entries = square.form.entries
-
-                def slope(symbol: Symbol, entries: Sequence[Monomial] = entries) -> Expr:
-                    return add(*(total_over(e.axes, e.weight) for e in entries if e.statistic.data is symbol))
-
-                terms.append(
-                    total_over(square.axes, square.guard * square.weight * part(slope, square.form.offset))
-                )
-            return printer(tidy(add(*terms)))
-
-        cells = [[total(lambda a, _, u=u, v=v: a(u) * a(v)) for v in symbols] for u in symbols]  # type: ignore[misc]
-        column = [[total(lambda a, b, u=u: -a(u) * b)] for u in symbols]  # type: ignore[misc]
-        lines += [Line(q, "=", f.matrix(cells)), Line(h, "=", f.matrix(column))]
-    else:
-        words += [
-            " Its precision ",
-            q,
-            " holds the exponent's quadratic coefficients, and ",
-            h,
-            " its linear ones.",
-        ]
-    if block.centres and any(symbol not in model.observed for symbol in rest):
-        lines.append(Line(f.listed(centre.formula for centre in block.centres.values()), "=", mean))
-    yield say(*words)
-    yield Equations(lines)
 
 
 def _dirichlet_mean(update: Update, inner: Axes) -> tuple[Expr, Expr]:

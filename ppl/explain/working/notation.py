@@ -30,7 +30,7 @@ class Textbook(Printer):
 
     def __init__(self, reserved: Collection[str], free: Sequence[Range], printed: set[Symbol]) -> None:
         self.reserved, self.hidden, self.printed = reserved, list[Axis](), printed
-        self.letters = {each.counter.axis: each.counter.name for each in free}
+        self.letters: dict[Axis, str] = {each.counter.axis: each.counter.name for each in free}
 
     @contextlib.contextmanager
     def binding(self, *axes: Axis) -> Iterator[None]:

@@ -7,6 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ppl.algebra import formula as f
 from ppl.algebra import tensor
 from ppl.algebra.build import apply, equal, exp, log, where
 from ppl.algebra.compose import pick
-from ppl.algebra.expr import ONE, Axes, Expr, Floats, Interval, const, positions
+from ppl.algebra.expr import ONE, Axes, Expr, Floats, Interval, axes_for, const, positions
 from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError
 from ppl.explain.working.shapes import Shapes, Size, crosses
@@ -168,7 +169,9 @@ class Reader(Shapes):
             cases = [self._defined(site, at, scope) for site in sites]
             if all(cases):
                 *others, (_, value) = filter(None, cases)
-                return functools.reduce(lambda rest, case: where(*case, rest), reversed(others), value)
+                for holds, defined in reversed(others):
+                    value = where(holds, defined, value)
+                return value
         return self.symbol(name)(*at)
 
     def _defined(self, site: Site, at: Sequence[Expr], scope: Scope) -> tuple[Expr, Expr] | None:
@@ -206,7 +209,7 @@ class Reader(Shapes):
 
     def _whole(self, node: tree.Node, scope: Scope) -> Tensor:
         """For printing by name, so its axes' sizes do not matter."""
-        return self.array(node, (), tensor.axes_for([self.blank] * len(self.dims(node))), scope)
+        return self.array(node, (), axes_for([self.blank] * len(self.dims(node))), scope)
 
     def _product(self, left: tree.Node, right: tree.Node, at: Sequence[Expr], scope: Scope) -> Expr:
         rows, inner = len(self.dims(left)) - 1, self.dims(right)
@@ -308,7 +311,7 @@ def _element_of(
     return Expr.make("element", (whole, *at), "of") if at else whole
 
 
-def _numbers(node: tree.Node) -> object:
+def _numbers(node: tree.Node) -> Any:
     """A number, or nested lists of them, if that is all that the node is."""
     match node:
         case tree.Number(value=value):
@@ -317,7 +320,7 @@ def _numbers(node: tree.Node) -> object:
             return -value
         case tree.Vector(items=items):
             inner = [_numbers(item) for item in items]
-            return inner if None not in inner and len({np.shape(item) for item in inner}) == 1 else None  # type: ignore[arg-type]
+            return inner if None not in inner and len({np.shape(item) for item in inner}) == 1 else None
     return None
 
 

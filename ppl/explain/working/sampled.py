@@ -7,20 +7,20 @@ from collections.abc import Iterator, Sequence
 
 from ppl.algebra import formula as f
 from ppl.algebra.expr import walk
-from ppl.algebra.formula import Formula
 from ppl.compiler.conditional import NoClosedFormError, Piece
 from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.plan import Step
 from ppl.distributions import continuous
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import Member, is_unbounded
 from ppl.distributions.family import as_tensor
 from ppl.errors import PplError
 from ppl.explain.document import Block, Equations, Heading, Inline, Line, say, series
 from ppl.explain.working.conditionals import Local
-from ppl.explain.working.elimination import Normals, is_finite, jointly_normal
-from ppl.explain.working.exact import normal_block, predictive
+from ppl.explain.working.elimination import is_finite
+from ppl.explain.working.exact import predictive
 from ppl.explain.working.factors import Factor, distribution, law_of
 from ppl.explain.working.model import Symbolic, article, compiled_terms, density, given, names
+from ppl.explain.working.normals import Normals, jointly_normal, normal_block
 from ppl.explain.working.symbols import Symbol
 from ppl.explain.working.tidy import tidy
 from ppl.explain.working.updates import Worked
@@ -78,8 +78,15 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
         yield say("Conjugate. ", *worked.recognition())
         yield Equations(list(worked.result(given(worked.subject, [_REST]))))
         return
+    if jointly_normal([symbol], model.factors):
+        own = [factor for factor in model.factors if factor.mentions([symbol])]
+        yield from normal_block(model, Normals([symbol], own), [_REST])
+        return
     yield Equations([Line(left, "∝", model.product_of(local.factors, local.ranges))])
-    if is_finite(symbol, model.factors, model.latent):
+    if any(x.symbol is symbol and x.law and not x.law.readable for x in local.factors):
+        found = _for_these_data(model, symbol)
+        yield say("Its prior is worked out from numbers.", f" Its terms then make {article(found)}." if found else "")
+    elif is_finite(symbol, model.factors, model.latent):
         each = "Each element" if symbol.shape else "It"
         yield say(
             f"{each} has finitely many values. Each value is weighed by this product, and the weights are normalised."
@@ -88,10 +95,7 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
         yield say(f"Not conjugate: its elements must {tie}, as those of no conjugate family do.")
     elif symbol.integer:
         yield say("Not conjugate: it is a whole number, and its values cannot all be listed.")
-    elif jointly_normal([symbol], model.factors):
-        yield say(
-            "Conjugate. The exponent is quadratic in it, so its elements together are multivariate normal."
-        )
+
     else:
         yield from _obstacle(model, local)
 
@@ -99,7 +103,7 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
 def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
     spoilers, ends = list(local.spoilers()), local.bounds(local.factors)
     if spoilers:
-        first = spoilers[0]
+        first = next((piece for piece in spoilers if not local.fits([piece])), spoilers[0])
         factor = next(factor for factor in local.factors if factor.span == first.term.origin.span)
         term = model.printer((*local.ranges, *factor.ranges))(tidy(local.restored(first.statistic)))
         what: list[Inline] = ["the term ", term] if len(term.text) <= _LONGEST_TERM else ["a term"]
@@ -116,7 +120,7 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
         yield say(*words, *_nearby(model, local, spoilers))
     elif isinstance(ends, Factor):
         yield say(
-            f"Line {ends.span.line} limits the values that it can take, so it is a standard family only within those limits."
+            f"Line {ends.span.line} limits its values, so it is of a standard family only within those limits."
         )
     elif local.is_normal(local.pieces(local.factors)):
         yield say(
@@ -156,7 +160,7 @@ def _nearby(model: Symbolic, local: Local, spoilers: Sequence[Piece]) -> list[In
     if member.family is continuous.Uniform:
         return []
     return [
-        f" {article(family).capitalize()[: -len(family)]}{family} prior on ",
+        f" A{article(family)[1:]} prior on ",
         subject,
         " would be conjugate.",
     ]
@@ -180,7 +184,7 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
     for step in integrated:
         yield from _integrated(model, _symbols(model, step.names))
     guided = _symbols(model, [unknown.name for step in steps for unknown in step.guided])
-    freed = [text for step in steps if step.method in _UNCONSTRAINED for text in _coordinates(model, step)]
+    freed = [text for step in steps if step.method in _UNCONSTRAINED for text in _coordinates(step)]
     if guided or freed:
         yield Heading("Reparameterised")
     if freed:
@@ -194,6 +198,7 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
 
 
 _UNCONSTRAINED = ("nuts", "elliptical", "mh")
+_COORDINATES = {"ordered": "the first element and the log gaps"}
 
 
 def _symbols(model: Symbolic, wanted: Sequence[str]) -> list[Symbol]:
@@ -213,8 +218,9 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
     several, finite = len(symbols) > 1, symbols[0].integer
     yield say(
         *names(symbols),
-        f" {'are' if several else 'is'} {'summed' if finite else 'integrated'} out in closed form, which leaves the sampler"
-        f" fewer unknowns. After each draw {'they are' if several else 'it is'} drawn back, exactly.",
+        f" {'are' if several else 'is'} {'summed' if finite else 'integrated'} out in closed form,"
+        f" which leaves the sampler fewer unknowns."
+        f" After each draw {'they are' if several else 'it is'} drawn back, exactly.",
     )
     if any(symbol in model.observed for symbol in symbols) or not below:
         return
@@ -224,7 +230,7 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
     local = model.local(symbols[0], model.factors)
     if several and jointly_normal(symbols, factors) == symbols:
         yield say("Given the rest they are jointly normal, which is what makes the integral possible:")
-        yield from normal_block(model, Normals(symbols, factors), [*above, *below])
+        yield from normal_block(model, Normals(symbols, factors), [_REST], by_name=False)
     elif not several and not finite and len(local.factors) == 2 and not local.factors[1].ranges:
         child, prior = factors[factors[0].symbol is symbols[0]], local.update(local.factors[:1])
         if prior and child.law and local.factors[1].guard.static:
@@ -237,22 +243,24 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
                 )
 
 
-def _coordinates(model: Symbolic, step: Step) -> Iterator[Formula]:
+def _coordinates(step: Step) -> Iterator[list[Inline]]:
     for unknown in {unknown.name: unknown for unknown in step.unknowns}.values():
         x, support = f.name(unknown.name), unknown.support
-        lower, upper = (abs(end) < float("inf") for end in support.interval[:2])
+        lower, upper = (not is_unbounded(end) for end in (support.lower, support.upper))
         if unknown.variable.integer:
             continue
         if support.structure != "free":
-            yield f.call("unconstrained", x)
+            yield [f"{_COORDINATES.get(support.structure, 'free coordinates')} of ", x]
         elif (
             support.interval[:2] in ((0, 1), (0, float("inf")))
             and support.upper.static
             and support.lower.static
         ):
-            yield f.call("logit" if upper else "log", x)
+            yield [f.call("logit" if upper else "log", x)]
+        elif lower and upper:
+            yield ["the logit of the place of ", x, " between its bounds"]
         elif lower or upper:
-            yield f.call("unconstrained", x)
+            yield ["the log of the distance of ", x, " from its bound"]
 
 
 def _recentred(model: Symbolic, symbol: Symbol) -> Iterator[Block]:

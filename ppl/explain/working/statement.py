@@ -53,7 +53,7 @@ def model_section(model: Symbolic) -> Iterator[Block]:
         weighted = any(factor.symbol is None for factor in model.joint)
         yield say("The joint density has one factor for each random statement:")
         everything = [model.symbol(name) for name in outline.random]
-        yield Equations([Line(density(everything), "∝" if weighted else "=", f.product(joint))])
+        yield Equations([Line(f.word("joint") if weighted else density(everything), "∝" if weighted else "=", f.product(joint))])
 
 
 def _equals(size: Symbol) -> list[Inline]:
@@ -99,7 +99,7 @@ def _parents(model: Symbolic, factor: Factor, show: Callable[[Tensor], Formula])
             chosen = any(index.mentions(model.latent) for index in reads[0].args)
             yield symbol.formula if chosen else show(Tensor((), reads[0]))
         elif reads:
-            yield symbol.formula
+            yield f.row(f.phrase("earlier "), symbol.formula) if symbol is factor.symbol else symbol.formula
 
 
 def _described(model: Symbolic, name: str) -> list[Prose]:

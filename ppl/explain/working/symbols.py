@@ -82,6 +82,14 @@ class Counter(Variable):
         self.index = self(self.axis.at)
 
 
+class Element(Counter):
+    """A free index that lies from 1 to `size_of`."""
+
+    def __init__(self, letter: str, size_of: Expr) -> None:
+        super().__init__(letter)
+        self.size_of = size_of
+
+
 # TALLY(index, first, last) is 1 within a sum. It carries the limits, and stops Σ 1 becoming the axis's size.
 TALLY = Variable("tally", (2, 2, 2), Interval(0, math.inf), integer=True)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ppl.algebra import formula as f
 from ppl.algebra import rewrite
 from ppl.algebra.build import add, total_over
-from ppl.algebra.expr import NEVER, Expr, Floats, Variable, positions, walk
+from ppl.algebra.expr import NEVER, ONE, Expr, Floats, Variable, positions, walk
 from ppl.algebra.formula import Formula
 from ppl.algebra.show import numbers
 from ppl.algebra.tensor import Tensor
@@ -161,7 +161,7 @@ class Worked:
         statistics = [self.local.restored(piece.statistic) for piece in self.local.pieces(self.local.factors)]
         shown = {self.model.printer(self.local.ranges)(s).text: s for s in statistics}
         listed = series([self.model.printer(self.local.ranges)(s) for s in shown.values()])
-        of = [" for ", self.subject] if self.power != 1 else []
+        of: list[Inline] = [" for ", self.subject] if self.power != 1 else []
         return (
             ["Its log is linear in ", *listed, f", which makes {kind}", *of, cut]
             if listed
@@ -203,9 +203,17 @@ class Worked:
             and len(as_tensor(short).axes) == 1
         )
         left, right = (printer(x.body) if counted else printer.array(x) for x in (short, argument))
+        if self.family is continuous.Normal and short is self.short[0]:
+            right = self._mean_as_ratio()
         return Line(
             left, "=", f.related(right, "=", figure) if figure and figure.text != right.text else right
         )
+
+    def _mean_as_ratio(self) -> Formula:
+        precision, shift = natural(self.update)
+        both = shared_factor(precision, shift)
+        below = self.short[1] if both is ONE else tidy(divided(precision, both))
+        return f.fraction(self.printer(tidy(divided(shift, both))), self.printer(below))
 
 
 def agree(mine: Floats | None, theirs: Floats) -> bool:
