@@ -11,12 +11,24 @@ try:
     from ppl.api.markov import MarkovChain
     from ppl.api.model import Model, compile, load
     from ppl.api.posterior import Posterior
+    from ppl.api.working import derive
     from ppl.errors import PplError
 finally:
     if _collecting:
         gc.enable()
 
-__all__ = ["MarkovChain", "Model", "Posterior", "PplError", "average", "check", "compare", "compile", "load"]
+__all__ = [
+    "MarkovChain",
+    "Model",
+    "Posterior",
+    "PplError",
+    "average",
+    "check",
+    "compare",
+    "compile",
+    "derive",
+    "load",
+]
 
 
 def load_ipython_extension(shell: object) -> None:

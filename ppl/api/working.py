@@ -33,7 +33,7 @@ def explain_program(
     for name in wanted:
         one_of("random variable", name, outline.random)
     has_observations = any(name in dataset for name in outline.random)
-    lacks_inputs = any(name not in dataset for name in outline.inputs)
+    lacks_inputs = any(name not in dataset for name in outline.needed())
     if any(name not in dataset for name in wanted) or (lacks_inputs and not has_observations):
         outline.check()
         return Explanation.of(program, dataset, None, wanted)

@@ -129,6 +129,10 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     others = [piece for piece, square in zip(pieces, squares) if not square]
     if len(others) < len(pieces) and all(is_element(piece.statistic, [variable]) for piece in others):
         return _normal(variable, axes, pieces, [square for square in squares if square], others)
+    if (
+        len(others) < len(pieces) and (limits.lower < 0).all()
+    ):  # only a normal could fit, so blame what is not one
+        raise next(piece for piece in others if not is_element(piece.statistic, [variable])).obstacle()
     shares: dict[str | float, list[Share]] = {}
     for piece in pieces:
         statistic, element = _recognise(piece, variable)

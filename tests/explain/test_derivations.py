@@ -62,7 +62,9 @@ def test_each_conditional_in_symbols_is_the_one_that_the_compiler_finds_with_dat
         value = rng.uniform(lower, min(upper, lower + 2), unknown.variable.shape)
         point[unknown.variable] = np.rint(value) if unknown.variable.integer else value
     given = {
-        model.symbol(name): over_draws(q.value.body, q.value.axes, {v: x[None] for v, x in point.items()}, 1)[0]
+        model.symbol(name): over_draws(q.value.body, q.value.axes, {v: x[None] for v, x in point.items()}, 1)[
+            0
+        ]
         for name, q in graph.quantities.items()
         if name in model.outline.latent
     }
@@ -88,7 +90,12 @@ def figure(text, pattern):
 @pytest.mark.parametrize(
     ("text", "data", "joint", "ends"),
     [
-        ("t ~ Beta(2, 3); y ~ Bin(10, t)", {"y": 7}, lambda t: stats.beta.pdf(t, 2, 3) * stats.binom.pmf(7, 10, t), (0, 1)),
+        (
+            "t ~ Beta(2, 3); y ~ Bin(10, t)",
+            {"y": 7},
+            lambda t: stats.beta.pdf(t, 2, 3) * stats.binom.pmf(7, 10, t),
+            (0, 1),
+        ),
         (
             "t ~ Gamma(2.5, 0.7); y ~ Poisson(t * h)",
             {"y": [3, np.nan, 1], "h": [1, 2, 0.5]},
@@ -114,7 +121,9 @@ def test_printed_numbers_match_the_posterior_and_quadrature(text, data, joint, e
     shown = flat(model.explain())
     evidence = integrate.quad(joint, *ends, epsabs=0)[0]
     mean = integrate.quad(lambda t: t * joint(t), *ends, epsabs=0)[0] / evidence
-    weight, prior, rest, estimate, total = map(float, re.search(r"= (\S+) × (\S+) \+ (\S+) × (\S+) = (\S+) w", shown).groups())
+    weight, prior, rest, estimate, total = map(
+        float, re.search(r"= (\S+) × (\S+) \+ (\S+) × (\S+) = (\S+) w", shown).groups()
+    )
     assert [total, weight * prior + rest * estimate] == pytest.approx([mean, mean], rel=2e-5)
     assert model.run(seed=1).distribution("t").mean() == pytest.approx(total, rel=1e-5)
     assert figure(shown, r"= exp\(") == pytest.approx(np.log(evidence), rel=1e-6)
@@ -155,9 +164,12 @@ def test_a_made_up_length_never_shows():
         ("s ~ HalfNormal(1)\ny ~ Normal(0, s)", "from line 1 (its own prior)"),
         ("s ~ HalfNormal(1); y ~ Normal(0, s)", "An InverseGamma prior on s^2 would be conjugate"),
         ("r ~ LogNormal(0, 1); y ~ Poisson(r)", "A Gamma prior on r would be conjugate"),
-        ("m ~ Normal(0, 2)\ny ~ Normal(m, 1)\nz ~ Poisson(exp(m))", "the term exp(m) in the log density, from line 3"),
+        (
+            "m ~ Normal(0, 2)\ny ~ Normal(m, 1)\nz ~ Poisson(exp(m))",
+            "the term exp(m) in the log density, from line 3",
+        ),
         ("t ~ Pareto(k, c); y ~ Uniform(0, t)", "Pareto(shape = k + n, minimum = max(c, max_i y[i]))"),
-        ("a ~ Exp(1); t[1:J] ~ Gamma(a, 1); y ~ Poisson(t[g])", "shape = a + Σ_{i: g[i] = j} y[i]"),
+        ("a ~ Exp(1); t[1:J] ~ Gamma(a, 1); y ~ Poisson(t[g])", "shape′[j] = a + Σ_{i: g[i] = j} y[i]"),
     ],
 )
 def test_conditionals_in_symbols(text, wanted):

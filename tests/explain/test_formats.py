@@ -44,7 +44,9 @@ def test_the_latex_of_every_example_compiles(awkward, tmp_path):
 
 
 def explain(*arguments):
-    return subprocess.run([sys.executable, "-m", "ppl", "explain", *map(str, arguments)], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-m", "ppl", "explain", *map(str, arguments)], capture_output=True, text=True
+    )
 
 
 def test_the_command_line_takes_its_format_from_the_option_or_the_file(tmp_path):

@@ -12,10 +12,10 @@ import networkx as nx
 from ppl.data import Dataset
 from ppl.distributions import FAMILIES
 from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Parameter
+from ppl.errors import PplError
 from ppl.graph.functions import REDUCTIONS
 from ppl.graph.laws import bind
 from ppl.graph.order import name_graph, names_read
-from ppl.errors import PplError
 from ppl.graph.resolve import cycle_error
 from ppl.graph.statements import Site, sites_in
 from ppl.syntax import tree
@@ -61,6 +61,17 @@ class Outline:
         self.latent = [name for name in self.random if name not in self.observed]
         self.absent = [name for name in (*self.observed, *self.inputs) if name not in data]
 
+    def needed(self) -> list[str]:
+        """The names without which the model cannot be run: its inputs, and outcomes whose size it asks for."""
+        calls = (node for node in self.nodes if isinstance(node, tree.Call))
+        measured = {
+            a.span.text
+            for call in calls
+            if call.function.name in ("length", "levels")
+            for a in call.arguments
+        }
+        return [*self.inputs, *(name for name in self.observed if name in measured)]
+
     def check(self) -> None:
         """The faults of structure that show without data."""
         for name, (first, *others) in self.defining.items():
@@ -69,7 +80,9 @@ class Outline:
                 raise PplError("defined-twice", cause, others[0].target.span)
         plain = [name for name, own in self.defining.items() if not own[0].target.indices]
         for name, *_ in nx.simple_cycles(self.network.subgraph(plain)):
-            raise cycle_error(name, self.ancestors(name) & nx.descendants(self.network, name), self.defining[name][0])
+            raise cycle_error(
+                name, self.ancestors(name) & nx.descendants(self.network, name), self.defining[name][0]
+            )
 
     def ancestors(self, name: str) -> set[str]:
         return nx.ancestors(self.network, name) if name in self.network else set()

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from ppl.algebra import rewrite
 from ppl.algebra.build import add, apply, equal, mul, total_over
 from ppl.algebra.collect import affine, collect, is_element
-from ppl.algebra.expr import NEVER, ONE, Axis, Expr, Variable, axes_for, walk
-from ppl.algebra.interval import decide, is_positive
+from ppl.algebra.expr import NEVER, ONE, ZERO, Axis, Expr, Variable, axes_for, walk
+from ppl.algebra.interval import decide, is_nonnegative, is_positive
 from ppl.algebra.tensor import Tensor
 from ppl.compiler.conditional import NoClosedFormError, Piece, pieces_of
 from ppl.compiler.conjugacy import Match, conjugate
@@ -198,7 +198,7 @@ class Local:
         """A Pareto or a uniform needs finite bounds. Any will do, since `update` puts the true ones in."""
         interval, pieces = self.variable.interval, self.pieces(factors)
         tried = [self.variable]
-        if lower is not NEVER and is_positive(lower) and not self.event:
+        if lower is not ZERO and is_nonnegative(lower) and not self.event:
             tried.append(Variable("", (), interval._replace(lower=1.0, upper=float("inf"))))
         if not pieces and lower is not NEVER and upper is not INFINITY:
             tried = [Variable("", (), interval._replace(lower=1.0, upper=2.0))]

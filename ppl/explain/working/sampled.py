@@ -85,7 +85,10 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
     yield Equations([Line(left, "∝", model.product_of(local.factors, local.ranges))])
     if any(x.symbol is symbol and x.law and not x.law.readable for x in local.factors):
         found = _for_these_data(model, symbol)
-        yield say("Its prior is worked out from numbers.", f" Its terms then make {article(found)}." if found else "")
+        yield say(
+            "Its prior is worked out from numbers.",
+            f" Its terms then make {article(found)}." if found else "",
+        )
     elif is_finite(symbol, model.factors, model.latent):
         each = "Each element" if symbol.shape else "It"
         yield say(

@@ -53,7 +53,15 @@ def model_section(model: Symbolic) -> Iterator[Block]:
         weighted = any(factor.symbol is None for factor in model.joint)
         yield say("The joint density has one factor for each random statement:")
         everything = [model.symbol(name) for name in outline.random]
-        yield Equations([Line(f.word("joint") if weighted else density(everything), "∝" if weighted else "=", f.product(joint))])
+        yield Equations(
+            [
+                Line(
+                    f.word("joint") if weighted else density(everything),
+                    "∝" if weighted else "=",
+                    f.product(joint),
+                )
+            ]
+        )
 
 
 def _equals(size: Symbol) -> list[Inline]:
