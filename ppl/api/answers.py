@@ -149,7 +149,7 @@ class PredictiveCheck(Answer):
     def to_dict(self) -> dict[str, Any]:
         statistics = {}
         for own in self._criticism.statistics:
-            figures = {"observed": np.nanmean(own.observed), "mean": np.nanmean(own.replicated)}
+            figures = {"observed": float(np.nanmean(own.observed)), "mean": float(np.nanmean(own.replicated))}
             figures |= dict(zip(("lower", "upper"), verdicts.replicated_range(own)))
             figures |= {"p_value": own.p_value, "p_lower": own.p_lower, "mcse": own.mcse}
             statistics[own.name] = {key: finite(value) for key, value in figures.items()} | {

@@ -45,8 +45,11 @@ def _candidates(models: Models) -> tuple[list[Graph | Result], list[str]]:
         return candidates, list(map(str, models))
     paths = [(own if isinstance(own, Graph) else own.plan.graph).program.source.name for own in candidates]
     stems = [PurePath(path).stem.strip("<>") for path in paths]
+    folders = [PurePath(path).parent.name for path in paths]
     numbered = [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
-    return candidates, next(own for own in (stems, paths, numbered) if len(set(own)) == len(own))
+    return candidates, next(
+        own for own in (stems, folders, paths, numbered) if all(own) and len(set(own)) == len(own)
+    )
 
 
 def _odds(odds: Sequence[float] | None, count: int) -> Sequence[float] | None:

@@ -103,7 +103,7 @@ def pointwise_log_likelihood(
         if own.any()
     ]
     logs = np.fmax(np.concatenate([np.zeros((draws, 0)), *blocks], axis=1), -np.inf)
-    return logs if which is None else logs[:, keep.cumsum()[which] - 1]
+    return np.asarray(logs if which is None else logs[:, keep.cumsum()[which] - 1])
 
 
 def observed_cells(graph: Graph, name: str) -> Ints:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ppl.algebra.expr import Floats, Ints
 from ppl.compiler.forward import draw_forward
-from ppl.compiler.plan import Plan, Problem
+from ppl.compiler.plan import Plan
 from ppl.compiler.structure import ancestors
 from ppl.errors import Message, PplError
 from ppl.inference.bell import Bell
@@ -64,7 +64,8 @@ class _Reference:
             np.zeros(density.size),
             np.isfinite(points).sum(axis=0) >= 20,
         )
-        low[drawn], high[drawn] = np.nanquantile(points[:, drawn], [0.01, 0.99], axis=0)
+        if drawn.any():
+            low[drawn], high[drawn] = np.nanquantile(points[:, drawn], [0.01, 0.99], axis=0)
         if not drawn.all():  # there, span the peaks that a few climbs find
             tops = np.array([ascend(density, density.start(rng)) for _ in range(8)])[:, ~drawn]
             margin = 10 + abs(tops).max(axis=0) / 10
@@ -101,38 +102,35 @@ class _Particles:
             own[moved] = new[moved]
 
 
+@dataclass(frozen=True)
+class _Stage:
+    beta: float
+    bell: Bell  # the shape of the proposals
+    steps: list[float | None]  # of each move; None is an independent proposal
+
+
 class _Run:
     def __init__(self, density: Density, reference: _Reference, count: int, rng: np.random.Generator) -> None:
         self.density, self.reference, self.count, self.rng = density, reference, count, rng
-        self.beta, self.log_evidence, self.variance, self.stages = 0.0, 0.0, 0.0, 0
-        self.step = density.size**-0.25 if density.smooth else 2 * density.size**-0.5
+        self.beta, self.log_evidence, self.variance = 0.0, 0.0, 0.0
         self.particles = self.at(reference.draw(rng, count))
+        if np.isfinite(self.particles.ratio).sum() < 2:
+            raise _out_of_reach(density)
 
     def at(self, points: Floats) -> _Particles:
         base, base_slope = self.reference.with_gradient(points)
         if not self.density.smooth:
             return _Particles(points, base, self.density(points) - base, base_slope, base_slope.copy())
         log, slope = self.density.with_gradient(points)
-        return _Particles(
-            points, base, log - base, base_slope, np.nan_to_num(slope, posinf=0, neginf=0) - base_slope
-        )
+        slope = np.nan_to_num(slope, posinf=0, neginf=0)
+        return _Particles(points, base, log - base, base_slope, slope - base_slope)
 
-    def reweigh(self) -> None:
-        """Raise β as far as the weights allow, and resample. Order is kept, so relatives stay side by side."""
-        ratio = self.particles.ratio
-        wanted, rise = _KEPT_SHARE * np.isfinite(ratio).sum(), 1 - self.beta
-        if weights.weight_ess(rise * ratio) < wanted:
-            low, high = -700.0, math.log(rise)
-            for _ in range(20):
-                middle = (low + high) / 2
-                low, high = (
-                    (middle, high) if weights.weight_ess(math.exp(middle) * ratio) > wanted else (low, middle)
-                )
-            rise = math.exp(low)
-        estimate, error = weights.log_mean_weight(rise * ratio)
-        self.beta = 1.0 if rise == 1 - self.beta else self.beta + rise
+    def reweigh(self, beta: float) -> None:
+        """Resampling keeps the order, so relatives stay side by side and count as autocorrelated."""
+        logs, self.beta = (beta - self.beta) * self.particles.ratio, beta
+        estimate, error = weights.log_mean_weight(logs)
         self.log_evidence, self.variance = self.log_evidence + estimate, self.variance + error**2
-        running = weights.normalised_weights(rise * ratio).cumsum()
+        running = weights.normalised_weights(logs).cumsum()
         levels = (np.arange(self.count) + self.rng.random()) / self.count * running[-1]
         self.particles = self.particles.take(np.searchsorted(running, levels, "right"))
 
@@ -143,50 +141,70 @@ class _Run:
         old.accept(moved, new)
         return float(moved.mean())
 
-    def local_move(self, bell: Bell) -> None:
-        """Hamiltonian, or a random walk. Step sizes vary, since modes may differ in width."""
-        steps = self.step * np.exp(0.5 * self.rng.standard_normal((self.count, 1)))
+    def move(self, bell: Bell, step: float | None) -> float:
+        """The share that is accepted. Steps vary between particles, since modes may differ in width."""
+        if step is None:
+            new = self.at(bell.draw(self.rng, self.count))
+            return self.consider(new, bell.log_density(self.particles.points) - bell.log_density(new.points))
+        steps = step * np.exp(0.5 * self.rng.standard_normal((self.count, 1)))
         new, first = self.particles, self.rng.standard_normal(self.particles.points.shape)
-        if not self.density.smooth:
-            self.step *= math.exp(
-                2 * (self.consider(self.at(new.points + bell.stretch(steps * first)), 0) - 0.3)
-            )
-            return
+        if not self.density.smooth:  # a random walk, in place of Hamiltonian dynamics
+            return self.consider(self.at(new.points + bell.stretch(steps * first)), 0)
         momentum = first.copy()
-        for _ in range(min(math.ceil(1.3 / self.step), _MOST_LEAPS)):
+        for _ in range(min(math.ceil(1.3 / step), _MOST_LEAPS)):
             momentum += steps / 2 * bell.pull(new.base_slope + self.beta * new.ratio_slope)
             new = self.at(new.points + bell.stretch(steps * momentum))
             momentum += steps / 2 * bell.pull(new.base_slope + self.beta * new.ratio_slope)
-        self.step *= math.exp(2 * (self.consider(new, (first**2 - momentum**2).sum(axis=1) / 2) - 0.65))
+        return self.consider(new, (first**2 - momentum**2).sum(axis=1) / 2)
 
-    def move(self) -> None:
-        def traits() -> Floats:
-            ranked = self.particles.ratio.argsort().argsort()
-            columns = np.column_stack([bell.whiten(self.particles.points), ranked])
-            return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
+    def follow(self, stages: list[_Stage]) -> None:
+        for stage in stages:
+            self.reweigh(stage.beta)
+            for step in stage.steps:
+                self.move(stage.bell, step)
 
-        bell = Bell.fitted(self.particles.points, _DEGREES)
-        before, jumping = traits(), len(bell.centre) ** 2 < self.count
-        for _ in range(_MOST_ROUNDS[self.density.smooth]):
-            if jumping:  # independent proposals, for as long as some are accepted
-                new = self.at(bell.draw(self.rng, self.count))
-                correction = bell.log_density(self.particles.points) - bell.log_density(new.points)
-                jumping = self.consider(new, correction) > 0.02
-            self.local_move(bell)
-            memory = (before * traits()).mean(axis=0)
-            if max(np.sqrt((memory[:-1] ** 2).mean()), memory[-1]) < _FORGOTTEN:
-                break
 
-    def finish(self, problem: Problem) -> None:
+class _Pilot(_Run):
+    """Chooses the stages, and is then discarded: a run that tunes itself overstates the evidence."""
+
+    def next_beta(self) -> float:
+        ratio, low, high = self.particles.ratio, -700.0, math.log(1 - self.beta)
+        wanted = _KEPT_SHARE * np.isfinite(ratio).sum()
+        if weights.weight_ess((1 - self.beta) * ratio) >= wanted:
+            return 1.0
+        for _ in range(20):
+            middle = (low + high) / 2
+            enough = weights.weight_ess(math.exp(middle) * ratio) > wanted
+            low, high = (middle, high) if enough else (low, middle)
+        return max(self.beta + math.exp(low), math.nextafter(self.beta, 1))
+
+    def traits(self, bell: Bell) -> Floats:
+        ranks = self.particles.ratio.argsort().argsort()
+        columns = np.column_stack([bell.whiten(self.particles.points), ranks])
+        return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
+
+    def stages(self) -> list[_Stage]:
+        size, smooth, stages = self.density.size, self.density.smooth, list[_Stage]()
+        step, wanted = (size**-0.25, 0.65) if smooth else (2 * size**-0.5, 0.3)
         while self.beta < 1:
-            self.stages += 1
-            if self.stages > _MOST_STAGES or np.isfinite(self.particles.ratio).sum() < 2:
-                cause = (
-                    "tempering could not reach the posterior: the data are all but impossible under the prior"
-                )
-                raise PplError("unsuitable-method", cause, problem.unknowns[0].span, "use `--method auto`")
-            self.reweigh()
-            self.move()
+            if len(stages) == _MOST_STAGES:
+                raise _out_of_reach(self.density)
+            self.reweigh(self.next_beta())
+            stages.append(stage := _Stage(self.beta, Bell.fitted(self.particles.points, _DEGREES), []))
+            before, jumping = self.traits(stage.bell), size**2 < self.count
+            for _ in range(_MOST_ROUNDS[smooth]):
+                stage.steps.extend([None, step] if jumping else [step])
+                jumping = jumping and self.move(stage.bell, None) > 0.02
+                step *= math.exp(2 * (self.move(stage.bell, step) - wanted))
+                memory = (before * self.traits(stage.bell)).mean(axis=0)
+                if max(np.sqrt((memory[:-1] ** 2).mean()), memory[-1]) < _FORGOTTEN:
+                    break
+        return stages
+
+
+def _out_of_reach(density: Density) -> PplError:
+    cause = "tempering could not reach the posterior: the data are all but impossible under the prior"
+    return PplError("unsuitable-method", cause, density.unknowns[0].span, "use `--method auto`")
 
 
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
@@ -203,16 +221,17 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
             continue
         with np.errstate(all="ignore"):
             reference = _Reference.of(plan, density, rng)
+            stages = _Pilot(density, reference, settings.draws, rng).stages()
             runs = [_Run(density, reference, settings.draws, own) for own in rng.spawn(settings.chains)]
             for run in runs:
-                run.finish(problem)
+                run.follow(stages)
         outcome.values |= density.values(np.concatenate([run.particles.points for run in runs]))
         # A few runs give a noisy error, and the weights alone give one that assumes perfect moves.
         logs = np.array([run.log_evidence for run in runs])
         estimate, between = weights.log_mean_weight(logs)
         within = math.sqrt(sum(run.variance for run in runs)) / len(runs)
         total, variance = total + estimate, variance + float(np.fmax(between, within)) ** 2
-        figures = {"stages": max(run.stages for run in runs)}
+        figures = {"stages": len(stages)}
         outcome.diagnostics.append({"method": "smc", "variables": names, **figures})
         if np.ptp(logs) > 2:
             cause = (

@@ -128,7 +128,7 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
         if not converged:
             cause = f"the lower bound for {', '.join(names)} was still rising when the search stopped"
             outcome.warnings.append(Message("not-converged", cause, fix="use `--method auto`"))
-        if k > 0.7 or ess < count / 4:
+        if ess < count * (0.9 if k > 0.7 else 0.25):  # k means little where the weights hardly vary
             cause = f"a normal fits the posterior of {', '.join(names)} poorly, and likely understates its spread: "
             cause += f"weighted toward it, {count:,} draws are worth {ess:,.0f}, with a Pareto k of {k:.2f}"
             fix = "use `--method auto`" + ", or try `--proposal full-rank`" * (not full and density.size > 1)

@@ -80,12 +80,12 @@ def _weights(rule: str, contest: Contest, y: Floats) -> Floats:
         return np.full(len(contest.scores), 1 / len(contest.scores))
     columns: list[Floats | float] = []
     for title, own in zip(contest.titles, contest.scores):
-        figures = {
-            "evidence": own.evidence and own.evidence.log,
-            "bic": own.maximum and -own.maximum.bic / 2,
-            "stacking": own.loo and own.loo.pointwise,
+        figures: dict[str, Floats | float | None] = {
+            "evidence": own.evidence.log if own.evidence else None,
+            "bic": -own.maximum.bic / 2 if own.maximum else None,
+            "stacking": own.loo.pointwise if own.loo else None,
         }
-        column = figures.get(rule, own.loo and own.loo.means)
+        column = figures.get(rule, own.loo.means if own.loo else None)
         if column is None or np.isnan(column).any():
             why = own.warnings[-1].cause if own.warnings and column is None else "its figure is not defined"
             raise PplError(

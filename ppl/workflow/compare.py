@@ -66,7 +66,8 @@ class Contest:
         validated = [
             own.loo.pointwise for own in self.scores if own.loo and not np.isnan(own.loo.pointwise).any()
         ]
-        best, first, rows = max(validated, key=np.sum, default=None), self.evidences[0], []
+        best, first = max(validated, key=np.sum, default=None), self.evidences[0]
+        rows: list[dict[str, Any]] = []
         for title, own, estimate, prior, *p in zip(
             self.titles, self.scores, self.evidences, self.prior, *self.probabilities
         ):

@@ -117,12 +117,13 @@ def waic_warnings(found: Waic) -> list[Message]:
 
 def smoothed(logs: Floats) -> tuple[Floats, float]:
     """Normalised log weights for leaving one observation out, smoothed as by Vehtari and others (2024); and k."""
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     tail = np.sort(logs)[: math.ceil(min(len(logs) / 5, 3 * math.sqrt(len(logs))))]
     # A Pareto tail cannot be fitted to a few distinct values, as from a discrete posterior.
     if len(logs) >= _FEWEST_TO_SMOOTH and len(np.unique(tail)) > len(tail) / 4 and np.ptp(tail) > 1e-9:
-        log_weights, k = array_stats.psislw(logs)  # it negates its input
+        # It negates its input.
+        log_weights, k = array_stats.psislw(logs)  # type: ignore[no-untyped-call]
         if np.isfinite(k) and np.isfinite(log_weights).all():
             return log_weights, float(k)
     return special.log_softmax(-logs), weights.pareto_k(-logs)
@@ -221,7 +222,7 @@ class Validator:
         graph = self.scorer.graph
         moving = list(map(bounds_an_unknown, graph.observations))
         flags = np.repeat(np.array(moving, bool), [len(o.cells) for o in graph.observations])
-        return self.scorer.units[: len(flags)][flags]
+        return np.asarray(self.scorer.units[: len(flags)][flags])
 
     def k_fold(self, folds: int, split: SeedSequence, seed: SeedSequence) -> Validation:
         """`split` is the same for all the models in a comparison."""

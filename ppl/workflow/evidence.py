@@ -90,7 +90,8 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
         return special.log_expit(at_drawn - z), special.log_expit(z - at_own)
 
     def gap(z: float) -> float:
-        return float(np.subtract(*map(special.logsumexp, sides(z))))
+        from_q, from_p = sides(z)
+        return float(special.logsumexp(from_q) - special.logsumexp(from_p))
 
     middle = float(np.median(at_own[np.isfinite(at_own)]))
     reach = np.ptp(ends[np.isfinite(ends) & (ends > middle - 1e6)]) + 50
@@ -156,7 +157,8 @@ def evidence(
 ) -> Estimate:
     """A method that is asked for by name is used even where there is a closed form, so the two can be compared."""
     for unknown in improper(graph):
-        raise PplError(*vars(no_evidence(unknown)).values())
+        why = no_evidence(unknown)
+        raise PplError(why.code, why.cause, why.span, why.fix)
     for_fit, for_rest = seed.spawn(2)
     rng = np.random.default_rng(for_rest)
     if method == "exact" or not graph.evidence_terms:
@@ -167,7 +169,9 @@ def evidence(
         assert own.evidence.log is not None
         error = math.nan if own.evidence.error is None else own.evidence.error
         return Estimate(own.evidence.log, error, method if own.plan.problems else "exact", own.warnings)
-    doubts = [] if result else fit_warnings(result := fitter(graph, for_fit))
+    doubts = []
+    if result is None:
+        doubts = fit_warnings(result := fitter(graph, for_fit))
     if method == "harmonic":
         estimate = _harmonic(result)
     elif method == "auto":

@@ -129,11 +129,11 @@ def predict(
 
 def at_the_mode(graph: Graph, seed: SeedSequence) -> dict[Variable, Floats]:
     """The parameters at their MAP estimate, with the other unknowns integrated out."""
-    from ppl.estimate.objective import Objective
+    from ppl.workflow.parameters import objective_of
 
-    if not graph.unknowns:
+    if not evidence_variables(graph):
         return {}
-    objective = Objective.of(graph, prior=True)
+    objective = objective_of(graph, prior=True)
     values = objective.maximise(np.random.default_rng(seed)).values
     return {unknown.variable: values[unknown.variable][0] for unknown in objective.roles.parameters}
 

@@ -123,7 +123,7 @@ def _conditional(
 
 
 def _maximum(result: Result, units: Ints, rng: np.random.Generator) -> Maximum:
-    from ppl.estimate.objective import Objective
+    from ppl.workflow.parameters import objective_of
 
     graph = subset(result.plan.graph, units >= 0)
     if (units < 0).any():  # a parameter that is fixed leaves no term; any other is a likelihood of its own
@@ -133,7 +133,7 @@ def _maximum(result: Result, units: Ints, rng: np.random.Generator) -> Maximum:
     size = int(units.max()) + 1
     if not graph.unknowns:
         return Maximum(solved_part(Fitter().plan(graph)), [], 0, size)
-    objective = Objective.of(graph, prior=False)
+    objective = objective_of(graph, prior=False)
     optimum, parameters = objective.maximise(rng), objective.roles.parameters
     if not math.isfinite(optimum.mode.log):
         raise PplError("no-maximum", "the likelihood has no finite maximum")

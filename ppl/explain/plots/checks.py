@@ -112,7 +112,7 @@ def ranks(calibration: Calibration) -> style.Picture:
         low, high = stats.binom.interval(0.99, len(own.ranks), 1 / _RANK_BINS)
         axes.axhspan(low, high, color=style.FAINT, label="99% range of one bar, if uniform")
         colour = style.LIKELIHOOD if own.fault else style.POSTERIOR
-        axes.hist(own.ranks, _RANK_BINS, (0, MOST_RANK + 1), color=colour, alpha=0.8, rwidth=0.9)
+        axes.hist(own.ranks, _RANK_BINS, range=(0, MOST_RANK + 1), color=colour, alpha=0.8, rwidth=0.9)
         axes.set_title(printable(own.name)[:28])
         axes.set_xlabel(own.fault or "")
         style.without_heights(axes)
