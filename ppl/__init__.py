@@ -14,6 +14,9 @@ try:
     from ppl.api.working import derive
     from ppl.errors import PplError
 finally:
+    if not gc.get_freeze_count():  # this ages them all at once, with no search
+        gc.freeze()
+        gc.unfreeze()
     if _collecting:
         gc.enable()
 

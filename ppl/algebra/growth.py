@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ppl.algebra.elementary import compute
 from ppl.algebra.expr import Expr
@@ -123,7 +123,7 @@ def _nearly(small: Series) -> Series:
 
 BOUNDED = Series((), _CONSTANT)  # a number that does not move with t, whatever it is
 
-_RULES: dict[str, Callable[..., Series]] = {
+_RULES: dict[str, Any] = {
     "add": lambda *terms: functools.reduce(Series.__add__, terms),
     "mul": lambda *factors: functools.reduce(Series.__mul__, factors),
     "pow": lambda base, exponent: (exponent * base.log()).exp(),
@@ -167,7 +167,8 @@ def expand(expr: Expr, leaf: Callable[[Expr], Series | None]) -> Series:
             return Series() if node.op == "require" else visit(node.args[1 if holds.terms else 2])
         if node.op not in _RULES:
             raise UnknownGrowthError
-        return _RULES[node.op](*map(visit, node.args))
+        rule: Callable[..., Series] = _RULES[node.op]
+        return rule(*map(visit, node.args))
 
     return visit(expr)
 

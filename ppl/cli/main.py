@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import copy
 import gc
 import io
@@ -25,6 +26,7 @@ from ppl.cli.workflow import calibrate, ppc, predict, simulate
 from ppl.errors import PplError
 
 _INTERRUPTED = 130
+_YOUNG_OBJECTS = 20_000  # between collections; most are modules that a command imports
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,6 +76,8 @@ def _narrowed() -> typer.Typer:
 def main() -> None:
     """The exit status is 1 if the model or data are wrong or inference failed, and 2 if the command line is."""
     gc.freeze()  # the modules need no collecting, now or at exit
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
