@@ -56,7 +56,7 @@ def _odds(odds: Sequence[float] | None, count: int) -> Sequence[float] | None:
     if odds is not None and not (
         len(odds) == count and all(isinstance(x, numbers.Real) and 0 < float(x) < math.inf for x in odds)
     ):
-        raise OptionError(f"the prior odds must be {count} positive numbers, one for each model")
+        raise OptionError(f"the prior odds must be a positive number for each model, so {count} in all")
     return odds
 
 

@@ -10,6 +10,7 @@ import typer
 import ppl
 from ppl.api.guard import OptionError
 from ppl.cli import options, output, workflow
+from ppl.cli.cluster import connected
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
 _EVIDENCE, _PREDICTION = "Evidence", "Cross-validation"
@@ -100,10 +101,11 @@ def compare(
     draws: options.Draws = 1000,
     warmup: options.Warmup = 1000,
     seed: options.Seed = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare models of the same data, by evidence and by how well they predict."""
-    with output.progress("comparing") as progress:
+    with output.progress("comparing") as progress, connected(cluster) as executor:
         comparison = ppl.compare(
             [options.load_model(model, data, values) for model in models],
             prior_odds=_odds(prior_odds),
@@ -119,6 +121,7 @@ def compare(
             draws=draws,
             warmup=warmup,
             seed=seed,
+            executor=executor,
             progress=progress,
         )
     workflow.show(comparison, as_json)
@@ -139,6 +142,7 @@ def average(
     draws: options.Draws = 1000,
     warmup: options.Warmup = 1000,
     seed: options.Seed = None,
+    cluster: options.Cluster = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
     every_row: workflow.EveryRow = False,
@@ -147,7 +151,7 @@ def average(
 ) -> None:
     """Predict new rows from several models together."""
     workflow.check_draws_out(out, interval)
-    with output.progress("weighing") as progress:
+    with output.progress("weighing") as progress, connected(cluster) as executor:
         prediction = ppl.average(
             [options.load_model(model, data, values) for model in models],
             options.load_init(new),
@@ -160,6 +164,7 @@ def average(
             draws=draws,
             warmup=warmup,
             seed=seed,
+            executor=executor,
             progress=progress,
         )
     workflow.show_prediction(context, prediction)

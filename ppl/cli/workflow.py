@@ -13,6 +13,7 @@ from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
 from ppl.api.posterior import check_format
 from ppl.cli import options, output
+from ppl.cli.cluster import connected
 from ppl.errors import printable
 from ppl.posterior.files import check_writable
 from ppl.posterior.table import table
@@ -213,12 +214,13 @@ def calibrate(
     proposal: options.Proposal = None,
     without: options.Without = None,
     seed: options.Seed = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
     out: PlotOut = None,
 ) -> None:
     """Check that a method recovers the truth from data simulated by the model."""
     _check_plot_out(out)
-    with output.progress("calibrating") as progress:
+    with output.progress("calibrating") as progress, connected(cluster) as executor:
         calibration = options.load_model(model, data, values).calibrate(
             method,
             simulations=simulations,
@@ -228,6 +230,7 @@ def calibrate(
             without=without or (),
             observed=observed or (),
             seed=seed,
+            executor=executor,
             progress=progress,
         )
     _show_and_plot(calibration, as_json, out)

@@ -153,7 +153,7 @@ class Blend(Forecast):
 
     @property
     def exact(self) -> bool:
-        return all(part.exact for part in self.parts) and not any(self.log_errors)
+        return all(part.exact for part, w in zip(self.parts, self.weights) if w) and not any(self.log_errors)
 
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
         own, w = [part.summary(interval, hdi) for part in self.parts], np.array(self.weights)[:, None]

@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import SeedSequence
 
+from ppl.algebra.build import equal, total_over, where
 from ppl.algebra.evaluate import over_draws
-from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.expr import Axes, Data, Expr, Floats, Ints, Variable, positions, sizes
+from ppl.distributions.distribution import Distribution, Member
 from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Quantity
-from ppl.graph.observations import hiding, last_of, observed_cells, observed_names
+from ppl.graph.observations import evidence_variables, hiding, last_of, observed_cells, observed_names
 from ppl.graph.table import recoded
 from ppl.graph.values import Labels, label_text
 from ppl.posterior.marginal import Marginal
 from ppl.posterior.result import Result
 from ppl.workflow.fitting import draws_of, fit_warnings, mean_error
 from ppl.workflow.predict import predict
-from ppl.workflow.transfer import behind, carried, completed
+from ppl.workflow.transfer import Values, behind, carried, completed
 
 EXTREME = 0.01  # a tail this small, on either side, is reported as a misfit
 _MOST_VALUES = 40_000_000  # in all the replicates
 _FEWEST_REPLICATES = 100
 _MOST_CATEGORIES = 8
+
+_Draw = tuple[Distribution | None, Expr, Axes, Any]  # a statement's distribution, value, plate and cells
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,18 @@ def _defaults(own: Replicates, categorical: bool) -> Iterator[tuple[str, Floats]
                 yield f"mean({name} == 0)", (y == 0).mean(axis=1)
 
 
+def _dispersion(draws: Sequence[_Draw], cells: Ints, values: Values, count: int) -> Floats:
+    """The mean of (y − E y)² / Var y over these cells, given θ. Unlike sd(y), it allows for the predictors."""
+    total = np.zeros(count)
+    for law, point, axes, own in draws:
+        if not isinstance(law, Member) or law.event or not (law.family.mean and law.family.var):
+            return np.full(count, np.nan)
+        counted, variance = Data(np.isin(own, cells).reshape(sizes(axes))), law.family.var(*law.arguments)
+        square = where(equal(variance, 0), 0, (point - law.family.mean(*law.arguments)) ** 2 / variance)
+        total += over_draws(total_over(axes, where(counted(*positions(axes)), square, 0)), (), values, count)
+    return total / len(cells)
+
+
 def _predictive_of_one(result: Result, name: str, seed: SeedSequence) -> Marginal | None:
     """A lone number's replicate is a new row, whose distribution may have a closed form."""
     graph = result.plan.graph
@@ -155,11 +172,22 @@ def check(result: Result, texts: Collection[str], observed: Collection[str], see
         if share := np.isnan(drawn).any(axis=1).mean():
             cause = f"{share:.1%} of the replicates of `{name}` have a value that is not defined, and are left out"
             found.warnings.append(Message("missing-draws", cause, fix="check the range of each argument"))
-        categorical = bool(quantity.texts) or getattr(getattr(law, "family", None), "categories", False)
+        categorical = bool(quantity.texts) or (isinstance(law, Member) and law.family.categories)
         for label, series in _defaults(own, categorical):
             statistic = _compared(label, series[:1], series[1:], chains)
             marginal = _predictive_of_one(result, name, seed)
             found.statistics.append(_in_closed_form(statistic, marginal) if marginal else statistic)
+        if not categorical and len(cells) > 1 and not np.isin(drawn, (0, 1)).all():
+            seen = [
+                (o.distribution, o.value, o.term.axes, o.cells)
+                for o in graph.observations
+                if o.term.origin.name == name
+            ]
+            fresh = [(u.distribution, u.point, u.axes, u.cells) for u in again.unknowns if u.name == name]
+            realised = _dispersion(seen, cells, source(evidence_variables(graph)), len(kept))
+            if np.isfinite(realised).all():
+                replicated = _dispersion(fresh, cells, values, len(kept))
+                found.statistics.append(_compared(f"dispersion of {name}", realised, replicated, chains))
     for text, (before, after) in zip(texts, written):
         body = before.value.body
         realised = over_draws(body, (), source(body.variables), len(kept))

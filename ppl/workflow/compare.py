@@ -170,7 +170,7 @@ def compare(
     units = match(list(map(graph_of, candidates)), titles, observed, skipped)
     if scoring.clml and scoring.clml > len(units.names):
         cause = f"there are {len(units.names):,} observations, so none is number {scoring.clml:,}"
-        raise PplError("bad-option", cause, fix="use a smaller --clml")
+        raise PplError("too-few-observations", cause, fix="use a smaller --clml")
     seeds = seed.spawn(len(candidates))
     scores: dict[int, Score] = {}
     if run.executor:

@@ -162,6 +162,7 @@ def test_p_values_match_their_closed_forms():
         "sd(y)": stats.chi2(6).sf(6 * Y.var(ddof=1) / 2.25),
         "sum((y - m)^2)": m.expect(lambda m: stats.chi2.sf(((Y - m) ** 2).sum() / 2.25, 7)),
     }
+    expected["dispersion of y"] = expected["sum((y - m)^2)"]
     for name, p in expected.items():
         assert abs(found[name]["p_value"] - p) < 4.5 * found[name]["mcse"]
     one = ppl.compile("t ~ Beta(2, 3); y ~ Bin(10, t)", {"y": 7}).run().ppc()
