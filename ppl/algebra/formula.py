@@ -68,7 +68,7 @@ class Formula:
                 pending[:0] = part.parts
                 continue
             if found[-1] and sum(len(p.text) for p in (*found[-1], part)) > width:
-                found.append([])
+                found.append([_TIMES] * part.text.startswith(" · ") * part.latex.startswith(THIN.latex))
             found[-1].append(part)
         return [row(*line) for line in found] if found[1:] else [self]
 
@@ -109,6 +109,7 @@ def phrase(text: str) -> Formula:
 COMMA, MINUS = sign(",", "{} "), sign("−", "{}")
 THIN = Formula(" ", r"\,", '<mspace width="0.17em"></mspace>')
 INDENT = Formula(" ", r"\qquad {}", '<mspace width="2em"></mspace>')
+_TIMES = replace(sign("×"), text="")  # a product that goes on to a new line needs its sign
 WHOLE = Formula(":", r"\cdot ", "<mo>·</mo>")  # an index that takes all its values
 
 
@@ -252,11 +253,13 @@ def signed_sum(terms: Sequence[tuple[bool, Formula]]) -> Formula:
 _BIG = {"sum": ("Σ", r"\sum", "∑"), "product": ("Π", r"\prod", "∏"), "greatest": ("max", r"\max", "max")}
 
 
-def big(op: str, below: Formula, above: Formula | None, body: Formula) -> Formula:
-    """A sum, a product or a maximum. In text, limits that start at 1 are left to be understood."""
+def big(op: str, below: Formula, above: Formula | None, body: Formula, plain: bool = True) -> Formula:
+    """A sum, a product or a maximum. In text, `plain` limits that start at 1 are left to be understood."""
     letter, command, glyph = _BIG[op]
     index, _, first = below.text.partition(" = ")
-    limits = below.text if above is None else index if first == "1" else f"{index}={first}..{above.text}"
+    limits = (
+        below.text if above is None else index if first == "1" and plain else f"{index}={first}..{above.text}"
+    )
     operator = Formula(
         f"{letter}_{limits if limits.isalnum() else '{' + limits + '}'} ",
         f"{command}_{{{below.latex}}}" + (f"^{{{above.latex}}}" if above else ""),

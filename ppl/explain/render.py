@@ -188,7 +188,7 @@ class Latex(Renderer):
         return "".join(_TEXT_SIGNS.get(c, c) for c in item)
 
     def heading(self, title: str, level: int) -> str:
-        return f"\\{'sub' * (level - 1)}section*{{{title}}}"
+        return f"\\{'sub' * (level - 1)}section*{{\\boldmath {title}}}"
 
     def equations(self, lines: list[Line]) -> str:
         groups = (lines[first : first + _TALLEST] for first in range(0, len(lines), _TALLEST))

@@ -176,6 +176,15 @@ def test_conditionals_in_symbols(text, wanted):
     assert wanted in flat(ppl.derive(text))
 
 
+def test_a_jeffreys_prior_is_updated_like_any_other():
+    assert "= Beta(3.5, 7.5)" in flat(ppl.derive("t ~ Jeffreys(); y ~ Bin(10, t)", {"y": 3}))
+
+
+def test_an_index_is_not_taken_for_a_variable_of_the_same_name():
+    text = flat(ppl.derive("z[1:2] ~ Normal(0, 1); y ~ Normal(sum(z), 1); k ~ Poisson(3)", {"y": 1}))
+    assert "Nothing observed depends on k" in text
+
+
 def test_observed_names_the_outcome():
     text = flat(ppl.derive("r ~ Gamma(a, b); y ~ Poisson(r); new ~ Poisson(r)", observed="y"))
     assert "Gamma(shape = a + Σ_i y[i], rate = b + n)" in text and "Nothing observed depends on new" in text

@@ -25,7 +25,7 @@ from ppl.explain.working.shapes import Size, broadcast, crosses
 from ppl.explain.working.symbols import Range, Seen, Symbol, named
 from ppl.explain.working.tidy import plain_logs
 from ppl.graph.checks import conjuncts
-from ppl.graph.laws import COMBINATORS, LawReader, Settled, bind
+from ppl.graph.laws import COMBINATORS, LawReader, bind
 from ppl.graph.statements import Site
 from ppl.syntax import tree
 
@@ -246,8 +246,6 @@ class Factors(Reader):
         if parts:
             base = self.law(parts.pop("distribution"), at, event, scope)
             return _bounded(name, base, {word: self.element(end, at, scope) for word, end in parts.items()})
-        if isinstance(call, Settled):
-            return replace(law_of(Member(call.family, ())), name=name, proper=call.family.draw is not None)
         if name not in COMBINATORS:
             LawReader(None, None)(call)  # type: ignore[arg-type]  # it raises, and suggests the nearest name
         return self.other_law(call, at, scope)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ppl.algebra import formula as f
-from ppl.algebra.expr import Expr
+from ppl.algebra.expr import Expr, Variable
 from ppl.algebra.formula import Formula
 from ppl.compiler.plan import Plan
+from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
 from ppl.explain.document import Inline, series
 from ppl.explain.working.assumptions import Outline
 from ppl.explain.working.conditionals import Local
-from ppl.explain.working.factors import Factor, Factors
+from ppl.explain.working.factors import Factor, Factors, Law, law_of
 from ppl.explain.working.notation import Textbook
+from ppl.explain.working.reader import Scope
 from ppl.explain.working.symbols import Range, Symbol
 from ppl.graph.model import Term
 from ppl.syntax import tree
@@ -31,12 +34,33 @@ class Symbolic(Factors):
         self.joint = [self.factor(s, rows) for s, rows in self.written if not isinstance(s.node, tree.Assign)]
         self.observed = [self.symbol(name) for name in outline.observed]
         seeds = [factor for factor in self.joint if factor.symbol is None or factor.symbol in self.observed]
-        above = {v.name for factor in seeds for expr in factor.expressions for v in expr.variables}
+        above = {
+            v.name
+            for factor in seeds
+            for expr in factor.expressions
+            for v in expr.variables
+            if isinstance(v, Symbol)
+        }
         above |= {name for child in above for name in outline.ancestors(child)}
         # What has nothing observed below it integrates to 1, and so plays no part in the posterior of the rest.
         self.latent = [self.symbol(name) for name in outline.latent if name in above]
         self.aside = [self.symbol(name) for name in outline.latent if name not in above]
         self.factors = [factor for factor in self.joint if factor.symbol not in self.aside]
+
+    def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
+        """`Jeffreys` and `MaxEnt` come to a family at fixed numbers, which the compiler has found."""
+        unknowns = self.plan.graph.unknowns if self.plan and not scope.as_written else ()
+        for unknown in (
+            u for u in unknowns if u.span.start <= call.span.start and call.span.end == u.span.end
+        ):
+            member = unknown.distribution
+            if isinstance(member, Member) and not any(
+                expr.axes or expr.variables for expr in member.expressions()
+            ):
+                density = member.log_density(Variable("x", (), member.support.interval)())
+                if len(density.variables) <= 1 and not density.axes and not member.event:
+                    return replace(law_of(member), proper=member.normalised)
+        return super().other_law(call, at, scope)
 
     def parts(self) -> list[tuple[list[Symbol], list[Factor]]]:
         """Sets of unknowns that are independent given the data, each with its factors."""

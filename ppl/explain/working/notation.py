@@ -23,6 +23,7 @@ _TWO_PI = Symbol(f.Formula("2π", r"2\pi ", "<mrow><mn>2</mn><mi>π</mi></mrow>"
 _GAMMA, _PHI = f.word("Γ"), f.word("Φ")
 _MOST_LISTED = 6
 _LONGEST_EXPONENT = 64
+_LARGEST_LOG = 20  # of a constant that is written as itself
 
 
 class Textbook(Printer):
@@ -137,6 +138,9 @@ class Textbook(Printer):
             rest = tensor.axes[1:]
             items = [Tensor(rest, item) for item in rewrite.unrolled(tensor.axes[0], tensor.body)]
             return f.bracket(f.listed(map(self.array, items)), "[]")
+        if not _reads_as_whole(tensor):
+            with self.binding(*tensor.axes):
+                return f.subscript(f.bracket(self.value(tensor.body)), *map(self.axis, tensor.axes))
         outer, self.hidden = self.hidden, list(tensor.axes) or self.hidden
         shown = self.value(tensor.body)
         self.hidden = outer
@@ -146,7 +150,8 @@ class Textbook(Printer):
         """Call it while the range's index is bound."""
         index = self.axis(each.counter.axis)
         if not conditions and not each.counter.levels:
-            return f.big(op, f.related(index, "=", self(each.first)), self(each.last), body)
+            plain = each.last.op in ("const", "read") and not each.last.axes
+            return f.big(op, f.related(index, "=", self(each.first)), self(each.last), body, plain)
         start = index if each.first is ONE else f.related(index, "≥", self(each.first))
         below = f.row(start, f.sign(":", "{} "), f.listed(map(self, conditions))) if conditions else start
         return f.big(op, below, None, body)
@@ -223,15 +228,19 @@ class Textbook(Printer):
         left = []
         for term in summands(tidy(log_value)):
             scale, rest = split_number(term)
+            scale, rest = (term.data, ONE) if term.op == "const" else (scale, rest)
             halves = abs(scale) / LOG_ROOT_TAU
             logs = [factor for factor in factors(rest) if _is_log(factor)]
             if halves >= 1 and math.isclose(halves, round(halves)):
                 logs, term = [Expr.make("log", (_TWO_PI,))], math.copysign(round(halves) / 2, scale) * rest
-            if len(logs) == 1:
+            if term.op == "const" and not logs and abs(term.data) < _LARGEST_LOG:
+                logs = [Expr.make("log", (const(float(f"{math.exp(abs(term.data)):.10g}")),))]
+                term = const(math.copysign(1, term.data))
+            if len(logs) == 1 and logs[0].args[0] is not ONE:
                 exponent = mul(*(factor for factor in factors(term) if factor is not logs[0]))
                 base = bases.setdefault(key_of(logs[0]), logs[0])
                 exponents[base] = exponents.get(base, const(0)) + exponent
-            else:
+            elif not logs or logs[1:]:
                 left.append(term)
         above, below = list[Formula](), list[Formula]()
         for base, exponent in ((base, tidy(exponent)) for base, exponent in exponents.items()):
@@ -291,6 +300,20 @@ class Textbook(Printer):
             return f.related(index, "=", f.listed([self(each.first), f.sign("…", "{}"), self(each.last)]))
 
         return f.joined(f.row(f.sign(";", "{}"), f.THIN), map(one, ranges))
+
+
+def _reads_as_whole(tensor: Tensor) -> bool:
+    """Whether it means the same with its indices left out: sums, multiples and outer products of whole arrays."""
+    own = set(tensor.axes)
+    for node in walk(tensor.body):
+        if node.op not in ("read", "matrix", "element") and any(
+            a.op == "axis" and a.data in own for a in node.args
+        ):
+            return False
+        spans = [len(own.intersection(factor.axes)) for factor in node.args] if node.op == "mul" else []
+        if len(own) == 2 and sum(spans) > 2:
+            return False
+    return True
 
 
 def _exp(x: Expr) -> Expr:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from ppl.algebra import formula as f
+from ppl.algebra.build import split_power
 from ppl.algebra.expr import walk
 from ppl.compiler.conditional import NoClosedFormError, Piece
 from ppl.compiler.conjugacy import conjugate
@@ -26,7 +27,7 @@ from ppl.explain.working.tidy import tidy
 from ppl.explain.working.updates import Worked
 
 _REST = f.word("rest")
-_LONGEST_TERM = 110
+_LONGEST_TERM = 60
 _TIES = {
     "ordered": "stay in increasing order",
     "correlation": "form a correlation matrix",
@@ -106,10 +107,13 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
 def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
     spoilers, ends = list(local.spoilers()), local.bounds(local.factors)
     if spoilers:
-        first = next((piece for piece in spoilers if not local.fits([piece])), spoilers[0])
+        first = min(spoilers, key=lambda piece: _excuses(local, piece))
         factor = next(factor for factor in local.factors if factor.span == first.term.origin.span)
-        term = model.printer((*local.ranges, *factor.ranges))(tidy(local.restored(first.statistic)))
-        what: list[Inline] = ["the term ", term] if len(term.text) <= _LONGEST_TERM else ["a term"]
+        printer = model.printer(local.ranges)
+        with printer.binding(*(each.counter.axis for each in factor.ranges)):
+            term = printer(tidy(local.restored(first.statistic)))
+        is_long = len(term.text) > _LONGEST_TERM
+        what: list[Inline] = ["the term below,"] if is_long else ["the term ", term]
         where = [f" in the log density, from line {factor.span.line}"]
         whose = " (its own prior)" if factor.symbol is local.symbol else ""
         beside = "" if not local.fits([first]) else " together with the other terms"
@@ -121,6 +125,7 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
             *_by_way_of(local, first),
         ]
         yield say(*words, *_nearby(model, local, spoilers))
+        yield from [Equations([Line(None, "", term)])] * is_long
     elif isinstance(ends, Factor):
         yield say(
             f"Line {ends.span.line} limits its values, so it is of a standard family only within those limits."
@@ -139,6 +144,12 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
         yield say(
             f"That is so in general. With these particular data, its terms do make {article(family_name)}."
         )
+
+
+def _excuses(local: Local, piece: Piece) -> tuple[bool, bool]:
+    """A term of the likelihood that is no plain power says most: no change of prior would mend it."""
+    is_prior = any(x.symbol is local.symbol and x.span == piece.term.origin.span for x in local.factors)
+    return split_power(piece.statistic)[0].op == "read" or local.fits([piece]), is_prior
 
 
 def _by_way_of(local: Local, piece: Piece) -> list[Inline]:

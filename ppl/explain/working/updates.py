@@ -213,7 +213,8 @@ class Worked:
         precision, shift = natural(self.update)
         both = shared_factor(precision, shift)
         below = self.short[1] if both is ONE else tidy(divided(precision, both))
-        return f.fraction(self.printer(tidy(divided(shift, both))), self.printer(below))
+        above = self.printer(tidy(divided(shift, both)))
+        return f.fraction(f.bracket_in_text(above) if " / " in above.text else above, self.printer(below))
 
 
 def agree(mine: Floats | None, theirs: Floats) -> bool:
