@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from ppl.algebra.evaluate import Evaluator, in_chunks
-from ppl.algebra.expr import Floats, Variable, positions
+from ppl.algebra.arrays import Recurrence, Step
+from ppl.algebra.evaluate import Evaluator, in_chunks, runs
+from ppl.algebra.expr import Axis, Expr, Floats, Ints, Variable, positions
+from ppl.algebra.rewrite import Rewriter
 from ppl.algebra.rows import flatten
+from ppl.distributions.distribution import Distribution
 from ppl.graph.model import Unknown
 
 
@@ -44,16 +48,44 @@ def draw_forward(
 def _draw_by_levels(
     unknowns: list[Unknown], values: dict[Variable, Floats], draws: int, rng: np.random.Generator
 ) -> None:
-    """Within a recurrence, the rows on one level are drawn together."""
-    jobs = []
+    """Within a recurrence, the rows on one level are drawn together.
+
+    A deterministic recurrence that they read is filled in alongside, and not worked out again for each level.
+    """
+    jobs: list[tuple[int, Callable[[], None]]] = []
+    values = dict(values)
+
+    def draw(distribution: Distribution, row: Axis, rows: Ints, target: Floats) -> None:
+        if (open_ones := np.isnan(target[:, rows])).any():
+            fresh = distribution.draw(Evaluator(values, rng, draws, {row: rows}), (row,))
+            target[:, rows] = np.where(open_ones, fresh, target[:, rows])
+
+    def compute(step: Step, rows: Ints, target: Floats) -> None:
+        at, (part,) = Evaluator(values, rng, draws, {step.row: rows}), step.parts
+        target[:, at(part.cell, (step.row,))[0].astype(np.intp)] = at(part.body, (step.row,))
+
+    def as_filled(node: Expr) -> Expr | None:
+        array = node.data if node.op == "read" else None
+        if not isinstance(array, Recurrence):
+            return None
+        if array.itself not in values and array.variables.isdisjoint(growing):
+            values[array.itself] = Evaluator(values, rng, draws).array(array)
+        elif array.itself not in values:
+            growing.add(array.itself)
+            out = values[array.itself] = np.zeros((draws, array.size))
+            first = 0
+            for step, rows in runs(array.schedule):
+                jobs.append((array.schedule[first, 2], partial(compute, array.steps[step], rows, out)))
+                first += len(rows)
+        return array.itself(*node.args)
+
+    growing, rewrite = {unknown.variable for unknown in unknowns}, Rewriter(as_filled)
     for unknown in unknowns:
         assert unknown.levels is not None and unknown.distribution is not None
         flat, levels = flatten(unknown.axes), unknown.levels.ravel()
-        distribution, order = unknown.distribution.map(flat.move), levels.argsort(kind="stable")
+        distribution, order = unknown.distribution.map(flat.move).map(rewrite), levels.argsort(kind="stable")
         target = values[unknown.variable].reshape(draws, len(levels), *unknown.event)
         for rows in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
-            jobs.append((levels[rows[0]], distribution, flat.axes, rows, target))
-    for _, distribution, axes, rows, target in sorted(jobs, key=lambda job: job[0]):
-        if (open_ones := np.isnan(target[:, rows])).any():
-            fresh = distribution.draw(Evaluator(values, rng, draws, {axes[0]: rows}), axes)
-            target[:, rows] = np.where(open_ones, fresh, target[:, rows])
+            jobs.append((levels[rows[0]], partial(draw, distribution, flat.axes[0], rows, target)))
+    for _, job in sorted(jobs, key=lambda job: job[0]):
+        job()

@@ -131,6 +131,22 @@ def test_fake_data_are_read_back_and_give_their_parameters_away(tmp_path, suffix
     assert ppl.compile(text, fake).run().summary().mean == pytest.approx(found.mean)
 
 
+def test_draws_and_the_recurrences_that_they_feed_advance_together():
+    text = """
+        k ~ N(0, 1); u[1] = k; f[1] = 1; g[1] = 2; y[1] ~ N(0, 1e-9)
+        for t in 2:6 {
+          u[t] = u[t - 1] / 2; f[t] = f[t - 1] / 3 + y[t - 1]; g[t] = f[t] - g[t - 1] / 4
+          y[t] ~ N(g[t] + u[t], 1e-9)
+        }"""
+    fake = ppl.compile(text).simulate(seed=1)
+    u, f, g, y = fake.truth["k"], 1, 2, [0]
+    for _ in range(5):
+        u, f = u / 2, f / 3 + y[-1]
+        g = f - g / 4
+        y.append(g + u)
+    assert fake["y"] == pytest.approx(y, abs=1e-6)
+
+
 def test_labels_that_a_table_would_change_are_written_as_json():
     fake = ppl.compile("a[levels(g)] ~ N(0, 1); y ~ N(a[g], 1)", {"g": ["=1", "+"]}).simulate(seed=1)
     assert json.loads(repr(fake))["g"] == ["=1", "+"]
