@@ -10,6 +10,7 @@ try:
     from ppl.api.findings import check
     from ppl.api.markov import MarkovChain
     from ppl.api.model import Model, compile, load
+    from ppl.api.opening import load_result
     from ppl.api.posterior import Posterior
     from ppl.api.working import derive
     from ppl.errors import PplError
@@ -31,6 +32,7 @@ __all__ = [
     "compile",
     "derive",
     "load",
+    "load_result",
 ]
 
 

@@ -16,6 +16,7 @@ from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
 from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read_init
+from ppl.api.saving import recorded
 from ppl.api.workflow import ModelWorkflow
 from ppl.compiler.plan import METHODS, PASSES, Plan
 from ppl.compiler.planner import make_plan
@@ -155,7 +156,10 @@ class Model(ModelWorkflow, ModelEstimation):
         plan = self._plan(method, without, settings.proposal)
         planning = time.perf_counter() - started
         result = infer(plan, settings, seed, watching)
-        result.keep = settings.keep
+        result.keep, result.settings = (
+            settings.keep,
+            recorded(self._graph, method, as_list(without), settings),
+        )
         result.seconds["compile"] += self._seconds + planning
         return Posterior(result, queries, again)
 

@@ -13,14 +13,13 @@ from ppl.advice.priors import prior_warnings
 from ppl.advice.switching import switching_warnings
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
-from ppl.api import pictures
+from ppl.api import pictures, saving
 from ppl.api.estimation import PosteriorViews
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of
 from ppl.api.workflow import PosteriorWorkflow
 from ppl.errors import Message, PplError
 from ppl.explain import plots
 from ppl.graph.model import Graph, Quantity
-from ppl.posterior import files
 from ppl.posterior.closed import frozen_draw
 from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
@@ -134,9 +133,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
             "log_evidence": result.evidence.log,
             "log_evidence_error": result.evidence.error,
             "log_evidence_note": result.evidence.note,
-            "plan": [
-                {"variables": s.names, "method": s.method, "reason": s.reason} for s in result.plan.steps
-            ],
+            "plan": result.steps,
             "variables": variables,
             "diagnostics": result.diagnostics,
             "warnings": [warning.to_dict() for warning in self.warnings],
@@ -145,11 +142,18 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         }
 
     @guarded
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws to a `.csv` file: the columns `chain` and `draw`, then the summary's rows."""
-        check_format(path)
-        with files.replacing(path) as draft:
-            files.write_draws(draft, *self._result.columns(self._queries))
+    def save(self, path: str | os.PathLike[str], groups: saving.Groups = None) -> None:
+        """Write the whole result to a `.nc` file, for `ppl.load_result` and ArviZ; or the draws to a `.csv` file."""
+        saving.tell(saving.save(self, path, groups))
+
+    @guarded
+    def to_arviz(self, groups: saving.Groups = None) -> Any:
+        """An `InferenceData`, or from ArviZ 1 on a `DataTree`.
+
+        `groups` chooses among log_likelihood, posterior_predictive, prior and prior_predictive. By default it has
+        those that can be made and are not huge.
+        """
+        return saving.to_arviz(self, groups)
 
     @guarded
     def plot(self, kind: str = "posterior", variables: str | Collection[str] = ()) -> Picture:

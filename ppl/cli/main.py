@@ -22,6 +22,7 @@ from ppl.cli.explain import explain
 from ppl.cli.fit import bootstrap, fit, markov
 from ppl.cli.pictures import graph, plot, report
 from ppl.cli.run import run
+from ppl.cli.summary import summary
 from ppl.cli.workflow import calibrate, ppc, predict, simulate
 from ppl.errors import PplError
 
@@ -34,7 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Infer": [run, check],
+    "Infer": [run, summary, check],
     "Estimate": [fit, bootstrap, markov],
     "Understand": [explain, graph, plot, report],
     "Predict and check": [simulate, predict, ppc, calibrate],

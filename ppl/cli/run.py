@@ -6,14 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ppl.api.guard import fraction
-from ppl.api.posterior import Posterior, check_format
-from ppl.cli import options, output
+from ppl.cli import options, output, summary
 from ppl.cli.cluster import connected
 from ppl.cli.watch import keep_running
-from ppl.explain.footer import footer
-from ppl.posterior.files import check_writable
-from ppl.posterior.table import table
 
 
 def run(
@@ -41,18 +36,11 @@ def run(
     cluster: options.Cluster = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
-    density: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="EXPR", help="Derive the density of an invertible function, as in 'log(theta)'."
-        ),
-    ] = None,
-    diagnose: Annotated[
-        bool, typer.Option("--diagnose", help="Add Geweke's z and autocorrelations.")
-    ] = False,
-    every_row: Annotated[bool, typer.Option("--all", help="Show every element of long plates.")] = False,
+    density: summary.Density = None,
+    diagnose: summary.Diagnose = False,
+    every_row: summary.EveryRow = False,
     as_json: options.Json = False,
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Save the draws as CSV.")] = None,
+    out: summary.Out = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Run again whenever the model or data are saved.")
     ] = False,
@@ -62,10 +50,7 @@ def run(
         once: dict[str, Any] = {**context.params, "watch": False}
         keep_running(lambda: run(context, **once), [model, *(data or ())])
         return
-    fraction("interval", interval)
-    if out is not None:
-        check_format(out)
-        check_writable(out)
+    summary.check(context)
     with output.progress() as progress, connected(cluster) as executor:
         posterior = options.load_model(model, data, values).run(
             method,
@@ -88,34 +73,6 @@ def run(
             executor=executor,
             progress=progress,
         )
-    figures, texts = _views(posterior, density or [], diagnose, None if every_row else 10)
-    if as_json:
-        output.show_json(posterior.to_dict(interval, hdi) | figures)
-    else:
-        summary = posterior.summary(interval, hdi)
-        output.show(
-            *[table(summary, None if every_row else 10), ""] * bool(len(summary)), *footer(posterior._result)
-        )
-        output.show(*(f"\n{text}" for text in texts))
-    output.warn(posterior.warnings)
-    if out is not None:
-        posterior.save(out)
+    summary.present(context, posterior)
     if any(warning.code == "interrupted" for warning in posterior.warnings):
         raise KeyboardInterrupt
-
-
-def _views(
-    posterior: Posterior, density: list[str], diagnose: bool, most: int | None
-) -> tuple[dict[str, Any], list[str]]:
-    """What `--density` and `--diagnose` add to the JSON, and to the text."""
-    densities = {text: posterior.density(text) for text in density}
-    figures: dict[str, Any] = (
-        {"densities": {t: own.to_dict() for t, own in densities.items()}} if density else {}
-    )
-    texts = list(map(repr, densities.values()))
-    if diagnose:
-        from ppl.api.classic import chain_figures, chains_text
-
-        figures["mixing"] = chain_figures(posterior._result, posterior._queries)
-        texts.append(chains_text(figures["mixing"], most))
-    return figures, texts

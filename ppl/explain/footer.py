@@ -11,8 +11,8 @@ from ppl.posterior.result import Result
 
 def footer(result: Result) -> list[str]:
     by_method: dict[str, list[str]] = {}
-    for step in result.plan.steps:
-        by_method.setdefault(METHOD_NAMES[step.method], []).extend(step.names)
+    for step in result.steps:
+        by_method.setdefault(METHOD_NAMES.get(step["method"], step["method"]), []).extend(step["variables"])
     lines = [f"{method}: {_some(list(dict.fromkeys(names)))}" for method, names in by_method.items()]
     lines += filter(None, map(_diagnosis, result.diagnostics))
     if not result.exact:

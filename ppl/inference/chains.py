@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.algebra.expr import Floats, Ints, Variable
 from ppl.compiler.forward import draw_forward
@@ -21,6 +23,7 @@ from ppl.inference.nuts import Nuts
 from ppl.inference.settings import Settings, stored_variables
 from ppl.inference.sites import SiteMove
 from ppl.inference.start import Starter, Values
+from ppl.inference.statistics import per_draw
 from ppl.native.program import Program, Workspace
 from ppl.native.routine import Kernel, copy, routine
 
@@ -106,6 +109,7 @@ class Sample:
     log_weights: Floats | None = None  # (chain, draw)
     diagnostics: list[dict[str, object]] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
+    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)  # (chain, draw)
 
 
 class _Part:
@@ -247,4 +251,5 @@ class Sampler:
             if step.method == "importance":
                 logs = np.where(np.isnan(statistics[..., 0]), -np.inf, statistics[..., 0])
                 sample.log_weights = logs if sample.log_weights is None else sample.log_weights + logs
+        sample.statistics = per_draw(self.moves, columns)
         return sample

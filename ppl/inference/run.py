@@ -92,6 +92,7 @@ def infer(
         sample.diagnostics,
         [*plan.warnings, *sample.warnings],
         seconds,
+        statistics=sample.statistics,
     )
     if sample.log_weights is not None:
         _judge_weights(result, sample.log_weights)

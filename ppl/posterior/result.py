@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import Floats, Ints, Variable, positions
@@ -63,6 +64,13 @@ class Result:
     warnings: list[Message] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     keep: Collection[str] | None = None  # the names to report; by default, all
+    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)  # the samplers', as (chain, draw)
+    settings: dict[str, Any] = field(default_factory=dict)  # of `Model.run`, as plain data
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        """How each unknown was treated, as plain data."""
+        return [{"variables": s.names, "method": s.method, "reason": s.reason} for s in self.plan.steps]
 
     def keeps(self, name: str) -> bool:
         return self.keep is None or name in self.keep
@@ -154,7 +162,7 @@ class Result:
         return {unknown.variable for problem in self.plan.problems for unknown in problem.unknowns}
 
     @functools.cached_property
-    def _resampled(self) -> Ints | slice:
+    def resampled(self) -> Ints | slice:
         """An importance sample is drawn again by weight, systematically, so that its draws count alike."""
         if self.log_weights is None:
             return slice(None)
@@ -164,7 +172,7 @@ class Result:
 
     def sample(self, value: Tensor) -> Floats:
         """Equally weighted draws, shaped (chain, draw, …)."""
-        return self.draws.of(value)[self._resampled].reshape(
+        return self.draws.of(value)[self.resampled].reshape(
             self.chains, self.draws.count // self.chains, *value.shape
         )
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.errors import printable
+from ppl.errors import PplError, printable
 
 Floats = NDArray[np.float64]
 
@@ -88,6 +88,15 @@ class Summary:
         keys = (*FIGURES, "distribution")
         columns = [_finite_or_none(getattr(self, figure)) for figure in FIGURES]
         return {name: dict(zip(keys, row)) for name, row in zip(self.names, zip(*columns, self.distribution))}
+
+    def to_frame(self) -> Any:
+        """A pandas data frame, with a row for each name and a column for each figure."""
+        try:
+            import pandas
+        except ImportError:
+            raise PplError("missing-extra", "pandas is not installed", fix="pip install pandas") from None
+        columns = {figure: getattr(self, figure) for figure in (*FIGURES, "distribution")}
+        return pandas.DataFrame(columns, pandas.Index(self.names, name="name"), copy=True)
 
     def __getitem__(self, name: str) -> dict[str, Any]:
         if name not in self:

@@ -1,0 +1,108 @@
+"""Saving a posterior and handing it to ArviZ. What that needs is loaded only when it is called."""
+
+from __future__ import annotations
+
+import datetime
+import importlib.metadata
+import importlib.util
+import os
+import warnings
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.api.guard import OptionError, as_list, one_of
+from ppl.errors import Message, PplError
+from ppl.graph.model import Graph
+from ppl.inference.settings import Settings
+from ppl.posterior import files
+from ppl.saved import OPTIONAL_GROUPS, SUFFIX
+
+if TYPE_CHECKING:
+    from ppl.api.posterior import Posterior
+    from ppl.saved.groups import Export
+
+Groups = str | Collection[str] | None
+
+
+def is_saved(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(SUFFIX)
+
+
+def check_result_format(path: str | os.PathLike[str]) -> None:
+    if not (is_saved(path) or os.fspath(path).lower().endswith(".csv")):
+        fix = f"give a file name that ends in {SUFFIX} for the whole result, or in .csv for the draws"
+        raise OptionError(f"a result cannot be saved as {os.fspath(path)}", fix)
+
+
+def recorded(graph: Graph, method: str, without: Collection[str], settings: Settings) -> dict[str, Any]:
+    """The keywords of `Model.run` that bear on the draws, as plain data."""
+    plain = ("chains", "draws", "warmup", "thin", "target_accept", "step_size", "envelope")
+    starts: list[dict[str, float]] = [{} for _ in settings.init]
+    for start, chosen in zip(starts, settings.init):
+        for unknown in (u for u in graph.unknowns if u.variable in chosen and u.cells is not None):
+            values = chosen[unknown.variable].ravel().tolist()
+            names = graph.quantities[unknown.name].element_names(unknown.cells)
+            start |= {name: value for name, value in zip(names, values) if not np.isnan(value)}
+    return {
+        "method": method,
+        **{name: getattr(settings, name) for name in plain},
+        "proposal": settings.own_proposal.source.text if settings.own_proposal else settings.proposal,
+        "without": sorted(without),
+        "init": starts,
+    }
+
+
+def _export(posterior: Posterior, groups: Groups) -> tuple[Export, dict[str, Any], dict[str, str]]:
+    """The groups, the attributes of the whole, and those of each group."""
+    from ppl.saved.groups import Export
+    from ppl.saved.record import heading
+
+    wanted = (
+        None if groups is None else [one_of("optional group", g, OPTIONAL_GROUPS) for g in as_list(groups)]
+    )
+    export = Export(posterior._result, posterior._queries, wanted)
+    each = {"created_at": datetime.datetime.now(datetime.UTC).isoformat(), "inference_library": "ppl"}
+    if found := next(iter(importlib.metadata.distributions(name="ppl-lang")), None):
+        each["inference_library_version"] = found.version
+    notes = {"left_out": "\n".join(note.cause for note in export.left_out)} if export.left_out else {}
+    return export, heading(posterior._result) | each | notes, each
+
+
+def save(posterior: Posterior, path: str | os.PathLike[str], groups: Groups = None) -> list[Message]:
+    """Gives a message for what was left out."""
+    check_result_format(path)
+    if not is_saved(path):
+        if groups is not None:
+            raise OptionError("a CSV file has no groups", f"give a file name that ends in {SUFFIX}")
+        with files.replacing(path) as draft:
+            files.write_draws(draft, *posterior._result.columns(posterior._queries))
+        return []
+    from ppl.saved import netcdf, record
+
+    if not posterior._result.settings:
+        fix = "give a file name that ends in .csv"
+        raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
+    with files.replacing(path) as draft:
+        export, attrs, each = _export(posterior, groups)
+        own = record.record(export, posterior._queries, posterior.warnings)
+        netcdf.write(draft, export.groups | {record.GROUP: own}, attrs, each)
+    return export.left_out
+
+
+def to_arviz(posterior: Posterior, groups: Groups) -> Any:
+    from ppl.saved.netcdf import as_arviz
+
+    if importlib.util.find_spec("arviz") is None:
+        raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")
+    export, attrs, each = _export(posterior, groups)
+    tell(export.left_out)
+    if posterior._result.settings:
+        return as_arviz(export.groups, attrs, each)
+    return as_arviz({"prior": export.groups["posterior"]}, attrs, each)  # from `Model.prior_predictive`
+
+
+def tell(left_out: Sequence[Message]) -> None:
+    for message in left_out:
+        warnings.warn(message.render("warning"), stacklevel=4)
