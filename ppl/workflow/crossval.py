@@ -21,7 +21,7 @@ from ppl.distributions.distribution import Member
 from ppl.errors import Message
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
-from ppl.graph.observations import evidence_variables, keeping, pointwise_log_likelihood
+from ppl.graph.observations import Mask, evidence_variables, keeping, places, pointwise_log_likelihood
 from ppl.posterior import weights
 from ppl.posterior.result import Result
 from ppl.syntax import tree
@@ -180,7 +180,8 @@ class Validator:
     result: Result
     fitter: Fitter
     run: Runner
-    means: bool = False
+    means: bool
+    unreliable: Mask  # the observations whose weights cannot be trusted, whatever their k
 
     def _refit(self, found: Validation, groups: list[Ints], seed: SeedSequence) -> None:
         graph, units = self.scorer.graph, self.scorer.units
@@ -202,10 +203,13 @@ class Validator:
         masses = exact_masses(self.result.plan, masks, scorer.size + 1) if method == "auto" else None
         if masses is not None and not self.means:
             return Validation("exact", masses[0] - masses[1:], 0.0, np.zeros(scorer.size))
+        graph, units, unreliable = scorer.graph, scorer.units, self.unreliable.copy()
         found = _reweighted(scorer, method != "importance", self.means, np.random.default_rng(for_means))
-        assert found.pareto_k is not None
         # Without an observation that bounds an unknown, the posterior reaches where no draw has been.
-        found.pareto_k[np.isin(np.arange(scorer.size), self._bounding())] = np.inf
+        for observation, place in zip(graph.observations, places(graph)):
+            unreliable[place] |= bounds_an_unknown(observation)
+        assert found.pareto_k is not None
+        found.pareto_k[units[unreliable & (units >= 0)]] = np.inf
         high = np.flatnonzero(found.pareto_k > k_limit(scorer.count))
         worst = high[np.argsort(-found.pareto_k[high], kind="stable")]
         found.refitted = sorted(worst[: most_refits if method != "importance" else 0].tolist())
@@ -216,13 +220,6 @@ class Validator:
             found.warnings.append(Message("high-pareto-k", cause, fix=fix))
             found.error = math.nan
         return found if masses is None else Validation("exact", masses[0] - masses[1:], 0.0, found.means)
-
-    def _bounding(self) -> Ints:
-        """The units whose support depends on an unknown."""
-        graph = self.scorer.graph
-        moving = list(map(bounds_an_unknown, graph.observations))
-        flags = np.repeat(np.array(moving, bool), [len(o.cells) for o in graph.observations])
-        return np.asarray(self.scorer.units[: len(flags)][flags])
 
     def k_fold(self, folds: int, split: SeedSequence, seed: SeedSequence) -> Validation:
         """`split` is the same for all the models in a comparison."""

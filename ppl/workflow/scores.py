@@ -21,6 +21,7 @@ from ppl.syntax import tree
 from ppl.workflow.crossval import Scorer, Validation, Validator, Waic, waic, waic_warnings
 from ppl.workflow.evidence import Estimate, evidence, improper, log_mass, no_evidence, solved_part
 from ppl.workflow.fitting import Fitter, Runner, fit_warnings
+from ppl.workflow.local import without_local_latents
 from ppl.workflow.subsets import exact_masses, subset, subset_mass
 
 EVERYTHING = frozenset({"evidence", "loo", "waic", "maximum"})
@@ -175,11 +176,13 @@ def _validate(
     for unknown in (unknown for unknown in result.plan.graph.unknowns if unknown.distribution is None):
         cause = f"a draw of `{unknown.name}` is partly missing, so its likelihood is not that of what was observed"
         raise PplError("partly-missing", cause, unknown.span, "leave those rows out of the data")
-    scorer = Scorer(result.plan.graph, units, result)
+    means, one_each = "means" in scoring.wanted, np.count_nonzero(units >= 0) == units.max() + 1
+    graph, unreliable = without_local_latents(result.plan.graph, bool(one_each) and not means)
+    scorer = Scorer(graph, units, result)
     if "waic" in scoring.wanted:
         found.waic = waic(scorer)
         found.warnings += waic_warnings(found.waic)
-    validator = Validator(scorer, result, scoring.fitter, run, "means" in scoring.wanted)
+    validator = Validator(scorer, result, scoring.fitter, run, means, unreliable)
     with found.attempt("cross-validation"):
         if scoring.loo == "kfold":
             found.loo = validator.k_fold(scoring.folds, SeedSequence([scoring.shared_seed, 0]), seed)

@@ -109,7 +109,7 @@ def test_reweighting_agrees_with_the_closed_form(method):
 def test_psis_agrees_with_brute_force_refits_on_a_regression():
     model = ppl.compile("a ~ N(0, 3); b ~ N(0, 2); s ~ HalfNormal(2); y ~ N(a + b * x, s)", DATA)
     psis, refits = (ppl.compare(model, loo=loo, folds=12, seed=1).models[0] for loo in ("auto", "kfold"))
-    scales = np.linspace(0.01, 8, 400)
+    scales = np.linspace(0.05, 6, 80)
 
     def by_quadrature(rows):
         logs = [log_mass(COVARIANCES[0] + (s**2 - 1) * np.eye(12), rows) for s in scales]
@@ -129,6 +129,21 @@ def test_a_point_with_a_high_k_is_refitted():
     assert row["refitted"] == ["y[13]"] and row["pareto_k"][12] > 0.7
     assert abs(row["elpd_loo"] - truth) < 4.5 * row["elpd_loo_error"]
     assert "high-pareto-k" in [w.code for w in ppl.compare(model, loo="psis", refits=0, seed=1).warnings]
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        "z[1:6] ~ Categorical([0.3, 0.7])",
+        "z[1] ~ Categorical([0.3, 0.7]); for t in 2:6 { z[t] ~ Categorical(A[z[t - 1], :]) }",
+    ],
+)
+def test_a_state_that_its_own_observation_settles_does_not_flatter_the_score(states):
+    data = {"y": [0.3, 12.5, 11, 13, -1, 12], "A": [[0.8, 0.2], [0.3, 0.7]]}
+    model = ppl.compile(f"{states}; m ~ N(10, 3); y ~ N(m * (z - 1), 1)", data)
+    exact, psis = (ppl.compare(model, loo=loo, seed=1).models[0] for loo in ("auto", "psis"))
+    assert exact["loo_method"] == "exact" and not psis["refitted"]
+    assert abs(psis["elpd_loo"] - exact["elpd_loo"]) < 4.5 * psis["elpd_loo_error"] < 0.3
 
 
 @pytest.mark.slow
