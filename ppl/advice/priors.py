@@ -120,7 +120,7 @@ class _Prior:
         """The posterior's, at `_LEVELS`."""
         one = Tensor((), self.value(*map(int, np.unravel_index(element, self.value.shape))))
         if marginal := self.result.marginal(one):
-            return marginal.quantile(_LEVELS[:, None])[:, 0]
+            return np.asarray(marginal.quantile(_LEVELS[:, None])[:, 0])
         return np.quantile(self.result.sample(one), _LEVELS, method="inverted_cdf")
 
     def _with(self, element: int, values: Floats) -> Floats:
