@@ -50,7 +50,8 @@ class Errors:
     def _at(self, shifts: Floats) -> Values:
         """With the estimate itself first."""
         point = self.optimum.mode.point
-        return self.objective.values(point + np.concatenate([np.zeros((1, len(point))), shifts]))
+        values = self.objective.values(point + np.concatenate([np.zeros((1, len(point))), shifts]))
+        return {v: np.broadcast_to(own, (1 + len(shifts), *v.shape)) for v, own in values.items()}
 
     def _outward(self, odd: Floats) -> Floats:
         """A step further from the origin, if the objective rises all the way to the end of the coordinates."""

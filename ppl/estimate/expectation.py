@@ -103,7 +103,7 @@ class Expectation:
     def _take(self, conditional: Conditional) -> None:
         own = mentioning(self.expected, conditional.variables)
         if isinstance(conditional, GaussianBlock):
-            expected, tilted = self._gaussian(conditional), conditional
+            expected, tilted, terms = self._gaussian(conditional), conditional, list[Term]()
         elif isinstance(conditional, finite.Summed):
             expected, terms = self._finite(conditional)
             tilted = finite.sum_out(conditional.unknowns, terms)  # type: ignore[assignment]
@@ -111,7 +111,7 @@ class Expectation:
             expected, terms = self._conjugate(conditional)
             tilted = conjugate(conditional.unknowns[0], terms)  # type: ignore[assignment]
         self.expected = [term for term in self.expected if term not in own] + expected
-        self.marginal = tilted.eliminate(self.marginal)
+        self.marginal = tilted.eliminate([*self.marginal, *terms])
 
     def _finite(self, conditional: Conditional) -> tuple[list[Term], list[Term]]:
         """Σ over the values of the elements that a row reads, each weighted by its probability."""

@@ -106,7 +106,16 @@ def estimate(
         details["trace"] = best.trace
     if options.method == "em":
         details["iterations"] = len(best.trace) - 1
+        warnings += _unfinished(best.trace, optimum.mode.log)
     return Estimate(recipe, objective, optimum, details, warnings)
+
+
+def _unfinished(trace: list[float], top: float) -> list[Message]:
+    if top < trace[-1] + 0.01:
+        return []
+    cause = f"EM stopped {top - trace[-1]:.2g} below the maximum, after {len(trace) - 1:,} iterations; "
+    cause += "the estimates are those of a direct climb from there"
+    return [Message("slow-em", cause, fix="EM is slow where the latents hide much; `--method mle` is not")]
 
 
 def _collapses(attempts: list[Attempt]) -> list[Message]:

@@ -92,4 +92,12 @@ def _likelihood_ratio(
             )
             raise PplError("bad-hypothesis", cause, fix="check that it lies within the parameters' ranges")
         before, after = (np.linalg.svd(slope_at(z), compute_uv=False)[-1] for z in (np.zeros(size), best.x))
-    return max(0.0, 2 * float(best.fun)), bool(after < 1e-3 * before)
+        if after >= 1e-3 * before:
+            return max(0.0, 2 * float(best.fun)), False
+
+        def penalised(z: Floats) -> tuple[float, Floats]:
+            (depth, slope), gap = fall(z), restrictions @ gap_at(z)[0]
+            return depth + 1e6 * gap @ gap, slope + 2e6 * gap @ slope_at(z)
+
+        # On a boundary the constraint loses its gradient, and SLSQP stops short in the other directions.
+        return max(0.0, 2 * float(minimize(penalised, np.zeros(size), jac=True, method="BFGS").fun)), True

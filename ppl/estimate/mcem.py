@@ -33,6 +33,7 @@ from ppl.native.program import Program, Workspace
 
 ITERATIONS = 300
 _MOST_DRAWS, _MOST_ROWS = 200, 300_000  # in one E-step
+_SETTLING = 5  # sweeps after the parameters change
 _FINAL_DRAWS, _BATCHES = 20_000, 20
 
 
@@ -58,6 +59,7 @@ class _Chain:
         plan = Plan(graph, "gibbs", problems=[replace(problem, moves=(held, *problem.moves))])
         self.sampler = Sampler(plan, Settings(warmup=200, init=(chosen,)))
         self.space, self.roles = Workspace(self.sampler.program, rng), roles
+        self.sampler.start(self.space)
         self.sampler.warm_up(self.space, np.zeros(16))
 
     def values(self) -> Values:
@@ -68,9 +70,10 @@ class _Chain:
         for unknown in self.roles.parameters:
             space[unknown.variable][...] = parameters[unknown.variable][0]
         space[sampler.warming][0] = tune
-        out = np.empty((draws + 5, layout[:, 1].sum()))
-        space.run(record, sampler.sweep, sampler.finish, len(out), 1, len(layout), layout, np.zeros(16), out)
-        columns = dict(zip(sampler.kept, np.split(out[5:], layout[:, 1].cumsum(), axis=1)))
+        out = np.empty((_SETTLING + draws, sampler.width))
+        lengths = (0, len(out), 1, sampler.width, len(layout))
+        space.run(record, sampler.sweep, sampler.finish, *lengths, layout, np.zeros(16), out)
+        columns = dict(zip(sampler.kept, np.split(out[_SETTLING:], layout[:, 1].cumsum(), axis=1)))
         return {u.variable: columns[u.variable].reshape(draws, *u.variable.shape) for u in self.roles.latents}
 
 

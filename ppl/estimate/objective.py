@@ -74,9 +74,15 @@ class Objective:
         return {**{v: np.array(x) for v, x in self.density.inputs.items()}, **self.density.values(points)}
 
     def point(self, values: Mapping[Variable, Floats]) -> Floats:
-        """Also sets the discrete parameters."""
+        """Just inside the boundary, for values that lie on it. This also sets the discrete parameters."""
         self.density.give({u.variable: values[u.variable][0] for u in self.discrete})
-        return self.density.points(values)[0]
+        point = self.density.points(values)[0]
+        if np.isfinite(point).all():
+            return np.asarray(point)
+        inside = self.density.values(np.zeros((1, self.density.size)))
+        return np.asarray(
+            self.density.points({v: values[v] + 1e-9 * (x - values[v]) for v, x in inside.items()})[0]
+        )
 
     def start(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Floats:
         """The `chosen` point; or a random one, improved by whichever closed forms there are."""

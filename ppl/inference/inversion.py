@@ -2,32 +2,55 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from ppl.algebra.evaluate import Evaluator
-from ppl.compiler.plan import Plan
+from ppl.algebra.expr import Axes
+from ppl.compiler.conditional import NoClosedFormError
+from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.plan import Plan, Problem
+from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
+from ppl.graph.model import Unknown
 from ppl.inference.outcome import Outcome
 from ppl.inference.settings import Settings
 
 
+def _to_invert(unknown: Unknown, problem: Problem) -> tuple[Axes, Distribution | None]:
+    """Its own distribution where there are no data, and otherwise its posterior."""
+    if all(term.origin.role in ("prior", "support") for term in problem.terms):
+        return unknown.axes, unknown.distribution
+    with contextlib.suppress(NoClosedFormError):
+        if len(problem.unknowns) == 1:
+            return conjugate(unknown, problem.terms).marginal(unknown)
+    cause = f"the posterior of `{unknown.name}` is not one family, so it has no CDF to invert"
+    raise PplError("unsuitable-method", cause, unknown.span, "use `--method rejection` or `grid`")
+
+
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
-    count, outcome = settings.chains * settings.draws, Outcome()
-    for term in plan.graph.evidence_terms:
-        cause = "inversion draws each unknown from its own distribution, so it cannot condition on this"
-        raise PplError("unsuitable-method", cause, term.origin.span, "use `--method rejection` or `grid`")
-    for unknown in sorted((u for p in plan.problems for u in p.unknowns), key=lambda unknown: unknown.stage):
-        distribution, axes = unknown.distribution, unknown.axes
-        try:
-            if not (distribution and distribution.normalised) or unknown.event or unknown.levels is not None:
-                raise NotImplementedError
+    count, outcome = (
+        settings.chains * settings.draws,
+        Outcome(log_integral=None, note="inversion does not need it"),
+    )
+    for problem in plan.problems:
+        for unknown in sorted(problem.unknowns, key=lambda unknown: unknown.stage):
+            axes, distribution = _to_invert(unknown, problem)
             at = Evaluator(outcome.values, rng, count)
-            drawn = distribution.invert(at, axes, 1 - rng.random((count, *unknown.variable.shape)))
-        except NotImplementedError:
-            cause = f"`{unknown.name}` has no distribution function of one number to invert"
-            raise PplError("unsuitable-method", cause, unknown.span, "use `--method auto`") from None
-        if not all(at(check.holds.all(), axes).all() for check in distribution.checks):
-            cause = f"some draws of its parents give `{unknown.name}` an argument that is not valid"
-            raise PplError("unsuitable-method", cause, unknown.span, "use `--method auto`")
-        outcome.values[unknown.variable] = drawn
+            try:
+                if (
+                    not (distribution and distribution.normalised)
+                    or distribution.event
+                    or unknown.levels is not None
+                ):
+                    raise NotImplementedError
+                drawn = distribution.invert(at, axes, 1 - rng.random((count, *unknown.variable.shape)))
+            except NotImplementedError:
+                cause = f"`{unknown.name}` has no distribution function of one number to invert"
+                raise PplError("unsuitable-method", cause, unknown.span, "use `--method auto`") from None
+            if not all(at(check.holds.all(), axes).all() for check in distribution.checks):
+                cause = f"some draws of its parents give `{unknown.name}` an argument that is not valid"
+                raise PplError("unsuitable-method", cause, unknown.span, "use `--method auto`")
+            outcome.values[unknown.variable] = drawn
     return outcome

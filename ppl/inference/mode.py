@@ -36,6 +36,13 @@ class Mode:
         return self.axes @ self.axes.T
 
     @property
+    def inland(self) -> Floats:
+        """The point, moved back to the origin along the axes that are not regular."""
+        odd = self.axes[:, ~self.regular]
+        odd = odd / np.linalg.norm(odd, axis=0)
+        return self.point - odd @ np.linalg.lstsq(odd, self.point)[0] if odd.size else self.point
+
+    @property
     def log_integral(self) -> float:
         """Laplace's approximation: f(mode) (2π)^(d/2) / √det H."""
         return self.log + len(self.point) / 2 * math.log(2 * math.pi) + float(np.linalg.slogdet(self.axes)[1])
@@ -82,7 +89,7 @@ def _whitened(density: Density, point: Floats, axes: Floats) -> Floats:
     strengths, directions = np.linalg.eigh((bend + bend.T) / 2 / sizes / sizes[:, None])
     found = (steps.T / sizes) @ directions / np.sqrt(np.maximum(abs(strengths), 1e-10))
     units = 1 + abs(point)[:, None]
-    principal, lengths, _ = np.linalg.svd(found / units)
+    principal, lengths, _ = np.linalg.svd(found / units, full_matrices=False)
     return np.asarray(units * principal * np.clip(lengths, 1e-15, _LONGEST_AXIS))
 
 
@@ -98,11 +105,24 @@ def curvature(density: Density, point: Floats, axes: Floats | None = None, conve
         probe = max(0.02, math.sqrt(abs(height) * 1e-11)) if math.isfinite(height) else 0.02
         probes = probe * np.array([[1], [-1], [1 / 8], [-1 / 8]])  # a corner might pass at one length
         falls = (height - density(point + probes[..., None] * axes.T)) / (probes**2 / 2)
-    return Mode(point, height, axes, ((falls > 0.4) & (falls < 2.5)).all(axis=0), converged)
+        regular = ((falls > 0.4) & (falls < 2.5)).all(axis=0)
+        if regular.any() and not regular.all():  # the noise along the others has leaked into these
+            axes[:, regular] = _whitened(density, point, axes[:, regular])
+    return Mode(point, height, axes, regular, converged)
 
 
 def find_mode(density: Density, start: Floats) -> Mode:
-    """The top of the hill that `start` is on: L-BFGS to come near, and Newton's method for the digits."""
+    """The top of the hill that `start` is on. Near a bound the coordinates are flat, and a climb can strand there."""
+    mode = _climbed(density, start)
+    for _ in range(3):
+        if mode.regular.all() or not density(point := ascend(density, mode.inland)) > mode.log + 1e-6:
+            break
+        mode = _climbed(density, point)
+    return mode
+
+
+def _climbed(density: Density, start: Floats) -> Mode:
+    """L-BFGS to come near, and Newton's method for the digits."""
     point = ascend(density, start)
     if not 0 < len(point) <= MOST_CURVED:
         return _by_gradient_alone(density, point)

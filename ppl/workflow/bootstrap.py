@@ -116,8 +116,7 @@ def _start(found: Estimate) -> tuple[Floats, Floats | None]:
     mode = found.optimum.mode
     if mode.regular.all():
         return mode.point, mode.axes if mode.axes.size else None
-    odd = mode.axes[:, ~mode.regular]
-    return mode.point - found.errors.at_an_edge * odd @ np.linalg.lstsq(odd, mode.point)[0], None
+    return mode.inland if found.errors.at_an_edge else mode.point, None
 
 
 def bootstrap(
