@@ -94,7 +94,9 @@ def prefixed(prefix: Formula, body: Formula) -> Formula:
 
 
 def sign(character: str, spaced: str = " {} ") -> Formula:
-    return Formula(spaced.format(character), _latex(character), f"<mo>{html.escape(character)}</mo>")
+    form = ' form="infix"' * (spaced == " {} ")  # a browser would take one that opens a row for a prefix
+    mathml = f"<mo{form}>{html.escape(character.replace('~', '∼'))}</mo>"
+    return Formula(spaced.format(character), _latex(character), mathml)
 
 
 def word(text: str) -> Formula:
@@ -205,7 +207,7 @@ def transposed(base: Formula) -> Formula:
 def marked(base: Formula, mark: str) -> Formula:
     """With a `bar`, a `hat`, a `tilde` or a `prime`."""
     if mark == "prime":
-        return Formula(f"{base.text}′", f"{{{base.latex}}}'", _element("msup", base, sign("′")))
+        return Formula(f"{base.text}′", f"{{{base.latex}}}'", _element("mrow", base, word("′")))
     command, accent, suffix = _MARKS[mark]
     mathml = f'<mover accent="true">{base.mathml}<mo>{accent}</mo></mover>'
     return Formula(base.text + suffix, f"\\{command}{{{base.latex}}}", mathml)
@@ -263,9 +265,9 @@ def big(op: str, below: Formula, above: Formula | None, body: Formula, plain: bo
     operator = Formula(
         f"{letter}_{limits if limits.isalnum() else '{' + limits + '}'} ",
         f"{command}_{{{below.latex}}}" + (f"^{{{above.latex}}}" if above else ""),
-        _element("munderover", sign(glyph), below, above)
+        _element("munderover", sign(glyph, "{}"), below, above)
         if above
-        else _element("munder", sign(glyph), below),
+        else _element("munder", sign(glyph, "{}"), below),
     )
     return replace(prefixed(operator, body.within(BIG)), tightness=BIG)
 

@@ -248,7 +248,7 @@ class Html(Renderer):
 
     def table(self, rows: list[list[str]]) -> str:
         lines = (
-            "".join(f'<{tag} style="text-align:left">{cell}</{tag}>' for cell in row)
+            "".join(f'<{tag} style="text-align:left;padding-right:1em">{cell}</{tag}>' for cell in row)
             for tag, row in zip(itertools.chain(["th"], itertools.repeat("td")), rows)
         )
         return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"

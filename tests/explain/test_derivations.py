@@ -14,8 +14,10 @@ from ppl.compiler.conjugacy import conjugate
 from ppl.distributions.family import as_tensor
 from ppl.explain.plan import METHOD_NAMES
 from ppl.explain.working.assumptions import Outline
+from ppl.explain.working.elimination import eliminate
 from ppl.explain.working.model import Symbolic, compiled_terms
-from ppl.explain.working.symbols import value_of
+from ppl.explain.working.symbols import reduced, value_of
+from ppl.explain.working.tidy import tidy
 from ppl.explain.working.updates import Worked
 
 MODELS = sorted((Path(__file__).parents[2] / "models").glob("*.ppl"))
@@ -137,6 +139,37 @@ def test_the_printed_evidence_is_that_of_the_run(path):
     if logs and not model._plan("auto", (), None).problems:
         total = sum(float(log.replace("−", "-")) for log in logs)
         assert total == pytest.approx(model.run(seed=1).log_evidence, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "y"),
+    [
+        ("t ~ Truncated(Beta(2, 3), lower = 0.5); y ~ Bin(10, t)", 4),
+        ("t ~ Pareto(2, 5); y ~ Uniform(0, t)", [4.2, 7.3]),
+        ("t ~ Gamma(2, 3); y ~ Censored(Exponential(t), upper = 4)", [1.2, 4, 0.3]),
+        ("v ~ InverseGamma(3, 2); m ~ Normal(4, var = v / 0.5); y ~ Normal(m, var = v)", [4.2, 5.9, 3.1]),
+        ("p[1:3] ~ Dirichlet([1, 2, 0.5]); y ~ Categorical(p)", [1, 3, 3, 2]),
+        ("for i in 1:2 { t[i] ~ Gamma(2, 3); y[i] ~ Poisson(2 * t[i]) }", [1, 4]),
+    ],
+)
+def test_the_formula_for_the_evidence_comes_to_its_number(text, y):
+    compiled = ppl.compile(text, {"y": y})
+    model = Symbolic(Outline(compiled._graph.program, compiled._graph.data), 37, None)
+    left = eliminate(model, model.latent, model.factors).left
+    total = sum(value_of(tidy(reduced(x.ranges, x.guard * x.log_density))) for x in left)
+    assert total == pytest.approx(compiled.run(seed=1).log_evidence, rel=1e-9)
+
+
+def test_the_predictive_is_the_posterior_of_a_new_draw():
+    text, data = (
+        "v ~ InverseGamma(3, 2); m ~ Normal(4, var = 2 * v); y ~ Normal(m, var = v)",
+        {"y": [4.2, 5.9, 3.1]},
+    )
+    printed = re.search(
+        r"= StudentT\(df = (\S+), loc = (\S+), scale = ([\d.]+)\)", flat(ppl.derive(text, data))
+    )
+    new = ppl.compile(text + "; new ~ Normal(m, var = v)", data).run(seed=1).distribution("new")
+    assert stats.t(*map(float, printed.groups())).cdf([3, 6]) == pytest.approx(new.cdf([3, 6]), rel=1e-4)
 
 
 def test_the_coin_is_in_symbols_and_then_in_numbers():

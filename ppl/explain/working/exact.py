@@ -356,7 +356,7 @@ def predictive(member: Member | None, stages: Sequence[Worked]) -> Member | None
             )
             alone = rewrite.replace_variables({local.symbol: _last_indices(local.variable)})
             placed = parent.map(lambda expr, here=here: rewrite.replace(expr, here))  # type: ignore[misc]
-            member = averaged(member.map(alone), local.variable, (), placed)
+            member = None if member is None else averaged(member.map(alone), local.variable, (), placed)
     return None if member is None else member.map(tidy)
 
 

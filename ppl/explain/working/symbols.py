@@ -21,6 +21,7 @@ from ppl.algebra.expr import (
     Interval,
     Variable,
     const,
+    count,
     walk,
 )
 from ppl.algebra.formula import Formula
@@ -28,6 +29,7 @@ from ppl.algebra.interval import bounds
 from ppl.algebra.show import numbers
 from ppl.distributions.family import Argument, as_tensor
 
+_MOST_EVALUATED = 5_000_000  # rows in nested sums, past which a formula is left in symbols
 POSITIVE = Interval(0, math.inf, True, True)
 
 
@@ -177,6 +179,9 @@ class _Filler:
         """A real axis for the range, and whether a position on it lies within the range."""
         first, last = self(each.first), self(each.last)
         axis = Axis(int(max(bounds(last - first).upper + 1, 0)))
+        outer = {axis for index in self.indices.values() for axis in index.axes}
+        if count(outer) * axis.size > _MOST_EVALUATED:
+            raise _NoValueError
         levels = each.counter.levels
         self.indices[each.counter] = (
             Data(np.unique(self.values(levels)))(axis.at) if levels else first + axis.at
