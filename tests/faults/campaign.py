@@ -1,0 +1,156 @@
+"""Trials whose only allowed outcomes are a result or a PplError.
+
+    python -m tests.faults.campaign KIND FIRST LAST
+
+runs one for each seed, each in a process of its own under caps on time and memory, and prints the faults.
+"""
+
+import collections
+import faulthandler
+import json
+import math
+import os
+import random
+import resource
+import signal
+import sys
+import traceback
+import warnings
+
+import ppl
+from ppl.compiler.plan import METHODS
+from ppl.data.r_data import parse_r
+from ppl.syntax import parse
+from ppl.syntax.printer import format_program
+from tests.faults import generate
+
+CPU_SECONDS = 20
+MEMORY = 3 << 30
+MOST_ERRORS = 6  # standard errors between two methods
+REFUSED, RAN, COMPARED = "refused", "ran", "compared"
+
+
+def refusable(function, *arguments, **options):
+    try:
+        return function(*arguments, **options)
+    except ppl.PplError as error:
+        assert str(error)
+        return None
+
+
+def figures(model, method, **options):
+    result = model.run(method, **({"chains": 2, "draws": 60, "warmup": 60, "seed": 1, "threads": 1} | options))
+    return json.loads(json.dumps(result.to_dict(), allow_nan=False))
+
+
+def exercise(text, seed, data=None):
+    """Compile, explain and run, by `auto` and by one other method."""
+    model = refusable(ppl.compile, text, data)
+    if model is None:
+        return REFUSED
+    method = METHODS[1 + seed % (len(METHODS) - 1)]
+    refusable(lambda: str(model.explain(method if seed % 2 else "auto")))
+    refusable(figures, model, method)
+    return RAN if refusable(figures, model, "auto") else REFUSED
+
+
+def compare(text, seed):
+    """Weighted draws from the prior use none of the passes. A run that warns about its draws is excused."""
+    model = refusable(ppl.compile, text)
+    ours = model and refusable(figures, model, "auto", draws=1000, warmup=400)
+    plain = ours and refusable(figures, model, "importance", proposal="prior", draws=20_000)
+    if not plain:
+        return REFUSED
+    if any(d.get("weight_ess", math.inf) < 400 or (d.get("pareto_k") or 0) > 0.6 for d in plain["diagnostics"]):
+        return RAN
+    if any((row["r_hat"] or 1) > 1.05 for row in ours["variables"].values()) or any(
+        warning["code"] in ("divergences", "stuck-chain") for warning in ours["warnings"]
+    ):
+        return RAN
+    pairs = {
+        name: [(own["mean"], own["mcse"]) for own in (row, plain["variables"][name])]
+        for name, row in ours["variables"].items()
+    }
+    pairs["log evidence"] = [(own["log_evidence"], own["log_evidence_error"]) for own in (ours, plain)]
+    for name, ((a, error_a), (b, error_b)) in pairs.items():
+        if None not in (a, b, error_a, error_b):
+            allowed = MOST_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
+            assert abs(a - b) <= allowed, f"{name}: {a} ± {error_a} by auto, but {b} ± {error_b} by importance"
+    return COMPARED
+
+
+def read(text, seed):
+    """What parses must also print as text that parses."""
+    program = refusable(parse, text)
+    if program is None:
+        return REFUSED
+    parse(format_program(program))
+    refusable(ppl.compile, text, generate.BUGS_DATA if "model" in text else None)
+    return RAN
+
+
+def _damaged(texts):
+    return lambda seed: generate.damaged(random.Random(seed).choice(texts(seed)), seed)
+
+
+def _any_model(seed):
+    return [*generate.examples(), *[generate.model(seed)] * 20]
+
+
+KINDS = {
+    "sound": (generate.model, exercise),
+    "compared": (generate.model, compare),
+    "wild": (lambda seed: generate.model(seed, wildness=0.04), exercise),
+    "damaged": (_damaged(_any_model), exercise),
+    "damaged-bugs": (_damaged(lambda _: [generate.BUGS]), lambda *given: exercise(*given, generate.BUGS_DATA)),
+    "text": (_damaged(_any_model), read),
+    "bugs-text": (_damaged(lambda _: [generate.BUGS]), read),
+    "r-data": (
+        _damaged(lambda _: generate.R_DATA),
+        lambda text, _: RAN if refusable(parse_r, text, "data.R") else REFUSED,
+    ),
+}
+
+
+def trial(kind, seed):
+    write, attempt = KINDS[kind]
+    text = write(seed)
+    try:
+        with warnings.catch_warnings(action="error"):
+            return attempt(text, seed)
+    except Exception as fault:
+        fault.add_note(f"{kind} {seed}:\n{text}")
+        raise
+
+
+def _in_own_process(kind, seed):
+    outcomes = [REFUSED, RAN, COMPARED, "fault"]
+    if not (child := os.fork()):
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+        faulthandler.enable()
+        faulthandler.register(signal.SIGPROF, chain=True)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        try:
+            os._exit(outcomes.index(trial(kind, seed)))
+        except Exception:
+            traceback.print_exc(-6)
+            os._exit(outcomes.index("fault"))
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status >= 0:
+        return outcomes[status]
+    outcome = "hang" if -status == signal.SIGPROF else "crash"
+    print(f"{outcome} in {kind} {seed}:\n{KINDS[kind][0](seed)}", file=sys.stderr, flush=True)
+    return outcome
+
+
+def main(kind, first, last):
+    for method in ("nuts", "smc"):  # so that no trial spends its time on imports
+        model = ppl.compile("m ~ Laplace(0, 1); y ~ Normal(m, 1)", {"y": 1})
+        figures(model, method), str(model.explain())
+    tally = collections.Counter(_in_own_process(kind, seed) for seed in range(int(first), int(last) + 1))
+    print(kind, dict(tally))
+    return bool(tally.keys() - {REFUSED, RAN, COMPARED})
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
