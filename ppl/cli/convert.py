@@ -11,7 +11,7 @@ import typer
 from ppl.api.guard import OptionError
 from ppl.cli import options, output
 from ppl.errors import PplError, printable
-from ppl.posterior.files import replacing
+from ppl.posterior.files import check_writable, replacing
 from ppl.syntax import bugs, read_model
 from ppl.syntax.printer import format_program
 
@@ -23,6 +23,8 @@ def convert(
     """Rewrite a BUGS or JAGS model in ppl's own language, with its comments."""
     if out is not None and (not out.lower().endswith(".ppl") or Path(out).resolve() == Path(model).resolve()):
         raise OptionError(f"the model cannot be written to {out}", "give a new file name that ends in .ppl")
+    if out is not None:
+        check_writable(out)
     program = read_model(model)
     if not bugs.is_bugs(program.source):
         raise PplError("not-bugs", f"{model} has no `model {{ … }}` block, and is in ppl's language already")

@@ -11,7 +11,7 @@ from ppl import data as datasets
 from ppl.api.guard import one_of
 from ppl.api.working import explain_program
 from ppl.cli import options, output
-from ppl.posterior.files import replacing
+from ppl.posterior.files import check_writable, replacing
 from ppl.syntax import read_model
 
 _FORMATS = ("text", "markdown", "latex")
@@ -43,6 +43,8 @@ def explain(
 ) -> None:
     """Show the working: the posterior or the full conditionals, and the plan. With no data, it is in symbols."""
     style = one_of("format", style or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "text"), _FORMATS)
+    if out is not None:
+        check_writable(out)
     sources = [*(data or ()), *map(datasets.from_setting, values or ())]
     explanation = explain_program(read_model(model), sources, observed or (), method, without or (), proposal)
     text = explanation._rendered(style)

@@ -128,7 +128,9 @@ def bootstrap(
     seed: Seed = None,
     every_row: Every = False,
     as_json: options.Json = False,
-    resamples: Annotated[int, typer.Option(metavar="N", help="How many.", rich_help_panel=_SCHEME)] = 2000,
+    resamples: Annotated[
+        int, typer.Option(metavar="N", parser=options.count, help="How many.", rich_help_panel=_SCHEME)
+    ] = 2000,
     parametric: Annotated[
         bool, typer.Option("--parametric", help="Simulate data from the fit.", rich_help_panel=_SCHEME)
     ] = False,

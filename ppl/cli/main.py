@@ -13,20 +13,21 @@ from typing import Annotated
 
 import typer
 
-from ppl.api.guard import OptionError
+from ppl.api.guard import OptionError, guarded
 from ppl.cli.check import check
 from ppl.cli.comparison import average, compare, evidence
 from ppl.cli.convert import convert
 from ppl.cli.examples import examples
 from ppl.cli.explain import explain
 from ppl.cli.fit import bootstrap, fit, markov
+from ppl.cli.options import sparing_inputs
 from ppl.cli.pictures import graph, plot, report
+from ppl.cli.process import INTERRUPTED, outlasting_output, prompt_interrupts
 from ppl.cli.run import run
 from ppl.cli.summary import summary
 from ppl.cli.workflow import calibrate, ppc, predict, simulate
 from ppl.errors import PplError
 
-_INTERRUPTED = 130
 _YOUNG_OBJECTS = 20_000  # between collections; most are modules that a command imports
 
 app = typer.Typer(
@@ -44,7 +45,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(sparing_inputs(guarded(command)))
 
 
 def _print_version(wanted: bool) -> None:
@@ -82,11 +83,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _narrowed()(prog_name="ppl")
+        with prompt_interrupts(), outlasting_output():
+            _narrowed()(prog_name="ppl")
     except SystemExit as ending:
-        if ending.code == _INTERRUPTED:  # do not wait for a chain that is deep in a long sweep
-            sys.stdout.flush()
-            os._exit(_INTERRUPTED)
+        if ending.code == INTERRUPTED:  # do not wait for a chain that is deep in a long sweep
+            os._exit(INTERRUPTED)
         raise
     except PplError as error:
         print(error, file=sys.stderr)

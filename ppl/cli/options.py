@@ -2,16 +2,43 @@
 
 from __future__ import annotations
 
+import decimal
+import functools
 import os
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 import ppl
 from ppl import data as datasets
+from ppl.api.guard import OptionError, as_list
 from ppl.compiler.plan import METHODS, PASSES
 
 _DATA, _SAMPLING = "Data", "Sampling"
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written as 1e6."""
+    if not abs(number := float(text)) < 1e30 or not number.is_integer():
+        raise typer.BadParameter(f"{text!r} is not a whole number that can be counted to.")
+    return int(decimal.Decimal(text))
+
+
+def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Refuse an `--out` that would replace a file that the command reads."""
+
+    @functools.wraps(command)
+    def call(*context: Any, **given: Any) -> None:
+        if (out := given.get("out")) and os.path.isfile(out):
+            read = (given.get(name) or () for name in ("model", "models", "result", "data", "init", "new"))
+            for path in (path for own in read for path in as_list(own)):
+                if os.path.isfile(path) and os.path.samefile(path, out):
+                    raise OptionError(f"--out would replace {path}, which is an input", "give another name")
+        command(*context, **given)
+
+    return call
+
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="The model file.", show_default=False)]
 DataFiles = Annotated[
@@ -44,12 +71,18 @@ Without = Annotated[
 ]
 Chains = Annotated[int, typer.Option(metavar="N", help="How many chains.", rich_help_panel=_SAMPLING)]
 Draws = Annotated[
-    int, typer.Option(metavar="N", help="Draws kept from each chain.", rich_help_panel=_SAMPLING)
+    int,
+    typer.Option(metavar="N", parser=count, help="Draws kept from each chain.", rich_help_panel=_SAMPLING),
 ]
 Warmup = Annotated[
-    int, typer.Option(metavar="N", help="Tuning iterations before the draws.", rich_help_panel=_SAMPLING)
+    int,
+    typer.Option(
+        metavar="N", parser=count, help="Tuning iterations before the draws.", rich_help_panel=_SAMPLING
+    ),
 ]
-Thin = Annotated[int, typer.Option(metavar="N", help="Keep one iteration in N.", rich_help_panel=_SAMPLING)]
+Thin = Annotated[
+    int, typer.Option(metavar="N", parser=count, help="Keep one iteration in N.", rich_help_panel=_SAMPLING)
+]
 Seed = Annotated[
     int | None,
     typer.Option(metavar="N", help="The same seed gives the same draws.", rich_help_panel=_SAMPLING),

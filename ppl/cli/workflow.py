@@ -28,7 +28,8 @@ New = Annotated[
     list[str] | None, typer.Option(metavar="FILE|NAME=VALUE", help="The inputs of the rows to predict.")
 ]
 Rows = Annotated[
-    int | None, typer.Option(metavar="N", help="How many rows to predict, if they need no inputs.")
+    int | None,
+    typer.Option(metavar="N", parser=options.count, help="How many rows to predict, if they need no inputs."),
 ]
 EveryRow = Annotated[bool, typer.Option("--all", help="Show every row.")]
 DrawsOut = Annotated[str | None, typer.Option(metavar="FILE", help="Save the draws as CSV.")]
@@ -104,7 +105,10 @@ def simulate(
         typer.Option(metavar="NAME=VALUE", help="Hold a parameter, or one element, at a value."),
     ] = None,
     draws: Annotated[
-        int, typer.Option(metavar="N", help="With more than one, summarise the prior predictive.")
+        int,
+        typer.Option(
+            metavar="N", parser=options.count, help="With more than one, summarise the prior predictive."
+        ),
     ] = 1,
     query: options.Queries = None,
     observed: Observed = None,
@@ -203,7 +207,7 @@ def ppc(
 def calibrate(
     model: options.ModelFile,
     simulations: Annotated[
-        int, typer.Option(metavar="N", help="How many data sets to simulate and fit.")
+        int, typer.Option(metavar="N", parser=options.count, help="How many data sets to simulate and fit.")
     ] = 200,
     observed: Observed = None,
     data: options.DataFiles = None,

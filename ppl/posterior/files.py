@@ -6,6 +6,7 @@ import contextlib
 import csv
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import numpy as np
 
 from ppl.algebra.expr import Floats
 from ppl.errors import PplError
+
+DRAFTS: set[Path] = set()  # for a process that must end at once to remove
 
 
 @contextlib.contextmanager
@@ -23,14 +26,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         if target.exists() and not target.is_file():
             raise OSError(0, "It is not an ordinary file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(0, "It is read-only")
         draft.touch(exist_ok=False)
         try:
+            DRAFTS.add(draft)
+            if target.exists():
+                shutil.copymode(target, draft)
             yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file)  # some file systems say only now that they are full
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+            DRAFTS.discard(draft)
     except OSError as error:
-        raise PplError("unwritable-file", f"{os.fspath(path)} cannot be written: {error.strerror}") from None
+        why = "Its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror or error
+        raise PplError("unwritable-file", f"{os.fspath(path)} cannot be written: {why}") from None
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:

@@ -39,7 +39,9 @@ def refusable(function, *arguments, **options):
 
 
 def figures(model, method, **options):
-    result = model.run(method, **({"chains": 2, "draws": 60, "warmup": 60, "seed": 1, "threads": 1} | options))
+    result = model.run(
+        method, **({"chains": 2, "draws": 60, "warmup": 60, "seed": 1, "threads": 1} | options)
+    )
     return json.loads(json.dumps(result.to_dict(), allow_nan=False))
 
 
@@ -61,7 +63,9 @@ def compare(text, seed):
     plain = ours and refusable(figures, model, "importance", proposal="prior", draws=20_000)
     if not plain:
         return REFUSED
-    if any(d.get("weight_ess", math.inf) < 400 or (d.get("pareto_k") or 0) > 0.6 for d in plain["diagnostics"]):
+    if any(
+        d.get("weight_ess", math.inf) < 400 or (d.get("pareto_k") or 0) > 0.6 for d in plain["diagnostics"]
+    ):
         return RAN
     if any((row["r_hat"] or 1) > 1.05 for row in ours["variables"].values()) or any(
         warning["code"] in ("divergences", "stuck-chain") for warning in ours["warnings"]
@@ -75,7 +79,9 @@ def compare(text, seed):
     for name, ((a, error_a), (b, error_b)) in pairs.items():
         if None not in (a, b, error_a, error_b):
             allowed = MOST_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
-            assert abs(a - b) <= allowed, f"{name}: {a} ± {error_a} by auto, but {b} ± {error_b} by importance"
+            assert abs(a - b) <= allowed, (
+                f"{name}: {a} ± {error_a} by auto, but {b} ± {error_b} by importance"
+            )
     return COMPARED
 
 
@@ -102,7 +108,10 @@ KINDS = {
     "compared": (generate.model, compare),
     "wild": (lambda seed: generate.model(seed, wildness=0.04), exercise),
     "damaged": (_damaged(_any_model), exercise),
-    "damaged-bugs": (_damaged(lambda _: [generate.BUGS]), lambda *given: exercise(*given, generate.BUGS_DATA)),
+    "damaged-bugs": (
+        _damaged(lambda _: [generate.BUGS]),
+        lambda *given: exercise(*given, generate.BUGS_DATA),
+    ),
     "text": (_damaged(_any_model), read),
     "bugs-text": (_damaged(lambda _: [generate.BUGS]), read),
     "r-data": (

@@ -32,7 +32,8 @@ FAMILIES = {
         | Logistic(<real>, <pos>) | Uniform(-2 - <pos>, 2 + <pos>) | Truncated(Normal(<real>, <pos>), lower = -2)
         | Mixture([<unit.>, 0.5], [Normal(<real>, 1), Normal(<real>, <pos>)]) | Mixture(<pos:>, Normal(<real:>, 1))
         | Censored(Normal(<real>, <pos>), upper = 1.5)""",
-    "pos": """Gamma(2 + <pos>, <pos>) | Gamma(3, <pos>) | Gamma(3, scale = <pos>) | Exponential(<pos>) | HalfNormal(<pos>)
+    "pos": """Gamma(2 + <pos>, <pos>) | Gamma(3, <pos>) | Gamma(3, scale = <pos>) | Exponential(<pos>)
+        | HalfNormal(<pos>)
         | InverseGamma(6, <pos>) | LogNormal(<real>, <unit>) | Weibull(1 + <pos>, <pos>) | Uniform(0, 2 + <pos>)
         | ChiSquared(2 + <pos>) | Pareto(5 + <pos>, <unit> / 3) | Truncated(Normal(<real>, <pos>), lower = 0)
         | Truncated(Gamma(2, <pos>), upper = 2 + <pos>) | Censored(Exponential(<pos>), upper = 2)""",
@@ -60,7 +61,8 @@ VALUES = {
     "group": [1, 2, 3],
 }
 WILD_VALUES = ["0", "-1", "0.5", "7", "1e-300", "1e300", "-1e300", "1e18", "Inf", "-Inf", "1e-9", "1e9"]
-WILD_FAMILIES = """Flat() | HalfFlat() | LogFlat() | Jeffreys() | Cauchy(<real>, <pos>) | HalfCauchy(<pos>) | F(<pos>, 3)
+WILD_FAMILIES = """Flat() | HalfFlat() | LogFlat() | Jeffreys() | Cauchy(<real>, <pos>) | HalfCauchy(<pos>)
+    | F(<pos>, 3) | Ordered(Flat())
     | MaxEnt(lower = 0, mean = <pos>) | Exactly(<real>) | Interval(<real>, [0, 1]) | Rounded(<real>, 0)
     | Hypergeometric(3, 4, <count>, <pos>) | NoncentralT(4, <real>, 1) | NoncentralChiSquared(3, <pos>)
     | GeneralizedGamma(<pos>, <pos>, 1) | Truncated(Poisson(<pos>), lower = <count>, upper = <count>)
@@ -208,7 +210,9 @@ def damaged(text, seed):
         if word[0].isdigit():
             alike = [*WILD_VALUES, "NA", "1", "2", "3", '"a"', "[1, 2]"]
         else:
-            alike = [w for w in words if (w[0].isalpha(), w[0].isupper()) == (word[0].isalpha(), word[0].isupper())]
+            alike = [
+                w for w in words if (w[0].isalpha(), w[0].isupper()) == (word[0].isalpha(), word[0].isupper())
+            ]
         odd = chance.choice(_ODD_WORDS)
         choices = [[" "], [word, word], [other, word], [odd], [odd, word], *[[chance.choice(alike)]] * 7]
         words[at : at + 1] = chance.choice(choices)

@@ -1,0 +1,94 @@
+"""The command as a process: output that can no longer be written, and Ctrl-C."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from ppl.errors import PplError
+from ppl.posterior import files
+
+INTERRUPTED = 130
+_PATIENCE = 0.7  # seconds for Python to notice Ctrl-C
+
+
+class _Outlet:
+    """A stream that notes its first failure, and discards all that follows."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
+        self.failure: OSError | None = None
+
+    def write(self, text: str) -> int:
+        with self._noting():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._noting():
+            self._stream.flush()
+
+    @contextlib.contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def outlasting_output() -> Iterator[None]:
+    """The command goes on to write its files. A reader that has left, as `head` does, is no error."""
+    out: Any = _Outlet(sys.stdout)
+    errors: Any = _Outlet(sys.stderr)
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
+        try:
+            yield
+        finally:
+            out.flush()
+            if out.failure and not isinstance(out.failure, BrokenPipeError):
+                raise PplError("unwritable-file", f"the output cannot be written: {out.failure.strerror}")
+
+
+@contextlib.contextmanager
+def prompt_interrupts() -> Iterator[None]:
+    """Python sees Ctrl-C only between calls into LLVM, LAPACK or native code, so a thread ends a long one."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    noticed, (alarm, bell) = threading.Event(), socket.socketpair()
+
+    def interrupt(*_: object) -> None:
+        noticed.set()
+        raise KeyboardInterrupt
+
+    def wait() -> None:
+        with alarm:
+            while signals := alarm.recv(1):
+                if signals[0] == signal.SIGINT and not noticed.wait(_PATIENCE):
+                    for draft in list(files.DRAFTS):
+                        draft.unlink(missing_ok=True)
+                    os._exit(INTERRUPTED)
+                noticed.clear()
+
+    bell.setblocking(False)
+    threading.Thread(target=wait, daemon=True).start()
+    signal.signal(signal.SIGINT, interrupt)
+    before = signal.set_wakeup_fd(bell.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        bell.close()
