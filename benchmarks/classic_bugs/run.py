@@ -93,7 +93,7 @@ def agree(case: Case, reference: Run, folder: Path, options: argparse.Namespace)
 
 def speed(case: Case, folder: Path, options: argparse.Namespace) -> tuple[float, float]:
     """Our least bulk ESS a second over JAGS's: with warm-up, and then with compiling too."""
-    jags = run_jags(case, folder / case.title, WARMUP, DRAWS)
+    jags = run_jags(case, folder / "timed" / case.title, WARMUP, DRAWS)
     assert isinstance(jags, Run)
     runs = run_here(case, DRAWS, not options.no_inits)[0], jags
     ess = [np.nanmin(summarise_draws(*elements(run, jags)).ess_bulk) for run in runs]
@@ -134,7 +134,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         try:
             agreed += "agree" in options.parts and agree(case, reference, options.keep or scratch, options)
             converted += "convert" in options.parts and converts(case)
-            ratios += [speed(case, scratch, options)] if "speed" in options.parts else []
+            ratios += [speed(case, options.keep or scratch, options)] if "speed" in options.parts else []
         except ppl.PplError as error:
             print(f"  FAILS: {error}")
     print(f"\nJAGS runs {tried} of {len(cases)}.")
@@ -151,9 +151,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("examples", type=Path)
-    parser.add_argument(
-        "--keep", type=Path, help="a folder in which JAGS's long runs are kept, and found again"
-    )
+    parser.add_argument("--keep", type=Path, help="a folder in which JAGS's runs are kept, and found again")
     parser.add_argument("--only", nargs="+", default=[""], help="the cases whose titles hold one of these")
     parser.add_argument("--parts", nargs="+", default=["agree", "speed", "convert"])
     parser.add_argument("--seconds", type=float, default=8, help="the length of each long JAGS run")

@@ -126,8 +126,8 @@ def _array(value: _Call | _Values, by_rows: bool) -> Any:
         raise PplError(
             "bad-r-data", f"These sizes do not fit the {len(items)} values before them.", sizes.span
         )
-    # R's dput() writes a bare list too, but it spells the sizes `dim`, `c(2L, 3L)` or `2:3`, as WinBUGS cannot.
-    by_rows &= sizes.name == ".Dim" and not re.search("[L:]", sizes.value.span.text)
+    # R's dput() writes a bare list too, but it spells the sizes `dim`, `2L`, `2:3` or `as.integer`, as WinBUGS cannot.
+    by_rows &= sizes.name == ".Dim" and not re.search(r"[L:]|as\.", sizes.value.span.text)
     return array.reshape(shape, order="C" if by_rows else "F")
 
 

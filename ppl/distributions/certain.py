@@ -7,10 +7,9 @@ import numpy as np
 from ppl.algebra.build import apply, require, where
 from ppl.algebra.expr import NEVER, Expr
 from ppl.algebra.tensor import Tensor
-from ppl.distributions.family import INFINITY, INTEGER, Domain, Family, Parameter, support
+from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, support
 
 _VALUE = Parameter("value")
-_ANY = Domain("a number", lambda cuts: cuts.map(lambda cut: cut >= NEVER), implied=True)
 
 
 def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
@@ -26,7 +25,7 @@ def _rounds_to(x: Expr, value: Expr, digits: Expr) -> Expr:
 # How many of the increasing cuts lie below the value.
 Interval = Family(
     "Interval",
-    (_VALUE, Parameter("cuts", _ANY, rank=1, repeats=True)),
+    (_VALUE, Parameter("cuts", INCREASING, rank=1, repeats=True)),
     support=lambda value, cuts: support(0, len(cuts), integer=True),
     log_density=_between_cuts,
     certain=lambda value, cuts: cuts.map(lambda cut: cut < value).sum(),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +38,7 @@ def _only_where(left: tree.Node, right: float, depth: int, body: Sequence[tree.S
     return tree.Plate(span, index, tree.Range(span, tree.Number(span, 1), holds), tuple(body))
 
 
-def _numbers(span: Span, values: Floats) -> tree.Vector:
+def _numbers(span: Span, values: Iterable[float]) -> tree.Vector:
     return tree.Vector(span, tuple(tree.Number(span, float(value)) for value in values))
 
 

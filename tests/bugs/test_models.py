@@ -290,3 +290,8 @@ def test_sums_and_bounds_hold_when_nothing_is_set_aside(method):
 def test_an_observed_value_cannot_be_censored_too():
     with pytest.raises(ppl.PplError, match=r"outside the bounds .* row 2"):
         run("for (i in 1:2) { t[i] ~ dexp(1); c[i] ~ dinterval(t[i], 2) }", {"t": [NA, 1], "c": [1, 1]})
+
+
+def test_latent_cuts_must_increase_as_in_jags():
+    posterior = run("for (k in 1:2) { c[k] ~ dunif(0, 1) } y ~ dinterval(-1, c[])", {"y": 0})
+    check(posterior, "c[1]", 1 / 3)

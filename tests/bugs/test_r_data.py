@@ -20,6 +20,7 @@ def read(tmp_path, text, name="d.txt"):
         "list(Y = structure(.Data = c(1.0E+00, 2., .3e1, # a note\n 4, NA, +6), .Dim = c(2, 3)))\nlist(N = 2)",
         "list(Y = structure(c(1, 4, 2, NA, 3, 6), dim = c(2, 3)))",
         "list(Y = structure(c(1, 4, 2, NA, 3, 6), .Dim = c(2L, 3L)))",
+        "list(Y = structure(c(1, 4, 2, NA, 3, 6), .Dim = as.integer(c(2, 3))))",
         "d <- structure(list(structure(c(1, 4, 2, NA, 3, 6), .Dim = c(2, 3))), .Names = 'Y')",
     ],
 )

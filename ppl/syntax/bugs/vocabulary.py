@@ -18,7 +18,7 @@ class Entry:
 
 def _entries(table: dict[str, str]) -> dict[str, Entry]:
     """A key gives the names, then the parameters in brackets."""
-    found = {}
+    found: dict[str, Entry] = {}
     for usage, meaning in table.items():
         names, _, parameters = usage.removesuffix(")").partition("(")
         found |= dict.fromkeys(names.split(), Entry(tuple(parameters.replace(",", " ").split()), meaning))
