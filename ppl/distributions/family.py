@@ -85,7 +85,7 @@ class Support:
 
 
 def increasing(x: Tensor) -> Tensor:
-    return Tensor.of([max(len(x) - 1, 0)], lambda k: x(k) < x(k + 1))
+    return Tensor.of([max(len(x) - 1, 0)], lambda k: x(k) < x(k + 1) if len(x) > 1 else TRUE)
 
 
 def support(lower: Operand = NEVER, upper: Operand = INFINITY, **more: Any) -> Support:

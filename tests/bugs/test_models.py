@@ -295,3 +295,8 @@ def test_an_observed_value_cannot_be_censored_too():
 def test_latent_cuts_must_increase_as_in_jags():
     posterior = run("for (k in 1:2) { c[k] ~ dunif(0, 1) } y ~ dinterval(-1, c[])", {"y": 0})
     check(posterior, "c[1]", 1 / 3)
+
+
+def test_a_single_cut_is_in_order():
+    model = ppl.compile("y ~ OrderedLogistic(0, [1])", {"y": 1})
+    assert model.run().log_evidence == pytest.approx(stats.logistic.logcdf(1))
