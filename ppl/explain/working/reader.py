@@ -141,6 +141,10 @@ class Reader(Shapes):
         return Literal(np.array(_numbers(node), dtype=np.float64))
 
     @once
+    def _identity(self, order: int | None) -> Symbol:
+        return Symbol(f.word("I"), (order or self.blank,) * 2, values=np.eye(order) if order else None)
+
+    @once
     def _label(self, label: str) -> Symbol:
         columns = [column.labels for column in self.outline.data.values() if label in (column.labels or ())]
         code = np.array((columns[0] or ()).index(label) + 1.0) if len(set(columns)) == 1 else None
@@ -253,7 +257,7 @@ class Reader(Shapes):
         if name == "transpose":
             return self.element(node, at[::-1], scope)
         if name == "identity":
-            return equal(*at)
+            return self._identity(self.count(self.whole_number(node)))(*at)
         if name == "diag":
             return (
                 equal(*at) * self.element(node, at[:1], scope)
