@@ -181,6 +181,8 @@ def chain_of(model: Model, expression: str | None, method: str, seed: int | None
             [warning for warning in fit.warnings if warning.code != "on-boundary"],
         )
     labels = quantity.labels[0] if quantity.labels else None
-    chain = MarkovChain(np.reshape(matrix, quantity.value.shape), labels and list(map(label_text, labels)))
+    chain = MarkovChain(
+        np.reshape(matrix, quantity.value.shape), list(map(label_text, labels)) if labels else None
+    )
     chain.warnings = warnings
     return chain

@@ -19,12 +19,16 @@ from ppl.estimate.errors import Errors, Figures, evaluate
 from ppl.estimate.marginal import integrate_out
 from ppl.estimate.matching import matched
 from ppl.estimate.mcem import monte_carlo_em
-from ppl.estimate.objective import Objective, Optimum, Values
+from ppl.estimate.objective import Objective, Optimum
 from ppl.estimate.recipe import Attempt, Progress, Recipe, run_tasks, tasks
 from ppl.estimate.roles import names_of, quoted
 from ppl.graph.model import Quantity, log_density
 from ppl.inference.mode import MOST_CURVED
 from ppl.posterior.result import Rows, as_shown, rows_of
+
+_CLIMBS = ("mle", "map", "eb")
+_DISTINCT = 0.1  # a difference in height that marks another mode
+_MOST_PRESSED = 100  # dimensions
 
 
 @dataclass
@@ -70,10 +74,6 @@ def reported(recipe: Recipe, objective: Objective, queries: Sequence[Quantity] =
     return found
 
 
-def values_of(objective: Objective, attempt: Attempt) -> Values:
-    return {u.variable: value[None] for u, value in zip(objective.roles.parameters, attempt.values)}
-
-
 def estimate(
     recipe: Recipe,
     seed: np.random.SeedSequence,
@@ -83,24 +83,28 @@ def estimate(
     options = recipe.options
     if options.method == "mcem":
         found = monte_carlo_em(recipe, np.random.default_rng(seed), progress)
-        details = {"iterations": found.iterations, "draws": found.draws}
-        return Estimate(recipe, found.objective, found.optimum, details, noise=found.error)
+        effort = {"iterations": found.iterations, "draws": found.draws}
+        return Estimate(recipe, found.objective, found.optimum, effort, noise=found.error)
     if options.approximate:
         return Estimate(recipe, recipe.objective, matched(recipe, np.random.default_rng(seed)))
-    todo, details, warnings = tasks(seed, options.restarts), dict[str, Any](), []
+    todo, details = tasks(seed, options.restarts), dict[str, Any]()
     if options.method == "em":
         job = em.EmJob(recipe)
         updates = job.em.maximise.updates
         details["closed_form_steps"] = names_of([unknown for step in updates.steps for unknown, _ in step])
         attempts = run_tasks(em.restart, job, todo, executor, progress)
-        warnings += _collapses(attempts)
     elif options.method == "anneal":
         attempts = run_tasks(anneal.restart, anneal.AnnealJob(recipe), todo, executor, progress)
     else:
         once = recipe.objective.updates.final and not recipe.objective.discrete
-        attempts = run_tasks(climb.restart, recipe, todo[:1] if once else todo, executor, progress)
+        attempts = run_tasks(
+            climb.restart, climb.ClimbJob(recipe), todo[:1] if once else todo, executor, progress
+        )
+    warnings = _collapses(attempts)
+    if options.method in _CLIMBS:
+        attempts = _pressed_on(recipe.objective, attempts)
     objective, best = recipe.objective, max(attempts, key=lambda attempt: attempt.height)
-    optimum = objective.finish(objective.point(values_of(objective, best)))
+    optimum = objective.finish(objective.point(best.of(objective.roles.parameters)))
     details["restarts"] = [None if attempt.collapsed else attempt.height for attempt in attempts]
     if best.trace:
         details["trace"] = best.trace
@@ -108,6 +112,18 @@ def estimate(
         details["iterations"] = len(best.trace) - 1
         warnings += _unfinished(best.trace, optimum.mode.log)
     return Estimate(recipe, objective, optimum, details, warnings)
+
+
+def _pressed_on(objective: Objective, attempts: list[Attempt]) -> list[Attempt]:
+    """A climb that ended lower may only have stalled, so the surer method takes it on."""
+    parameters, top = objective.roles.parameters, max(attempt.height for attempt in attempts)
+
+    def finished(attempt: Attempt) -> Attempt:
+        found = objective.finish(objective.point(attempt.of(parameters)))
+        return Attempt([found.values[unknown.variable][0] for unknown in parameters], found.mode.log)
+
+    small = objective.density.size <= _MOST_PRESSED
+    return [finished(a) if small and not a.collapsed and a.height < top - _DISTINCT else a for a in attempts]
 
 
 def _unfinished(trace: list[float], top: float) -> list[Message]:
@@ -164,7 +180,7 @@ def doubts(found: Estimate, names: Sequence[str], status: np.ndarray) -> Iterato
         cause = f"{len(mode.point):,} parameters are too many for standard errors; the limit is {MOST_CURVED}"
         yield Message("no-errors", cause, fix="if some are random effects, leave them out of `--over`")
     heights = [height for height in found.details.get("restarts", ()) if height is not None]
-    if found.recipe.options.method in ("map", "mle", "eb") and heights and min(heights) < max(heights) - 0.1:
+    if found.recipe.options.method in _CLIMBS and heights and min(heights) < max(heights) - _DISTINCT:
         cause = f"the {len(heights)} climbs ended at different heights, so a higher mode may have been missed"
         yield Message("several-modes", cause, fix="use more `--restarts`, or `--method anneal`")
     if objective.marginal.numerical and (gap := _quadrature_error(found)) > 0.01:

@@ -15,7 +15,7 @@ def classes(matrix: Floats) -> list[tuple[list[int], bool, int | None]]:
     """
     from scipy.sparse import csgraph, csr_array
 
-    moves, found = csr_array(matrix > 0), []
+    moves, found = csr_array((matrix > 0).astype(np.int64)), []
     labels = csgraph.connected_components(moves, connection="strong")[1]
     for label in dict.fromkeys(labels.tolist()):
         states = np.flatnonzero(labels == label)

@@ -16,6 +16,7 @@ import numpy as np
 from ppl.algebra.expr import Floats, Variable
 from ppl.compiler import finite
 from ppl.compiler.compress import compress
+from ppl.compiler.forward import draw_forward
 from ppl.errors import PplError
 from ppl.estimate.closed import Updates
 from ppl.estimate.marginal import IntractableError, Marginal, integrate_out
@@ -27,6 +28,7 @@ from ppl.inference.mode import MOST_CURVED, Mode, ascend, curvature, find_mode
 
 Values = dict[Variable, Floats]  # each with a leading axis of draws
 
+_PRIOR_DRAWS = 3
 _MOST_LISTED = 5_000  # combinations of the discrete parameters
 
 
@@ -69,6 +71,11 @@ class Objective:
         small = sum(unknown.variable.size for unknown in self.continuous) <= 50 * MOST_CURVED
         return Updates.of(self.continuous if small else [], self.marginal.terms)
 
+    @functools.cached_property
+    def _drawable(self) -> bool:
+        priors, own = [u.distribution for u in self.continuous], {u.variable for u in self.continuous}
+        return all(prior and prior.normalised and prior.variables <= own for prior in priors)
+
     def values(self, points: Floats) -> Values:
         """All the parameters, and any other inputs, at points of (count, size)."""
         return {**{v: np.array(x) for v, x in self.density.inputs.items()}, **self.density.values(points)}
@@ -89,6 +96,9 @@ class Objective:
         if not self.continuous:
             return np.zeros(0)
         point = self.density.start(rng, chosen)
+        if not chosen and self._drawable:  # the priors may know the scale
+            drawn = self.density.points(draw_forward(self.continuous, {}, _PRIOR_DRAWS, rng))
+            point = max(point, drawn[self.density(drawn).argmax()], key=lambda own: float(self.density(own)))
         for _ in range(3 if self.updates.steps and not chosen else 0):
             swept = self.density.points(self.updates.sweep(self.values(point[None])))[0]
             if np.isfinite(swept).all() and self.density(swept) > self.density(point):

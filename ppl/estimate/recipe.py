@@ -13,10 +13,10 @@ import numpy as np
 
 from ppl.algebra.expr import Floats
 from ppl.data import Dataset
-from ppl.estimate.objective import Objective
+from ppl.estimate.objective import Objective, Values
 from ppl.estimate.roles import default_parameters
 from ppl.graph.build import build_graph
-from ppl.graph.model import Graph
+from ppl.graph.model import Graph, Unknown
 from ppl.inference.initial import Chosen, starting_values
 from ppl.syntax import tree
 
@@ -92,6 +92,9 @@ class Attempt:
     height: float
     trace: list[float] = field(default_factory=list)
     collapsed: bool = False
+
+    def of(self, parameters: Sequence[Unknown]) -> Values:
+        return {unknown.variable: value[None] for unknown, value in zip(parameters, self.values)}
 
 
 def tasks(seed: np.random.SeedSequence, count: int) -> list[Task]:

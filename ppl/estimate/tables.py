@@ -70,7 +70,8 @@ class CountTable:
         axes: Axes = self.unknown.axes
         row, column, counts, repeats = self.row, self.column, self.counts, np.ones(len(self.row))
         if self.shared:  # then cells that agree in column and count are alike
-            pairs, repeats = np.unique(np.stack([column, counts]), axis=1, return_counts=True)
+            pairs, times = np.unique(np.stack([column, counts]), axis=1, return_counts=True)
+            repeats = times.astype(np.float64)
             row, column, counts = np.zeros(len(repeats), np.int64), pairs[0].astype(np.int64), pairs[1]
         cells = rows.take(axes + self.alpha.axes, [*np.unravel_index(row, sizes(axes)), column])
         alpha, at = cells.move(self.alpha.body), cells.axes[0].at

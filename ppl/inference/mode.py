@@ -133,7 +133,7 @@ def _climbed(density: Density, start: Floats) -> Mode:
             pull = np.nan_to_num(slope @ axes, posinf=0, neginf=0)
             tried = point + 0.5 ** np.arange(40)[:, None] * (axes @ pull)
             noise = 1e-14 * (1 + abs(height))
-            converged = pull @ pull < _GAIN + noise
+            converged = bool(pull @ pull < _GAIN + noise)
             better = next((p for p in tried if density(p) > height - noise * converged), None)
             if better is None:  # a corner or a wall, or the last digits are noise
                 converged = True
@@ -142,7 +142,7 @@ def _climbed(density: Density, start: Floats) -> Mode:
             if converged:
                 break
             axes = _whitened(density, point, axes)
-    mode = curvature(density, point, axes, bool(converged))
+    mode = curvature(density, point, axes, converged)
     return mode if mode.regular.all() else _past_corners(density, mode)
 
 

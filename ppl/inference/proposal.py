@@ -155,7 +155,7 @@ def _independence_chains(proposal: Proposal, settings: Settings, rng: np.random.
         levels, ratios, states = np.log1p(-own.random(length + 1)).tolist(), logs.tolist(), [0]
         for step in range(1, length + 1):
             states.append(step if levels[step] < ratios[step] - ratios[states[-1]] else states[-1])
-        accepted += np.count_nonzero(np.diff(states[settings.warmup :]))
+        accepted += int(np.count_nonzero(np.diff(states[settings.warmup :])))
         kept = states[settings.warmup + settings.thin :: settings.thin]
         chains.append({v: np.concatenate([start[v], x[1:]])[kept] for v, x in values.items()})
     rate = accepted / (settings.chains * settings.draws * settings.thin)

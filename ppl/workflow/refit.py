@@ -78,7 +78,7 @@ class Weighted:
         if isinstance(density, _Layered):
             present = frozenset[Variable]().union(*(term.body.variables for term in density.terms))
             layers = ({self.weights: times > r, self.once: np.array(r == 0)} for r in range(times.max()))
-            density.layers = tuple({v: x for v, x in layer.items() if v in present} for layer in layers)  # type: ignore[misc]
+            density.layers = tuple({v: x for v, x in layer.items() if v in present} for layer in layers)
             density.give(density.layers[0])
         else:
             density.give({self.weights: times.astype(np.float64)})

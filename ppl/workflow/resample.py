@@ -119,7 +119,7 @@ class Resampling(Portable):
         value = graph.query(text).value
         own = [unknown for unknown in graph.unknowns if unknown.name in self.recipe.over]
         moved = {new.variable: values[old.variable] for new, old in zip(own, self.roles.parameters)}
-        return evaluate(value, moved)[0]
+        return np.asarray(evaluate(value, moved)[0])
 
     def rebuilt(self, data: Dataset, seed: np.random.SeedSequence) -> Replicate:
         options = self.recipe.options
@@ -168,7 +168,7 @@ def resample(job: Resampling, task: Task) -> Replicate | PplError:
 def leave_out(job: Resampling, task: Task) -> Replicate | PplError:
     try:
         return job.with_units(
-            (job.blocks != task[0]).astype(np.int64), task[1], np.random.default_rng(task[1])
+            np.asarray(job.blocks != task[0], np.int64), task[1], np.random.default_rng(task[1])
         )
     except PplError as error:
         return error

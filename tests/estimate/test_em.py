@@ -49,7 +49,7 @@ def test_each_kind_of_latent_climbs_to_the_direct_maximum(name, prior):
     model = ppl.load(models_folder() / f"{name}.ppl")
     fit = model.fit("em", prior=prior, seed=1, restarts=3)
     climbs(fit)
-    assert fit.objective >= model.fit("map" if prior else "mle", seed=1).objective - 1e-6
+    assert fit.objective == pytest.approx(model.fit("map" if prior else "mle", seed=2).objective, abs=1e-6)
 
 
 def test_missing_parts_of_vectors_give_andersons_estimates():

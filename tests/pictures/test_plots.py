@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 import ppl
 from ppl.cli.main import app
 from ppl.explain.plots import KINDS
-from ppl.explain.plots.chains import autocorrelations, rank_shares
+from ppl.explain.plots.chains import rank_shares
+from ppl.posterior.stationarity import autocorrelation
 
 LIKELIHOOD = "likelihood (scaled)"
 COIN = "theta ~ Beta(2, 3); y ~ Bin(10, theta); data { y = 7 }"
@@ -145,7 +146,7 @@ def test_autocorrelation_and_ranks():
     draws = np.random.default_rng(1).normal(size=(2, 400)).cumsum(axis=1)
     centred = draws[1] - draws[1].mean()
     expected = np.correlate(centred, centred, "full")[399:405] / (centred @ centred)
-    assert autocorrelations(draws, 5)[1] == pytest.approx(expected)
+    assert autocorrelation(draws, 5)[1] == pytest.approx(expected)
     apart = np.arange(8.0).reshape(2, 4)
     assert rank_shares(apart, 2, np.random.default_rng(1)).tolist() == [[2, 0], [0, 2]]
     assert rank_shares(np.zeros((2, 4000)), 2, np.random.default_rng(1)) == pytest.approx(

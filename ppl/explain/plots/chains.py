@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.algebra.expr import Floats
 from ppl.explain.plots import style
 from ppl.explain.plots.elements import Element, Group, caption, choose
+from ppl.posterior import stationarity
 from ppl.posterior.cells import row_cells
 from ppl.posterior.diagnostics import summarise_draws
 from ppl.posterior.result import Result
@@ -98,20 +99,11 @@ def rank(result: Result, chosen: Sequence[Group]) -> style.Picture:
     return figure
 
 
-def autocorrelations(draws: Floats, lags: int) -> Floats:
-    """For each chain, from lag 0 to `lags`. A chain that never moves has none."""
-    centred = draws - draws.mean(axis=1, keepdims=True)
-    length = centred.shape[1]
-    sums = np.array([(centred[:, lag:] * centred[:, : length - lag]).sum(axis=1) for lag in range(lags + 1)])
-    return np.asarray(sums / sums[0]).T
-
-
-@style.styled
 def autocorrelation(result: Result, chosen: Sequence[Group]) -> style.Picture:
     figure, panels = _start(result, chosen, "Autocorrelation by lag.", "ESS")
     for element, axes in panels:
         length = element.draws.shape[1]
-        found = autocorrelations(element.draws, min(_MOST_LAGS, length - 1))
+        found = stationarity.autocorrelation(element.draws, min(_MOST_LAGS, length - 1))
         noise = 1.96 / np.sqrt(length)
         axes.axhspan(-noise, noise, color=style.FAINT, lw=0, label="noise (95%)")
         for row, colour, label in _by_chain(found):
