@@ -61,7 +61,8 @@ def test_labels_and_ties_are_ranked_fairly():
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "gibbs", "nuts", "mh", "importance", "smc"])
 def test_the_samplers_pass_on_a_hierarchical_model(method):
-    assert ppl.compile(HIERARCHY).calibrate(method, simulations=100, seed=1).passed
+    simulations = 500 if method in ("auto", "gibbs", "nuts") else 100
+    assert ppl.compile(HIERARCHY).calibrate(method, simulations=simulations, seed=1).passed
 
 
 @pytest.mark.slow
