@@ -158,7 +158,8 @@ class _Finder:
                         value = self.data[node.name].values if node.name in self.data else np.nan
                         sizes += [node.name] if np.ndim(value) == 0 and value == count else []
                 read = [other for other in dict.fromkeys(read) if self.shapes.get(other, ())[:1] == (count,)]
-                found += [other for other in read if other not in found]
+                vectors = [other for other in read if len(self.shapes[other]) == self.events.get(other)]
+                found += [other for other in read if other not in found + vectors]
         columns = tuple(array for array in found if array in self.data)
         return Table(count, (name,), columns, tuple(dict.fromkeys(sizes)), frozenset(found))
 

@@ -41,7 +41,9 @@ class Bell:
 
     def whiten(self, points: Floats) -> Floats:
         gaps = points - self.centre
-        return np.asarray(np.linalg.solve(self.factor, gaps.T).T if self.factor.ndim == 2 else gaps / self.factor)
+        return np.asarray(
+            np.linalg.solve(self.factor, gaps.T).T if self.factor.ndim == 2 else gaps / self.factor
+        )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         z = rng.standard_normal((count, len(self.centre)))

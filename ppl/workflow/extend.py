@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl.algebra.evaluate import number
-from ppl.data import Dataset
+from ppl.data import Column, Dataset
 from ppl.errors import PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
 from ppl.graph.observations import last_of
+from ppl.graph.order import names_read
 from ppl.graph.statements import Site, sites_in
 from ppl.graph.table import Table, find_table, first_axis_ranges, row_plates, summarises
 from ppl.graph.values import MOST_ELEMENTS
@@ -21,6 +22,7 @@ from ppl.syntax import tree
 
 _Rule = Callable[[tree.Node], tree.Node | None]
 _FITTED = " (as fitted)"  # marks a copy of a column that does not grow
+_ROWS = "the number of rows"  # stands for the 6 in `for i in 1:6`
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,9 @@ def _names(*roots: tree.Node) -> set[str]:
     return {node.name for root in roots for node in root.walk() if isinstance(node, tree.Name)}
 
 
-def _layout_names(site: Site) -> set[str]:
+def _layout(site: Site) -> tuple[tree.Node, ...]:
     left = () if isinstance(site.node, tree.Factor) else site.target.indices
-    return _names(*left, *(plate.over for plate in site.plates))
+    return *left, *(plate.over for plate in site.plates)
 
 
 def _rewritten(node: tree.Node, rule: _Rule) -> tree.Node:
@@ -64,15 +66,19 @@ def _rewritten(node: tree.Node, rule: _Rule) -> tree.Node:
 def _edited(
     statements: tuple[tree.Statement, ...],
     right_side: Callable[[Site], tree.Node | None],
+    layout: _Rule,
     plates: tuple[tree.Plate, ...] = (),
 ) -> tuple[tree.Statement, ...]:
-    """With each statement's right side replaced, or the statement dropped."""
+    """With each right side replaced or its statement dropped, and `layout` applied to plates and left sides."""
     kept: list[tree.Statement] = []
     for old in statements:
         if isinstance(old, tree.Plate):
-            body = _edited(old.body, right_side, (*plates, old))
-            kept += [replace(old, body=body)] if body else []
+            body = _edited(old.body, right_side, layout, (*plates, old))
+            kept += [replace(old, over=_rewritten(old.over, layout), body=body)] if body else []
         elif right := right_side(Site(old, plates)):
+            if not isinstance(old, tree.Factor):
+                indices = tuple(_rewritten(index, layout) for index in old.target.indices)
+                old = replace(old, target=replace(old.target, indices=indices))
             kept.append(
                 replace(old, distribution=right) if isinstance(old, tree.Draw) else replace(old, value=right)
             )
@@ -84,16 +90,17 @@ class _Extender:
         self.graph, self.new = graph, new
         self.sites = list(sites_in(graph.program.statements))
         observed = {term.origin.name for term in graph.evidence_terms}
-        self.needed = self._closure(observed, lambda site: _names(site.right) | _layout_names(site))
-        layouts = {name for site in self.sites for name in _layout_names(site)}
-        self.sizing = self._closure(layouts, lambda site: _names(site.right))
+        self.needed = self._closure(observed, lambda site: _names(site.right, *_layout(site)))
+        layouts = {name for site in self.sites for node in _layout(site) for name in names_read(node)}
+        self.sizing = self._closure(layouts, lambda site: set(names_read(site.right)))
         self.data, self.table = dict(graph.data), table
         self.group_counts = self._group_counts()
         self.varied = [name for name in new if self._changes(name)]
         for name in self.varied if not table.single else ():
             old = self.data[name]
             self.data[name] = replace(old, values=np.full((table.count, *old.values.shape), old.values))
-        self.table = replace(table, columns=(*table.columns, *self.varied))
+        self.data[_ROWS] = Column(np.array(float(table.count)), "the model")
+        self.table = replace(table, columns=(*table.columns, *self.varied), sizes=(*table.sizes, _ROWS))
 
     def _closure(self, names: set[str], reads: Callable[[Site], set[str]]) -> set[str]:
         while more := {name for site in self.sites if site.name in names for name in reads(site)} - names:
@@ -150,9 +157,13 @@ class _Extender:
         def rule(node: tree.Node) -> tree.Node | None:
             if isinstance(node, tree.Name) and node.name in self.varied and along:
                 return tree.Index(node.span, node, (along[0],))
-            if not isinstance(node, tree.Call) or not summarises(node) or site.name in self.sizing:
+            if isinstance(node, tree.Range) or site.name in self.sizing:
+                return node
+            if isinstance(node, tree.Name) and node.name in self.table.sizes:
+                return as_fitted(node)  # as in `t / T`, where it is a number and not a size
+            if not isinstance(node, tree.Call) or not summarises(node):
                 return None
-            if node.function.name in ("length", "levels", "transpose", "softmax"):
+            if node.function.name in ("levels", "transpose", "softmax"):
                 return None
             # A statistic of the data, as in `x - mean(x)`, keeps the value that it had in the fit.
             if counters.isdisjoint(_names(node)):
@@ -168,8 +179,16 @@ class _Extender:
         return _rewritten(site.right, rule)
 
     def program(self) -> tree.Program:
-        program = self.graph.program
-        return replace(program, statements=_edited(program.statements, self.right_side))
+        program, rows = self.graph.program, [site for site in self.sites if site.name in self.table.arrays]
+        ends = {
+            span.last for site in rows for span in first_axis_ranges(site) if isinstance(span, tree.Range)
+        }
+
+        def grown(node: tree.Node) -> tree.Node | None:
+            counts_rows = node in ends and isinstance(node, tree.Number) and node.value == self.table.count
+            return tree.Name(node.span, _ROWS) if counts_rows and not self.table.single else None
+
+        return replace(program, statements=_edited(program.statements, self.right_side, grown))
 
     def dataset(self, count: int, hidden: Collection[str]) -> Dataset:
         counts = {n: replace(self.data[n], values=np.array(size)) for n, size in self.group_counts.items()}

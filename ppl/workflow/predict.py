@@ -15,8 +15,8 @@ from ppl.algebra.evaluate import over_draws
 from ppl.algebra.expr import Floats, Ints, Variable
 from ppl.algebra.tensor import Tensor
 from ppl.data import Dataset
-from ppl.errors import Message, PplError
-from ppl.graph.model import Graph, Quantity
+from ppl.errors import Message, PplError, Span
+from ppl.graph.model import Graph, Quantity, log_density
 from ppl.graph.observations import evidence_variables, pointwise_log_likelihood
 from ppl.graph.values import Labels, label_text
 from ppl.posterior.convergence import convergence_warnings
@@ -26,7 +26,7 @@ from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
 from ppl.workflow.extend import Extension, extend
 from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
-from ppl.workflow.transfer import behind, carried, check_drawable, completed, pinned
+from ppl.workflow.transfer import Values, behind, carried, check_drawable, completed, pinned
 
 _CHECKED_DRAWS = 3
 
@@ -163,15 +163,23 @@ def _closed_form(result: Result, name: str, cells: Ints) -> Marginal | None:
 
 
 def _check_unchanged(result: Result, graph: Graph) -> None:
-    """The posterior carries over only if the fitted rows have the same likelihood as before."""
+    """The posterior carries over only if the fitted rows have the same likelihood as before, and the priors stand."""
     old, count = result.plan.graph, min(_CHECKED_DRAWS, result.draws.count)
 
     def source(variables: Collection[Variable]) -> dict[Variable, Floats]:
         return {variable: drawn[:count] for variable, drawn in draws_of(result, variables).items()}
 
-    before = pointwise_log_likelihood(old, source(evidence_variables(old)), count)
-    unknowns = [unknown for unknown in graph.unknowns if unknown.variable in evidence_variables(graph)]
-    after = pointwise_log_likelihood(graph, carried(old, source, graph, unknowns, count), count)
+    def logs(own: Graph, values: Values, alike: Collection[Span]) -> Floats:
+        priors = [term for unknown in own.unknowns if unknown.span in alike for term in unknown.terms]
+        prior = over_draws(log_density(priors)(), (), values, count)
+        return np.column_stack([pointwise_log_likelihood(own, values, count), prior])
+
+    fitted, unknowns = behind(old, evidence_variables(old)), behind(graph, evidence_variables(graph))
+    alike = {
+        u.span for u in fitted if (u.span, u.variable.size) in {(v.span, v.variable.size) for v in unknowns}
+    }
+    before = logs(old, source([unknown.variable for unknown in fitted]), alike)
+    after = logs(graph, carried(old, source, graph, unknowns, count), alike)
     if before.shape != after.shape or not np.allclose(before, after, rtol=1e-6, atol=1e-6):
         cause = (
             "adding rows changes what the model says of the fitted ones, so the posterior does not carry over"

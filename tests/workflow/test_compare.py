@@ -151,12 +151,13 @@ def test_a_state_that_its_own_observation_settles_does_not_flatter_the_score(sta
 def test_psis_agrees_with_r(tmp_path):
     if subprocess.run(["Rscript", "-e", "library(loo)"], capture_output=True).returncode:
         pytest.skip("needs R's loo")
-    logs = stats.norm.logpdf([0.1, 1, 2, 4], np.random.default_rng(0).normal(0, 0.5, (4000, 1)))
+    # The tail has 3√n draws, which R rounds up and ArviZ down, so n is a square.
+    logs = stats.norm.logpdf([0.1, 1, 2, 4], np.random.default_rng(0).normal(0, 0.5, (3600, 1)))
     np.savetxt(tmp_path / "logs", logs)
     code = "cat(loo::loo(as.matrix(read.table('logs')), r_eff = rep(1, 4))$pointwise[, 'elpd_loo'])"
     printed = subprocess.run(["Rscript", "-e", code], cwd=tmp_path, capture_output=True, text=True).stdout
     ours = [special.logsumexp(smoothed(own)[0] + own) for own in logs.T]
-    assert ours == pytest.approx(list(map(float, printed.split())), abs=2e-3)
+    assert ours == pytest.approx(list(map(float, printed.split())), abs=1e-5)
 
 
 def test_savage_dickey_is_the_ratio_of_the_two_densities():

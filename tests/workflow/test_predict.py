@@ -65,6 +65,13 @@ def test_statistics_of_an_input_keep_their_fitted_values(standardised):
     assert_agrees(prediction, *conditional(line_covariance((x - X.mean()) / X.std(ddof=1))))
 
 
+@pytest.mark.parametrize("size", ["T", "7", "length(y)"])
+def test_a_size_grows_in_a_range_and_keeps_its_value_elsewhere(size):
+    text = f"a ~ N(0, {size} - 2); b ~ N(0, 2); for t in 1:{size} {{ y[t] ~ N(a + b * t / {size}, 1.5) }}"
+    prediction = ppl.compile(text, {"y": Y, "T": 7}).run().predict(rows=2)
+    assert_agrees(prediction, *conditional(line_covariance(np.arange(1, 10) / 7)))
+
+
 @pytest.mark.parametrize("method", ["auto", "gibbs"])
 def test_a_series_goes_on_from_its_last_state(method):
     text = "s[1] ~ N(0, 5); for t in 2:length(y) { s[t] ~ N(s[t - 1], 1) }; y ~ N(s, 1.5)"
@@ -106,8 +113,9 @@ def test_labels_are_predicted_by_their_probabilities():
         (LINE, {"x": ["a"]}, "text-as-number"),
         (LINE, {"x": []}, "bad-rows"),
         ("m ~ N(k, 1); y ~ N(m, 1)", {"k": 5}, "not-a-row"),
-        ("m ~ N(0, 1); y ~ N(m / length(y), 1)", {}, "cannot-extend"),
-        ("m ~ N(0, 1); for i in 1:7 { y[i] ~ N(m, 1) }", {}, "cannot-extend"),
+        ("n = length(y); m ~ N(0, 1); y[1:n] ~ N(m / n, 1)", {}, "cannot-extend"),
+        ("n = length(y); m ~ N(0, n); y[1:n] ~ N(m, 1)", {}, "cannot-extend"),
+        ("m ~ N(0, 1); for i in 1:6 { y[i] ~ N(m, 1) }", {}, "cannot-extend"),
         ("a[levels(town)] ~ N(0, 9); y ~ N(a[town] - mean(a), 1)", {"town": ["z"]}, "cannot-extend"),
         ("a[levels(town)] ~ Flat(); y ~ N(a[town], 1)", {"town": ["z"]}, "improper-prior"),
     ],
