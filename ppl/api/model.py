@@ -158,7 +158,7 @@ class Model(ModelWorkflow, ModelEstimation):
         result = infer(plan, settings, seed, watching)
         result.keep, result.settings = (
             settings.keep,
-            recorded(self._graph, method, as_list(without), settings),
+            recorded(self._graph, method, as_list(without), query, settings),
         )
         result.seconds["compile"] += self._seconds + planning
         return Posterior(result, queries, again)

@@ -17,21 +17,23 @@ if TYPE_CHECKING:
 
 class SavedPosterior(Posterior):
     def __init__(self, result: SavedResult, more_queries: list[str]) -> None:
-        self._saved, self._texts = result, as_list([*result.queries, *more_queries])
-        super().__init__(result, [result.plan.graph.query(text) for text in self._texts], self._run_on)
+        texts = as_list([*result.settings["query"], *more_queries])
+        self._saved, self._asks_more = result, texts != result.settings["query"]
+        result.settings["query"] = texts
+        super().__init__(result, list(map(result.plan.graph.query, texts)), self._run_on)
 
     @property
     def warnings(self) -> list[Message]:
         """As they were given at the time; and those about any new query."""
-        saved, added = self._saved, self._texts != self._saved.queries
-        doubts = saved.doubts(self.summary(), self._queries) if added else []
+        saved = self._saved
+        doubts = saved.doubts(self.summary(), self._queries) if self._asks_more else []
         return list(dict.fromkeys([*saved.warnings, *saved.advice, *doubts]))
 
     def _run_on(self, data: object) -> Posterior:
         saved = self._saved
         keep = None if saved.keep is None else [n for n in saved.keep if n in saved.plan.graph.quantities]
-        options = saved.settings | {"init": None, "seed": saved.seed, "query": self._texts, "keep": keep}
-        return Model(saved.plan.graph.program, data).run(**options)
+        options = {name: value for name, value in saved.settings.items() if name != "init"}
+        return Model(saved.plan.graph.program, data).run(seed=saved.seed, keep=keep, **options)
 
 
 @guarded

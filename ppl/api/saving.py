@@ -36,7 +36,9 @@ def check_result_format(path: str | os.PathLike[str]) -> None:
         raise OptionError(f"a result cannot be saved as {os.fspath(path)}", fix)
 
 
-def recorded(graph: Graph, method: str, without: Collection[str], settings: Settings) -> dict[str, Any]:
+def recorded(
+    graph: Graph, method: str, without: Collection[str], query: list[str], settings: Settings
+) -> dict[str, Any]:
     """The keywords of `Model.run` that bear on the draws, as plain data."""
     plain = ("chains", "draws", "warmup", "thin", "target_accept", "step_size", "envelope")
     starts: list[dict[str, float]] = [{} for _ in settings.init]
@@ -51,6 +53,7 @@ def recorded(graph: Graph, method: str, without: Collection[str], settings: Sett
         "proposal": settings.own_proposal.source.text if settings.own_proposal else settings.proposal,
         "without": sorted(without),
         "init": starts,
+        "query": query,
     }
 
 
@@ -86,7 +89,7 @@ def save(posterior: Posterior, path: str | os.PathLike[str], groups: Groups = No
         raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
     with files.replacing(path) as draft:
         export, attrs, each = _export(posterior, groups)
-        own = record.record(export, posterior._queries, posterior.warnings)
+        own = record.record(export, posterior.warnings)
         netcdf.write(draft, export.groups | {record.GROUP: own}, attrs, each)
     return export.left_out
 

@@ -9,7 +9,7 @@ import typer
 
 import ppl
 from ppl.api.guard import OptionError
-from ppl.cli import options, output, workflow
+from ppl.cli import options, output, saved, workflow
 from ppl.cli.cluster import connected
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
@@ -17,7 +17,7 @@ _EVIDENCE, _PREDICTION = "Evidence", "Cross-validation"
 _EVIDENCE_HELP = f"One of {', '.join(EVIDENCE_METHODS)}."
 
 ModelFiles = Annotated[
-    list[str], typer.Argument(metavar="MODEL...", help="The model files.", show_default=False)
+    list[str], typer.Argument(metavar="MODEL...", help="The model files, or .nc results.", show_default=False)
 ]
 PriorOdds = Annotated[
     str | None, typer.Option(metavar="A:B:…", help="The models' prior odds. By default they are even.")
@@ -62,6 +62,7 @@ def evidence(
 
 
 def compare(
+    context: typer.Context,
     models: ModelFiles,
     data: options.DataFiles = None,
     values: options.Values = None,
@@ -107,7 +108,7 @@ def compare(
     """Compare models of the same data, by evidence and by how well they predict."""
     with output.progress("comparing") as progress, connected(cluster) as executor:
         comparison = ppl.compare(
-            [options.load_model(model, data, values) for model in models],
+            saved.candidates(context),
             prior_odds=_odds(prior_odds),
             null=workflow.settings(null),
             evidence=evidence,
@@ -153,7 +154,7 @@ def average(
     workflow.check_draws_out(out, interval)
     with output.progress("weighing") as progress, connected(cluster) as executor:
         prediction = ppl.average(
-            [options.load_model(model, data, values) for model in models],
+            saved.candidates(context),
             options.load_init(new),
             weights=weights,
             prior_odds=_odds(prior_odds),

@@ -13,6 +13,7 @@ import typer
 import ppl
 from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list
+from ppl.api.saving import is_saved
 from ppl.compiler.plan import METHODS, PASSES
 
 _DATA, _SAMPLING = "Data", "Sampling"
@@ -153,4 +154,7 @@ def load_data(data: list[str] | None, values: list[str] | None) -> list[object]:
 
 
 def load_model(path: str, data: list[str] | None, values: list[str] | None) -> ppl.Model:
+    if is_saved(path):
+        fix = "give the model file, or use `ppl summary`, `report`, `plot`, `predict`, `ppc`, `compare` or `average`"
+        raise OptionError(f"{path} is a saved result, and this command needs a model", fix)
     return ppl.load(path, load_data(data, values))

@@ -11,7 +11,7 @@ from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
 from ppl.api.posterior import Posterior
-from ppl.cli import options, output
+from ppl.cli import options, output, saved
 from ppl.errors import Message, PplError
 from ppl.explain.plots import KINDS
 from ppl.posterior.files import check_writable
@@ -57,6 +57,8 @@ def _check_out(path: str, formats: Sequence[str]) -> str:
 
 
 def _posterior(context: typer.Context) -> Posterior:
+    if (opened := saved.opened(context)) is not None:
+        return opened
     given = context.params
     plain = "chains draws warmup thin seed threads proposal target_accept step_size envelope"
     with output.progress() as progress:
@@ -72,7 +74,7 @@ def _posterior(context: typer.Context) -> Posterior:
 
 def plot(
     context: typer.Context,
-    model: options.ModelFile,
+    model: saved.ModelOrResult,
     out: Annotated[str, typer.Option(metavar="FILE", help="A .svg, .png or .pdf file.", show_default=False)],
     kind: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(KINDS)}.")] = "posterior",
     variables: Annotated[
@@ -107,7 +109,7 @@ def plot(
 
 def report(
     context: typer.Context,
-    model: options.ModelFile,
+    model: saved.ModelOrResult,
     out: Annotated[str, typer.Option(metavar="FILE", help="An .html file.", show_default=False)],
     data: options.DataFiles = None,
     values: options.Values = None,

@@ -12,7 +12,7 @@ from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
 from ppl.api.posterior import check_format
-from ppl.cli import options, output
+from ppl.cli import options, output, saved
 from ppl.cli.cluster import connected
 from ppl.errors import printable
 from ppl.posterior.files import check_writable
@@ -75,6 +75,8 @@ def show_prediction(context: typer.Context, prediction: Prediction) -> None:
 
 
 def _posterior(context: typer.Context) -> ppl.Posterior:
+    if (opened := saved.opened(context, seeded=True)) is not None:
+        return opened
     given = context.params
     with output.progress() as progress:
         return options.load_model(given["model"], given["data"], given["values"]).run(
@@ -150,7 +152,7 @@ def simulate(
 
 def predict(
     context: typer.Context,
-    model: options.ModelFile,
+    model: saved.ModelOrResult,
     new: New = None,
     rows: Rows = None,
     plug_in: Annotated[
@@ -176,13 +178,14 @@ def predict(
     check_draws_out(out, interval)
     inputs = datasets.load(options.load_init(new))
     show_prediction(
-        context, _posterior(context).predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in)
+        context,
+        _posterior(context).predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in, seed=seed),
     )
 
 
 def ppc(
     context: typer.Context,
-    model: options.ModelFile,
+    model: saved.ModelOrResult,
     stat: Annotated[
         list[str] | None, typer.Option(metavar="EXPR", help="Also check this statistic, as in 'max(y)'.")
     ] = None,
@@ -201,7 +204,7 @@ def ppc(
 ) -> None:
     """Check whether the fitted model gives data like the real ones."""
     _check_plot_out(out)
-    _show_and_plot(_posterior(context).ppc(stat or (), observed=observed or ()), as_json, out)
+    _show_and_plot(_posterior(context).ppc(stat or (), observed=observed or (), seed=seed), as_json, out)
 
 
 def calibrate(

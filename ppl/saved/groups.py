@@ -86,10 +86,13 @@ class Export:
     def _optional(self, title: str) -> Iterator[None]:
         try:
             yield
-        except PplError as error:
+        except Exception as error:  # no fault in an extra may cost a run its draws
             if self._wanted is not None:
                 raise
-            self._leave_out(title, error.message.cause, error.message.fix)
+            if isinstance(error, PplError):
+                self._leave_out(title, error.message.cause, error.message.fix)
+            else:
+                self._leave_out(title, f"making it failed, with {error!r}", None)
 
     def _leave_out(self, title: str, why: str, fix: str | None) -> None:
         """Groups that are left out for one reason share one message."""
@@ -209,7 +212,7 @@ class Export:
         """The outcomes drawn again, at the same inputs, from each posterior draw of all the rest."""
         self._afford(self._count * sum(self.graph.data[name].values.size for name in self._last))
         again = build_graph(self.graph.program, hiding(self.graph, self._last))
-        unknowns = behind(again, [u.variable for u in again.unknowns if u.name in self._last])
+        unknowns = behind(again, {v for n in self._last for v in again.quantities[n].value.body.variables})
         given = [unknown for unknown in unknowns if unknown.name not in self._last]
         values = carried(self.graph, functools.partial(draws_of, self.result), again, given, self._count)
         values = completed(unknowns, values, self._count, self._rng(0))

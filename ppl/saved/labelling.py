@@ -61,12 +61,12 @@ class Labeller:
 
     def _dimensions(self, quantity: Quantity) -> dict[str, NDArray[Any]]:
         """A dimension made by `levels(county)` is called `county`, in every array that has it."""
-        own_first = sorted(self._sources, key=lambda pair: pair[0] != quantity.name)
+        own = [pair for pair in self._sources if pair[0] == quantity.name] or self._sources
         found: dict[str, NDArray[Any]] = {}
         for axis, (labels, size) in enumerate(zip(quantity.labels, quantity.value.shape)):
             names = [
                 legal(source) + "_level" * (source in self._graph.quantities or source in RESERVED)
-                for _, source in own_first
+                for _, source in own
                 if labels and self._levels[source] == labels
             ]
             names.append(f"{legal(quantity.name)}_dim_{axis}")

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ppl.data import Column, digest
 from ppl.errors import Message, PplError, Span
-from ppl.graph.model import Quantity, Unknown
+from ppl.graph.model import Unknown
 from ppl.inference.settings import Settings, stored_variables
 from ppl.posterior.result import Result
 from ppl.saved import FORMAT
@@ -129,7 +129,7 @@ def heading(result: Result) -> Json:
     }
 
 
-def record(export: Export, queries: Sequence[Quantity], warnings: Sequence[Message]) -> Group:
+def record(export: Export, warnings: Sequence[Message]) -> Group:
     writer, result, graph = _Writer(export), export.result, export.graph
     top = heading(result)
     fields = {
@@ -138,8 +138,8 @@ def record(export: Export, queries: Sequence[Quantity], warnings: Sequence[Messa
         "data": {name: writer.column(column) for name, column in graph.data.items()},
         "data_hash": top["data_hash"],
         "seed": result.seed,
-        "settings": result.settings,
-        "queries": [query.name for query in queries],
+        "settings": {name: value for name, value in result.settings.items() if name != "query"},
+        "queries": result.settings["query"],
         "keep": None if result.keep is None else list(result.keep),
         "shape": [result.chains, result.draws.count // result.chains],
         "draws": writer.draws(),

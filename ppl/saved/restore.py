@@ -37,19 +37,20 @@ class StoredDraws(Draws):
             u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns
         }
         given = {variable: values for variable, values in stored.items() if variable in sampled}
-        super().__init__(plan, count, np.random.SeedSequence(seed).spawn(2)[1], given)
+        self.plan, self.count = plan, count
+        self._afresh = Draws(plan, count, np.random.SeedSequence(seed).spawn(2)[1], given)
         self._stored, self._repeated = stored, [variable for variable in stored if variable not in sampled]
 
     def values(self, variables: Iterable[Variable]) -> dict[Variable, Floats]:
         variables = list(variables)
         lacking = [variable for variable in variables if variable not in self._stored]
-        drawn = super().values([*lacking, *self._repeated]) if lacking else {}
+        drawn = self._afresh.values([*lacking, *self._repeated]) if lacking else {}
         for variable in self._repeated if lacking else ():
             if not np.allclose(drawn[variable], self._stored[variable], rtol=1e-9, atol=0, equal_nan=True):
                 cause = f"the draws of `{lacking[0].name}` are needed here, but they were not saved"
                 fix = f"run again with `--keep {lacking[0].name}` too, or without --keep"
                 raise PplError("not-kept", cause, fix=fix)
-        return {variable: self._stored.get(variable, drawn.get(variable)) for variable in variables}  # type: ignore[misc]
+        return {v: self._stored[v] if v in self._stored else drawn[v] for v in variables}
 
 
 @dataclass
@@ -57,7 +58,6 @@ class SavedResult(Result):
     """`plan` is today's. What the run did, and what was said of its summary, are as recorded."""
 
     recorded_steps: list[Json] = field(default_factory=list)
-    queries: list[str] = field(default_factory=list)
     advice: list[Message] = field(default_factory=list)
 
     @property
@@ -139,9 +139,10 @@ def _read(path: str) -> _Reader:
     if signature != _HDF5_SIGNATURE:
         raise _foreign(path)
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through Python's own file, since HDF5 may refuse one that ArviZ has open.
+        with open(path, "rb") as stream, h5py.File(stream) as file:
             return _Reader(file, path)
-    except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowError) as error:
         why = error if type(error) is ValueError else "a part of it is missing or cannot be read"
         cause = f"{path} is damaged, or was changed after it was saved: {why}"
         raise PplError("damaged-result", cause, fix="copy it again, or repeat the run") from None
@@ -197,9 +198,8 @@ def restore(path: str | os.PathLike[str]) -> SavedResult:
         seconds=fields["seconds"],
         keep=fields["keep"],
         statistics=read.statistics,
-        settings=fields["settings"],
+        settings=fields["settings"] | {"query": fields["queries"]},
         recorded_steps=fields["plan"],
-        queries=fields["queries"],
         advice=[read.message(own) for own in fields["warnings"] if own["of"] != "run"],
     )
     if read.resampled is not None:

@@ -1,0 +1,56 @@
+"""A saved result in the place of a model file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import PurePath
+from typing import Annotated
+
+import typer
+
+import ppl
+from ppl.api.guard import OptionError
+from ppl.api.saving import is_saved
+from ppl.cli import options
+
+ModelOrResult = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="The model file, or a .nc result from `ppl run --out`.", show_default=False
+    ),
+]
+
+_DATA = ("data", "values")
+_SAMPLING = (
+    "method chains draws warmup thin seed threads proposal target_accept init step_size envelope without"
+)
+
+
+def _refuse(context: typer.Context, path: str, names: Collection[str]) -> None:
+    for option in (option for option in context.command.params if option.name in names):
+        source = context.get_parameter_source(option.name or "")
+        if source is not None and source.name == "COMMANDLINE":
+            cause = f"`{option.opts[0]}` does not apply to {path}, which has its own data and draws"
+            raise OptionError(cause, "leave it out, or give the model file to run it again")
+
+
+def opened(context: typer.Context, seeded: bool = False) -> ppl.Posterior | None:
+    """The result that the command names, if it names one. `seeded` commands draw more, and so take a seed."""
+    if not is_saved(path := context.params["model"]):
+        return None
+    _refuse(context, path, {*_DATA, *_SAMPLING.split()} - ({"seed"} if seeded else set()))
+    return ppl.load_result(path, query=context.params.get("query") or ())
+
+
+def candidates(
+    context: typer.Context,
+) -> list[ppl.Model | ppl.Posterior] | dict[str, ppl.Model | ppl.Posterior]:
+    """The models and results to compare. A result goes by its own file's name, and not by its model's."""
+    paths, data, values = (context.params[name] for name in ("models", *_DATA))
+    if all(map(is_saved, paths)):
+        _refuse(context, paths[0], _DATA)
+    found = [ppl.load_result(p) if is_saved(p) else options.load_model(p, data, values) for p in paths]
+    for names in ([PurePath(path).stem for path in paths], paths) if any(map(is_saved, paths)) else ():
+        if len(set(names)) == len(names):
+            return dict(zip(names, found))
+    return found
