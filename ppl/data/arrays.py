@@ -5,14 +5,15 @@ from __future__ import annotations
 import datetime
 import math
 import sys
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.data.cells import is_numeral, read_number
+from ppl.data.cells import LARGEST_EXACT_INTEGER, has_stray_words, is_numeral, read_number
 from ppl.data.column import Column
 from ppl.data.labels import canonical, encode, quoted
 from ppl.errors import PplError, Span
@@ -44,7 +45,7 @@ def column_from_value(value: object, name: str, origin: str, span: Span | None =
     entry = _Entry(name, origin, span)
     value = _unwrapped(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return Column(_numeric_copy(value), origin, span=span)
+        return _numeric_column(value, entry)
     items, shape = _flatten(value, entry)
     try:
         if set(map(type, items)) <= _PLAIN_NUMBERS:
@@ -57,11 +58,22 @@ def column_from_value(value: object, name: str, origin: str, span: Span | None =
 
 def _unwrapped(value: Any) -> Any:
     """A series or a tensor as a list or a NumPy array."""
-    if hasattr(value, "to_pylist"):
+    # Arrow's own conversion to NumPy is quick, but right only for plain numbers.
+    if hasattr(value, "to_pylist") and not str(value.type).startswith(("int", "uint", "float", "double")):
         return value.to_pylist()
     if hasattr(value, "__array__") and not isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     return value
+
+
+def _numeric_column(array: NDArray[Any], entry: _Entry) -> Column:
+    values = _numeric_copy(array)
+    long = np.abs(values) >= LARGEST_EXACT_INTEGER
+    if array.dtype.kind not in "iu" or len(np.unique(values[long])) == len(np.unique(array[long])):
+        return Column(values, entry.origin, span=entry.span)
+    problem = f"`{entry.name}` has numbers with too many digits to tell one from another"
+    labels = column_from_value(array.astype(str), entry.name, entry.origin, entry.span)
+    return replace(labels, stray=entry.error("not-a-number", problem, "Use them as labels."))
 
 
 def _numeric_copy(array: NDArray[Any]) -> NDArray[np.float64]:
@@ -137,7 +149,8 @@ def _mixed_column(items: list[float | str], shape: list[int], entry: _Entry) -> 
         stray = entry.error("not-a-number", problem, "Give a number with no quotes, or a missing value.")
     cells = [item if isinstance(item, str) else _number_as_label(item) for item in items]
     codes, labels = encode(cells, {cell: canonical(cell) or None for cell in set(cells)})
-    return Column(codes.reshape(shape), entry.origin, labels, entry.span, stray)
+    spoiled = has_numbers and has_stray_words(Counter(cells))
+    return Column(codes.reshape(shape), entry.origin, labels, entry.span, stray, spoiled=spoiled)
 
 
 def _number_as_label(number: float) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +22,28 @@ _MISSING_AMONG_NUMBERS = frozenset(
 )
 _TRUTH = {"true": 1.0, "false": 0.0}
 _AS_NAN = dict.fromkeys(MISSING_ANYWHERE, "nan")
-_LARGEST_EXACT_INTEGER = 2.0**53
+LARGEST_EXACT_INTEGER = 2.0**53
+_RARE = 0.05
+
+
+class Cells:
+    """A column's cells, packed in blocks: a Python string for each would take eight times the memory."""
+
+    def __init__(self) -> None:
+        self.packed: list[str] = []
+
+    def extend(self, cells: Sequence[str]) -> None:
+        self.packed.append("\0".join(cells))
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(block.split("\0") for block in self.packed)
+
+    def __getitem__(self, position: int) -> str:
+        return next(islice(self, position, None))
+
+    @property
+    def last(self) -> str:
+        return self.packed[-1].rpartition("\0")[2]
 
 
 def read_number(cell: str, decimal_mark: str = ".") -> float | None:
@@ -44,40 +67,54 @@ def is_numeral(cell: str) -> bool:
     return re.fullmatch(r"\W*\d[\d\W]*([eE][+-]?\d+\s*)?", cell) is not None
 
 
-def proven_decimal_mark(cells: Sequence[str]) -> str | None:
+def proven_decimal_mark(cells: Cells) -> str | None:
     """The mark in the first number that can be read only one way: 0,5 or 12.25, but not 1,234."""
-    text = "\n".join(cells)
-    if "," not in text and "." not in text:
-        return None
-    proof = re.search(r"(?m)^ *[-+−]?(?![1-9]\d{0,2}[.,]\d{3} *$)\d*([.,])\d+([eE][-+]?\d+)? *$", text)
-    return proof[1] if proof else None
+    number = re.compile(r"(?m)^ *[-+−]?(?![1-9]\d{0,2}[.,]\d{3} *$)\d*([.,])\d+([eE][-+]?\d+)? *$")
+    for block in cells.packed:
+        if ("," in block or "." in block) and (proof := number.search(block.replace("\0", "\n"))):
+            return proof[1]
+    return None
+
+
+def has_stray_words(counts: Mapping[str, int], decimal_mark: str = ".") -> bool:
+    """Whether the words among these cells look like slips (1, 2, oops) and not a category (0, 5, control)."""
+    read = [(read_number(cell, decimal_mark), count) for cell, count in counts.items()]
+    words = sum(count for number, count in read if number is None)
+    numbers = sum(count for number, count in read if number is not None and not math.isnan(number))
+    return 0 < words < numbers and (words == 1 or words < _RARE * (words + numbers))
+
+
+def labels_from_cells(cells: Cells, origin: str) -> Column:
+    """For a column that the user declares to be labels. `NA` and `007` stay as they are."""
+    codes, labels = encode(cells, {cell: canonical(cell) or None for cell in set(cells)})
+    return Column(codes, origin, labels)
 
 
 def column_from_cells(
-    cells: Sequence[str], name: str, origin: str, decimal_mark: str, row_of: Callable[[int], int]
+    cells: Cells, name: str, origin: str, decimal_mark: str, row_of: Callable[[int], int]
 ) -> Column:
     def error(position: int, problem: str, fix: str) -> PplError:
         found = quoted(cells[position].strip())
         cause = f"In row {row_of(position)} of {origin}, `{name}` is {found}, {problem}."
         return PplError("not-a-number", cause, fix=fix)
 
-    stray = None
-    values = _plain_numbers(cells, decimal_mark)
-    if values is None:
-        number_of = {cell: read_number(cell, decimal_mark) for cell in dict.fromkeys(cells)}
-        word = next((cell for cell, number in number_of.items() if number is None), None)
-        if word is not None and any(map(is_numeral, number_of)):
-            stray = error(cells.index(word), *_why_not_a_number(word, decimal_mark))
-        elif word is None and not _only_labels(number_of):
-            values = np.array([number_of[cell] for cell in cells], dtype=np.float64)
-    if values is not None:
+    stray, spoiled = None, False
+    values = _numbers(cells, decimal_mark)
+    if values is not None and not (np.isnan(values).all() and _only_labels(set(cells))):
         position = _merged_identifier(cells, values)
         if position is None:
             return Column(values, origin)
         stray = error(position, "which has too many digits to tell it from another", "Use it as a label.")
-    label_of = {cell: None if cell.strip() in MISSING_ANYWHERE else canonical(cell) for cell in set(cells)}
+    counts = Counter(cells)
+    if values is None and any(map(is_numeral, counts)):
+        word = next(cell for cell in counts if read_number(cell, decimal_mark) is None)
+        problem, fix = _why_not_a_number(word, decimal_mark)
+        if spoiled := has_stray_words(counts, decimal_mark):
+            fix += f" If the column holds labels, add `:labels={name}` to the file's name."
+        stray = error(next(at for at, cell in enumerate(cells) if cell == word), problem, fix)
+    label_of = {cell: None if cell.strip() in MISSING_ANYWHERE else canonical(cell) for cell in counts}
     codes, labels = encode(cells, label_of)
-    return Column(codes, origin, labels, stray=stray)
+    return Column(codes, origin, labels, stray=stray, spoiled=spoiled)
 
 
 def _only_labels(distinct: Iterable[str]) -> bool:
@@ -86,13 +123,26 @@ def _only_labels(distinct: Iterable[str]) -> bool:
     return bool(words) and all(word.lower() in _MISSING_AMONG_NUMBERS for word in words)
 
 
-def _plain_numbers(cells: Sequence[str], decimal_mark: str) -> NDArray[np.float64] | None:
-    """The usual column, read with no Python-level work for each cell."""
-    text = "".join(cells)
-    if "_" in text or (decimal_mark == "," and "." in text):
+def _numbers(cells: Cells, decimal_mark: str) -> NDArray[np.float64] | None:
+    """None if a cell is neither a number nor missing."""
+    parts = []
+    for block in cells.packed:
+        part = _plain_numbers(block, decimal_mark)
+        if part is None:
+            spelled = block.split("\0")
+            number_of = {cell: read_number(cell, decimal_mark) for cell in set(spelled)}
+            if None in number_of.values():
+                return None
+            part = np.array([number_of[cell] for cell in spelled], dtype=np.float64)
+        parts.append(part)
+    return np.concatenate(parts)
+
+
+def _plain_numbers(block: str, decimal_mark: str) -> NDArray[np.float64] | None:
+    """The usual block, read with no Python-level work for each cell."""
+    if "_" in block or (decimal_mark == "," and "." in block):
         return None
-    if decimal_mark == "," and "," in text:
-        cells = "\0".join(cells).replace(",", ".").split("\0")
+    cells = block.replace(decimal_mark, ".").split("\0")
     for spelled in (cells, map(_AS_NAN.get, cells, cells)):
         try:
             return np.fromiter(map(float, spelled), np.float64, len(cells))
@@ -101,11 +151,13 @@ def _plain_numbers(cells: Sequence[str], decimal_mark: str) -> NDArray[np.float6
     return None
 
 
-def _merged_identifier(cells: Sequence[str], values: NDArray[np.float64]) -> int | None:
+def _merged_identifier(cells: Cells, values: NDArray[np.float64]) -> int | None:
     """The position of a long whole number that rounds to the same value as a different one."""
+    positions = np.flatnonzero(np.abs(values) >= LARGEST_EXACT_INTEGER).tolist()
+    spelled = list(cells) if positions else []
     spelling: dict[float, str] = {}
-    for position in np.flatnonzero(np.abs(values) >= _LARGEST_EXACT_INTEGER).tolist():
-        digits = cells[position].strip()
+    for position in positions:
+        digits = spelled[position].strip()
         if digits.isdigit() and spelling.setdefault(values[position], digits) != digits:
             return position
     return None
@@ -114,7 +166,11 @@ def _merged_identifier(cells: Sequence[str], values: NDArray[np.float64]) -> int
 def _why_not_a_number(word: str, decimal_mark: str) -> tuple[str, str]:
     if re.fullmatch(r"[-+−]?\d[\d.,'’\s]*", word.strip()):
         problem = f"but the column's decimal mark is `{decimal_mark}`, and digits may not be grouped"
-        return problem, "Save numbers with one kind of decimal mark and no thousands separator."
+        other = "," if decimal_mark == "." else "."
+        fix = "Save numbers with one kind of decimal mark and no thousands separator."
+        if read_number(word, other) is not None:
+            fix += f" If the mark is `{other}`, add `:decimal={other}` to the file's name."
+        return problem, fix
     if is_numeral(word):
         return "which is not a plain number", "Save the column as plain numbers, with no unit or symbol."
     return "which is not a number", "Correct it, or write NA if the value is missing."

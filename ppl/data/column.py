@@ -26,6 +26,7 @@ class Column:
     # Text among numbers. Such a column serves as labels; this is the error for using it as numbers.
     stray: PplError | None = None
     levels: NDArray[np.float64] | None = None  # what `levels` reads, where that is more than the values
+    spoiled: bool = False  # it does not serve as labels either, so `stray` is the error for any use
 
     def with_values(self, values: NDArray[np.float64]) -> Column:
         """Other values of the same variable, which keeps its levels even if some no longer occur."""

@@ -25,15 +25,10 @@ class Layout:
     header_row: int  # counted from 1, as a spreadsheet does
 
 
-def find_layout(text: str, origin: str) -> Layout:
+def find_layout(text: str, origin: str, separator: str | None = None) -> Layout:
     start = text[:_SAMPLE_CHARACTERS]
-    samples = {separator: _sample(start, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda candidate: _agreement(samples[candidate]))
-    if not _agreement(samples[separator]):
-        separator = ","
-    if _is_one_column_with_decimal_commas(samples[";"]):
-        separator = ";"
-    rows = samples[separator]
+    separator = separator or _separator(start)
+    rows = _sample(start, separator)
     if not rows:
         raise PplError("empty-table", f"{origin} holds no data.", fix="Give it a header and rows.")
     number = _header_row(rows)
@@ -45,6 +40,14 @@ def find_layout(text: str, origin: str) -> Layout:
         cause = f"The columns of {origin} are separated by spaces (row {number})."
         raise PplError("bad-table", cause, fix="Save it with commas, semicolons or tabs between them.")
     return Layout(separator, header, number)
+
+
+def _separator(text: str) -> str:
+    samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
+    if _is_one_column_with_decimal_commas(samples[";"]):
+        return ";"
+    best = max(samples, key=lambda candidate: _agreement(samples[candidate]))
+    return best if _agreement(samples[best]) else ","
 
 
 def _sample(text: str, separator: str) -> dict[int, list[str]]:

@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
+import numpy as np
+
+from ppl.data import binary
 from ppl.data.arrays import column_from_value
 from ppl.data.column import Column, Dataset
+from ppl.data.file_options import STANDARD_INPUT, DataFile
 from ppl.data.json_data import parse_json
 from ppl.data.labels import canonical, distinct_names
 from ppl.data.r_data import looks_like_r, parse_r
-from ppl.data.table import parse_table
+from ppl.data.table import split_table
 from ppl.errors import PplError
 from ppl.syntax import parse_literal
-from ppl.syntax.files import read_text
+from ppl.syntax.files import decode
 from ppl.syntax.tree import Datum, Literal
 
-_OTHER_FORMATS = frozenset(
-    (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".npz", ".npy", ".rds", ".rdata", ".sav", ".dta")
-)
+_OTHER_FORMATS = {
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as xlsx or CSV."),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), "Write it from R with `write.csv` or `dump`."),
+    **dict.fromkeys((".sav", ".dta", ".sas7bdat", ".mat", ".pkl", ".pickle"), "Save it as CSV or Parquet."),
+    **dict.fromkeys((".gz", ".bz2", ".xz", ".zip"), "Unpack it first. `--data -` reads from a pipe."),
+    ".npy": "Give the array a name: `numpy.savez(file, y=array)`.",
+}
 
 
 def from_block(entries: Iterable[Datum]) -> Dataset:
@@ -59,17 +69,49 @@ def _setting_value(name: str, text: str) -> Literal:
         raise
 
 
-def read_file(path: str | os.PathLike[str]) -> Dataset:
-    """A `.json` file as JSON, R's dump or a WinBUGS list as that, and any other text file as a table."""
-    origin, suffix = os.fspath(path), Path(path).suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        cause = f"{origin} is a {suffix} file; data files are CSV, TSV, JSON or an R dump."
-        raise PplError("unsupported-format", cause, fix="Save it as CSV, or pass a data frame from Python.")
-    text = read_text(path)
-    if suffix == ".r" or looks_like_r(text):
-        return parse_r(text, origin)
-    is_json = suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text)
-    return parse_json(text, origin) if is_json else parse_table(text, origin)
+def read_file(name: str | os.PathLike[str]) -> Dataset:
+    """The suffix tells a binary format. Text is R data or JSON if it looks so, and otherwise a table."""
+    file = DataFile.named(name)
+    if file.path == STANDARD_INPUT:
+        return dict(_read_standard_input(sys.stdin, file))
+    if file.suffix in _OTHER_FORMATS:
+        cause = f"{file.origin} is a {file.suffix} file, which ppl does not read."
+        raise PplError("unsupported-format", cause, fix=_OTHER_FORMATS[file.suffix])
+    if file.suffix in (".xlsx", ".xlsm"):
+        file.takes_only("sheet", "labels")
+        return split_table(*binary.read_sheet(file), ",").take_dataset(file.label_columns)
+    if file.suffix in (".parquet", ".feather", ".arrow"):
+        file.takes_only()
+        table = binary.read_arrow(file)
+        return _from_frame(table, table.column_names, file.origin)
+    if file.suffix == ".npz":
+        file.takes_only()
+        return _from_keys(binary.read_archive(file), file.origin)
+    return _read_text(Path(file.path).read_bytes, file)
+
+
+@lru_cache(maxsize=1)
+def _read_standard_input(stream: TextIO | None, file: DataFile) -> Dataset:
+    """It can be read only once, and several models may ask for it."""
+    return _read_text(stream.buffer.read if stream and hasattr(stream, "buffer") else bytes, file)
+
+
+def _read_text(read: Callable[[], bytes], file: DataFile) -> Dataset:
+    file.takes_only("encoding", "labels", "decimal")
+    fix = (
+        'Save it in UTF-8, which a spreadsheet calls "CSV UTF-8". Or name its encoding, '
+        f"as in '{file.path}:encoding=windows-1252' for Excel's CSV in Western Europe and the Americas."
+    )
+    text = decode(read, file.origin, file.checked_encoding(), fix)
+    if not text or text.isspace():
+        raise PplError("empty-table", f"{file.origin} is empty.", fix="Check the step that wrote it.")
+    is_r = file.suffix == ".r" or looks_like_r(text)
+    if is_r or file.suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        file.takes_only("encoding")
+        return (parse_r if is_r else parse_json)(text, file.origin)
+    table = split_table(text, file.origin)
+    del text  # or text, cells and numbers would all be in memory at once
+    return table.take_dataset(file.label_columns, file.decimal)
 
 
 def load(source: object) -> Dataset:
@@ -86,20 +128,32 @@ def _load_one(source: Any) -> Dataset:
     if isinstance(source, str | os.PathLike):
         return read_file(source)
     if isinstance(source, Mapping):
-        return _from_keys(source, list(source), "the data")
+        return _from_keys(source, "the data")
     # Arrow has both attributes, and its `columns` are the arrays; pandas would look the first up as a column.
     if hasattr(type(source), "column_names"):
-        return _from_keys(source, source.column_names, "the data frame")
+        return _from_frame(source, source.column_names, "the data frame")
+    if hasattr(type(source), "collect_schema") and not hasattr(type(source), "shape"):
+        raise PplError("bad-source", "The data frame is lazy.", fix="Pass `frame.collect()`.")
     if hasattr(source, "columns") and hasattr(source, "shape"):
-        return _from_keys(source, list(source.columns), "the data frame")
+        return _from_frame(source, list(source.columns), "the data frame")
     cause = f"Data must be a path, a mapping or a data frame, not a value of type {type(source).__name__}."
     raise PplError("bad-source", cause, fix='Give each value a name, as in data={"y": values}.')
 
 
-def _from_keys(source: Any, keys: list[Any], origin: str) -> Dataset:
+def _from_keys(source: Mapping[Any, Any], origin: str) -> Dataset:
+    # A dataset is itself a mapping, so what is loaded can be loaded again.
+    return {
+        name: value if isinstance(value, Column) else column_from_value(value, name, origin)
+        for name, value in zip(distinct_names(map(str, source), origin), source.values())
+    }
+
+
+def _from_frame(frame: Any, keys: list[Any], origin: str) -> Dataset:
+    """A column of records, bytes or uneven lists is an error only if the model uses it."""
     dataset: Dataset = {}
     for name, key in zip(distinct_names(map(str, keys), origin), keys):
-        value = source[key]
-        # A dataset is itself a mapping, so what is loaded can be loaded again.
-        dataset[name] = value if isinstance(value, Column) else column_from_value(value, name, origin)
+        try:
+            dataset[name] = column_from_value(frame[key], name, origin)
+        except PplError as error:
+            dataset[name] = Column(np.ones(len(frame)), origin, ("?",), stray=error, spoiled=True)
     return dataset

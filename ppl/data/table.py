@@ -6,27 +6,57 @@ import csv
 import io
 import re
 from array import array
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
-from ppl.data.cells import column_from_cells, is_numeral, proven_decimal_mark
+from ppl.data.cells import Cells, column_from_cells, is_numeral, labels_from_cells, proven_decimal_mark
 from ppl.data.column import Dataset
 from ppl.data.labels import distinct_names, quoted
 from ppl.data.layout import Layout, find_layout
 from ppl.errors import PplError
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+_BLOCK_CELLS = 20_000  # few enough for their strings to stay in the processor's cache
+_BLOCK_CHARACTERS = 100_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells that are not yet numbers. The text that they came from can be freed before they become so."""
+
+    origin: str
+    separator: str
+    columns: dict[str, Cells]
+    rows: array[int]  # the number of each in the file
+
+    def take_dataset(self, labels: Collection[str] = (), decimal_mark: str | None = None) -> Dataset:
+        """Each column's cells are given up as its values are made."""
+        for name in (name for name in labels if name not in self.columns):
+            cause = f"`:labels=` names `{name}`, but {self.origin} has no such column."
+            raise PplError("bad-file-option", cause, fix=f"Choose among {', '.join(self.columns)}.")
+        marks = _decimal_marks(list(self.columns.values()), self.separator)
+        return {
+            name: labels_from_cells(self.columns.pop(name), self.origin)
+            if name in labels
+            else column_from_cells(self.columns.pop(name), name, self.origin, decimal_mark or mark, self.rows.__getitem__)
+            for name, mark in zip(list(self.columns), marks)
+        }
 
 
 def parse_table(text: str, origin: str) -> Dataset:
-    layout = find_layout(text, origin)
-    cells, rows = _read_cells(text, layout, origin)
+    return split_table(text, origin).take_dataset()
+
+
+def split_table(text: str, origin: str, separator: str | None = None) -> Table:
+    layout = find_layout(text, origin, separator)
+    columns, rows = _read_cells(text, layout, origin)
     if not rows:
         raise PplError(
             "empty-table",
             f"{origin} has a header (row {layout.header_row}) but no rows of data.",
             fix="Add rows below it.",
         )
-    width = len(layout.header)
-    columns = [cells[position::width] for position in range(width)]
     _refuse_totals(columns, rows[-1], origin)
     named = []
     for position, (name, column) in enumerate(zip(layout.header, columns)):
@@ -37,24 +67,37 @@ def parse_table(text: str, origin: str) -> Dataset:
             cause = f"Column {position + 1} of {origin} has values, but no name in row {layout.header_row}."
             raise PplError("no-header", cause, fix="Name it or delete it.")
     names = distinct_names(filter(None, layout.header), f"the header of {origin} (row {layout.header_row})")
-    marks = _decimal_marks(named, layout.separator)
-    return {
-        name: column_from_cells(column, name, origin, mark, rows.__getitem__)
-        for name, column, mark in zip(names, named, marks)
-    }
+    return Table(origin, layout.separator, dict(zip(names, named)), rows)
 
 
-def _read_cells(text: str, layout: Layout, origin: str) -> tuple[list[str], array[int]]:
-    """All cells below the header in one flat list, and the number of each row kept."""
-    width = len(layout.header)
+def _blocks(text: str, separator: str) -> Iterator[io.StringIO]:
+    """Runs of whole lines. One StringIO of the whole text would take four bytes a character."""
+    start, last = 0, len(text)
     # A blank line between the values of one column is an empty cell. Those after the last are not.
-    text = text.rstrip(" \n")
-    # The strict reader catches a quote left open, but would also refuse spaces after a closed one.
-    text = re.sub(f'" +(?=[{layout.separator}\n])', '"', text)
-    reader = csv.reader(io.StringIO(text), delimiter=layout.separator, skipinitialspace=True, strict=True)
+    while last and text[last - 1] in " \n":
+        last -= 1
+    while start < last:
+        end = text.find("\n", start + _BLOCK_CHARACTERS, last) + 1 or last
+        # The strict reader catches a quote left open, but would also refuse spaces after a closed one.
+        yield io.StringIO(re.sub(f'" +(?=[{separator}\n])', '"', text[start:end]))
+        start = end
+
+
+def _read_cells(text: str, layout: Layout, origin: str) -> tuple[list[Cells], array[int]]:
+    """The columns below the header, and the number of each row kept."""
+    width = len(layout.header)
+    lines = chain.from_iterable(_blocks(text, layout.separator))
+    reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    columns = [Cells() for _ in range(width)]
     cells: list[str] = []
     rows = array("q")
-    number = 0
+    number, block = 0, max(_BLOCK_CELLS, 50 * width)
+
+    def pack() -> None:
+        for position, column in enumerate(columns if cells else ()):
+            column.extend(cells[position::width])
+        cells.clear()
+
     try:
         for number, row in enumerate(reader, 1):
             if number <= layout.header_row:
@@ -72,11 +115,14 @@ def _read_cells(text: str, layout: Layout, origin: str) -> tuple[list[str], arra
                 del row[width:]
             cells += row
             rows.append(number)
+            if len(cells) >= block:
+                pack()
     except csv.Error as error:
         cause = f"Row {number + 1} of {origin} has a quote that is left open or out of place ({error})."
         fix = 'Put quotes round the whole cell, and write a quote inside it twice: "5"" nail".'
         raise PplError("bad-table", cause, fix=fix) from None
-    return cells, rows
+    pack()
+    return columns, rows
 
 
 def _ragged(row: list[str], number: int, layout: Layout, origin: str) -> PplError:
@@ -91,19 +137,20 @@ def _ragged(row: list[str], number: int, layout: Layout, origin: str) -> PplErro
     return PplError("ragged-row", cause, fix=fix)
 
 
-def _refuse_totals(columns: list[list[str]], last_row: int, origin: str) -> None:
-    label = columns[0][-1].strip()
-    is_total = label.lower().rstrip(":") in _TOTALS and columns[0].count(columns[0][-1]) == 1
-    if is_total and any(is_numeral(column[-1]) for column in columns):
+def _refuse_totals(columns: list[Cells], last_row: int, origin: str) -> None:
+    label = columns[0].last.strip()
+    is_total = label.lower().rstrip(":") in _TOTALS and list(columns[0]).count(columns[0].last) == 1
+    if is_total and any(is_numeral(column.last) for column in columns):
         cause = f"Row {last_row} of {origin}, {quoted(label)}, looks like a total rather than an observation."
         raise PplError("total-row", cause, fix="Delete the row, or rename it if it is data.")
 
 
-def _decimal_marks(columns: list[list[str]], separator: str) -> list[str]:
+def _decimal_marks(columns: list[Cells], separator: str) -> list[str]:
     """A column's own numbers decide; failing that the other columns do; failing that the separator."""
     proven = [proven_decimal_mark(column) for column in columns]
     in_file = {mark for mark in proven if mark}
-    usual = "," if separator == ";" else "."
+    # One column has no separator to go by.
+    usual = "," if separator == ";" and len(columns) > 1 else "."
     # A cell such as "1,2" in a comma-separated file says nothing of the other columns.
     if len(in_file) == 1 and separator != ",":
         usual = in_file.pop()

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import codecs
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import webencodings
 
 from ppl.errors import PplError
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a UTF-8 file, without its byte-order mark and with `\\n` for every line end."""
-    name = os.fspath(path)
-    save_as_utf8 = 'Save it as plain text in UTF-8. A spreadsheet calls that "CSV UTF-8".'
+@contextmanager
+def opening(name: str) -> Iterator[None]:
+    """Report the system's refusal to read a file."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        yield
     except FileNotFoundError:
-        raise PplError(
-            "file-not-found", f"There is no file {name}.", fix="Check its name and its folder."
-        ) from None
+        fix = "Check its name and its folder."
+        raise PplError("file-not-found", f"There is no file {name}.", fix=fix) from None
     except OSError as error:
-        raise PplError(
-            "unreadable-file",
-            f"{name} cannot be read: {error.strerror}.",
-            fix="Name a file that you may read.",
-        ) from None
+        cause = f"{name} cannot be read: {error.strerror}."
+        raise PplError("unreadable-file", cause, fix="Name a file that you may read.") from None
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    return decode(Path(path).read_bytes, os.fspath(path), "UTF-8", "Save it as plain text in UTF-8.")
+
+
+def decode(read: Callable[[], bytes], name: str, encoding: str, fix: str) -> str:
+    """Text with `\\n` for every line end. As on the web, a byte-order mark overrules `encoding`."""
+    stated = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    try:
+        with opening(name):
+            text: str = webencodings.decode(read(), stated, errors="strict")[0]
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise PplError("not-utf8", f"{name} is not UTF-8 text (line {line}).", fix=save_as_utf8) from None
+        raise PplError("not-utf8", f"{name} is not {encoding} text (line {line}).", fix=fix) from None
     if "\0" in text:
-        raise PplError("not-utf8", f"{name} is not UTF-8 text: it holds zero bytes.", fix=save_as_utf8)
-    return text
+        raise PplError("not-utf8", f"{name} is not {encoding} text: it holds zero bytes.", fix=fix)
+    return text.replace("\r\n", "\n").replace("\r", "\n")

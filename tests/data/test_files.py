@@ -99,7 +99,7 @@ def test_stray_text_names_its_row(read, text, words):
         ("d.json", '{"a": {"b": 1}}', "bad-value"),
         ("d.json", "[1, 2]", "bad-json"),
         pytest.param("d.json", "[" * 100_000, "too-deep", id="deep"),
-        ("d.xlsx", "", "unsupported-format"),
+        ("d.xls", "", "unsupported-format.*xls file"),
     ],
 )
 def test_refused(read, name, text, words):
