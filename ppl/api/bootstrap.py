@@ -39,7 +39,7 @@ class Bootstrap:
                 "a parametric bootstrap simulates all the data, so it takes no `by` or `observed`"
             )
         if bump and fit.objective is None:
-            raise OptionError("bumping compares likelihoods, and Monte Carlo EM gives none")
+            raise OptionError("bumping compares likelihoods, and this fit has no finite one")
         self.fit, scheme = (
             fit,
             {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump},

@@ -153,8 +153,9 @@ class Fit:
 
     @property
     def objective(self) -> float | None:
-        """The maximum: the log likelihood, plus the log prior where that counts. Monte Carlo EM has none."""
-        return plain(self._found.optimum.mode.log)  # type: ignore[no-any-return]
+        """The maximum: the log likelihood, plus the log prior where that counts. None if it is infinite or unknown."""
+        height = self._found.optimum.mode.log
+        return height if math.isfinite(height) and not self._found.errors.unbounded else None
 
     @property
     def trace(self) -> list[float]:

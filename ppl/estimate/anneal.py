@@ -17,6 +17,7 @@ from ppl.native.routine import INF, Kernel, copy, routine
 
 _COLDEST = 0.01  # where a fall of 0.05 in the log density is taken once in 150 times
 _STAGES = 100
+_AFRESH = 0.3  # the share of proposals that ignore where the walk is
 # The temperature at a share s of the way, from the first temperature t and the step's number k.
 COOLING: dict[str, Callable[[float, Floats, Floats], Floats]] = {
     "geometric": lambda t, s, k: t * (_COLDEST / max(t, 1)) ** s,
@@ -34,6 +35,7 @@ def walk(
     n: int,
     steps: int,
     moved: Ints,
+    stays: Floats,
     jumps: Floats,
     slack: Floats,
     current: Floats,
@@ -42,7 +44,7 @@ def walk(
     """Move one coordinate at a time, unless that falls by more than the slack. States end with their heights."""
     copy(point, current, n)
     for step in range(steps):
-        point[moved[step]] += jumps[step]
+        point[moved[step]] = stays[step] * point[moved[step]] + jumps[step]
         evaluate(work)
         if density[0] > current[n] - slack[step] and density[0] < INF:
             current[moved[step]], current[n] = point[moved[step]], density[0]
@@ -86,7 +88,7 @@ def restart(job: AnnealJob, task: Task) -> Attempt:
     hottest = options.temperature or _first_temperature(density, start, rng)
     current, trace = np.append(start, -np.inf), []
     best = current.copy()
-    density.run(walk, n, 1, np.zeros(1, np.int64), np.zeros(1), np.zeros(1), current, best)
+    density.run(walk, n, 1, np.zeros(1, np.int64), np.ones(1), np.zeros(1), np.zeros(1), current, best)
     constant = float(density(start)) - current[n]
     for stage in range(_STAGES + 2):  # the last two take no step downhill
         numbers = stage * steps + np.arange(steps, dtype=np.float64)
@@ -95,7 +97,10 @@ def restart(job: AnnealJob, task: Task) -> Attempt:
             current[:] = best
         moved = rng.integers(n, size=steps)
         jumps, slack = _jumps(density, best, moved, rng), abs(heat) * rng.standard_exponential(steps)
-        density.run(walk, n, steps, moved, jumps, slack, current, best)
+        # Near a bound the coordinates are flat, and a walk drifts off. A logistic draw is uniform between bounds.
+        afresh = (rng.random(steps) < _AFRESH) & ~density.whole[moved]
+        jumps = np.where(afresh, rng.logistic(size=steps), jumps)
+        density.run(walk, n, steps, moved, 1.0 - afresh, jumps, slack, current, best)
         trace.append(float(current[n] + constant))
     objective = job.recipe.objective
     values = objective.values(

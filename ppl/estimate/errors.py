@@ -46,6 +46,7 @@ class Errors:
         self._stirred = self._at(0.05 * odd.T)
         self._pushed = self._at(outward[None])
         self.at_an_edge = bool(outward.any())
+        self.unbounded = self.at_an_edge and objective.density(mode.point - 0.1 * outward) < mode.log - 1
 
     def _at(self, shifts: Floats) -> Values:
         """With the estimate itself first."""

@@ -20,6 +20,8 @@ from ppl.native.memory import padded
 from ppl.native.program import Program, Workspace
 from ppl.native.routine import Kernel, Routine, copy, routine
 
+_FURTHEST = 700.0  # on the scale of a log or a logit
+
 
 @routine
 def _at_each(
@@ -39,6 +41,11 @@ def _at_each(
         evaluate(work)
         logs[row] = density[0]
         copy(slopes[row * n :], gradient, n)
+
+
+def _runs_to_a_bound(unknown: Unknown) -> bool:
+    bounded = np.isfinite(unknown.variable.interval[:2]).any() and not unknown.variable.integer
+    return bool(bounded) and unknown.support.structure in ("free", "simplex")
 
 
 class Density:
@@ -64,6 +71,9 @@ class Density:
         self.whole = np.repeat(
             [c.free.integer for c in charts], [c.free.size for c in charts] or 0
         )  # by coordinate
+        # With no Jacobian the density may rise for ever toward a bound, so it ends where floats reach the bound.
+        walled = [not jacobian and _runs_to_a_bound(chart.unknown) for chart in charts]
+        self._walled = np.flatnonzero(np.repeat(walled, [chart.free.size for chart in charts] or 0))
         point, program = self._packed.point, Program()
         still = [term for term in terms if not term.body.mentions(own)]
         self._constant = number(log_density([term for term in still if term.body.static])())
@@ -104,6 +114,8 @@ class Density:
             logs,
             slopes,
         )
+        if len(self._walled):
+            logs[(abs(points[..., self._walled]) > _FURTHEST).any(axis=-1)] = np.nan
         return np.where(logs < np.inf, logs + self._constant, -np.inf), slopes
 
     def __call__(self, points: Floats) -> Floats:
