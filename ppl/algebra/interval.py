@@ -19,7 +19,8 @@ _End = tuple[float, bool]
 
 
 def _ends(interval: Interval) -> tuple[_End, _End]:
-    return (interval.lower, interval.lower_open), (interval.upper, interval.upper_open)
+    """As plain floats, which overflow without a warning."""
+    return (float(interval.lower), interval.lower_open), (float(interval.upper), interval.upper_open)
 
 
 def _spanning(ends: list[_End]) -> Interval:

@@ -15,6 +15,7 @@ _RELATIONS = {"lt": "<", "le": "≤", "eq": "="}
 _NAMES = {"where": "ifelse", "require": "log 1"}
 _AS_CODE = {"−": "-", "·": "*", "=": "==", "≤": "<=", "Σ_": "sum_", "Π_": "prod_"}
 _MOST_LISTED = 6
+_MOST_SHOWN = 300  # nodes
 
 
 def figure(value: float) -> str:
@@ -23,7 +24,7 @@ def figure(value: float) -> str:
 
 def show(expr: Expr) -> str:
     """Much as the language would spell it."""
-    text = Printer()(expr).text
+    text = _Brief()(expr).text
     for sign, spelling in _AS_CODE.items():
         text = text.replace(sign, spelling)
     return text
@@ -123,6 +124,17 @@ class Printer:
 
     def ordered(self, factors: tuple[Expr, ...]) -> list[Expr]:
         return sorted(factors, key=lambda factor: factor.op in REDUCTIONS)
+
+
+class _Brief(Printer):
+    """Shared parts are written out at each use, which can double the length at every level."""
+
+    def __init__(self) -> None:
+        self._room = _MOST_SHOWN
+
+    def __call__(self, expr: Expr) -> Formula:
+        self._room -= 1
+        return super().__call__(expr) if self._room > 0 else f.sign("…", "{}")
 
 
 def _is_position(expr: Expr) -> bool:

@@ -15,7 +15,7 @@ from ppl.algebra.expr import ONE, ZERO, Variable, count, walk
 from ppl.algebra.interval import is_integer, is_nonnegative
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.structure import ancestors
-from ppl.distributions.combinators import Truncated
+from ppl.distributions.combinators import Ordered, Truncated
 from ppl.distributions.continuous import Cauchy
 from ppl.distributions.distribution import Check, Member
 from ppl.errors import Message
@@ -30,9 +30,9 @@ def _drawable(unknown: Unknown) -> Unknown:
     if unknown.distribution and unknown.distribution.normalised:
         return unknown
     wide = Truncated(Member(Cauchy, (ZERO, ONE)), unknown.support.lower, unknown.support.upper)
-    if not unknown.event:
+    if not isinstance(ordered := unknown.distribution, Ordered):
         return replace(unknown, distribution=wide)
-    return unknown  # an ordered vector: its draws are sorted, which is near enough
+    return unknown if ordered.base.normalised else replace(unknown, distribution=replace(ordered, base=wide))
 
 
 def broken_checks(graph: Graph) -> list[Check]:

@@ -39,7 +39,9 @@ class Table:
         return {
             name: labels_from_cells(self.columns.pop(name), self.origin)
             if name in labels
-            else column_from_cells(self.columns.pop(name), name, self.origin, decimal_mark or mark, self.rows.__getitem__)
+            else column_from_cells(
+                self.columns.pop(name), name, self.origin, decimal_mark or mark, self.rows.__getitem__
+            )
             for name, mark in zip(list(self.columns), marks)
         }
 

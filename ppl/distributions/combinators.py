@@ -22,6 +22,7 @@ from ppl.distributions.distribution import Check, Distribution, Member, arrays_o
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
 
 _REJECTION_ROUNDS = 20
+_ORDERING_ROUNDS = 200
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ class Truncated(_Bounded):
             drawn = np.where(np.isnan(drawn) & (tried >= lower) & (tried <= upper), tried, drawn)
             if not np.isnan(drawn[valid]).any():
                 return drawn
-        return self.invert(at, axes, 1 - at.rng.random(valid.shape))
+        drawn = self.invert(at, axes, 1 - at.rng.random(valid.shape))
+        return np.where(at(self.log_mass, axes) > -np.inf, drawn, np.nan)
 
 
 class Censored(_Bounded):
@@ -238,5 +240,14 @@ class Ordered(Distribution):
         return f"Ordered({self.base.describe(show)})"
 
     def sample(self, at: Evaluator, axes: Axes, valid: Any) -> Floats:
+        """Sorting is right only for identical components. Others go by rejection, and are NaN if it fails."""
         each = np.broadcast_to(valid[..., None], (*valid.shape, self.axis.size))
-        return np.sort(self.base.sample(at, (*axes, self.axis), each), axis=-1)
+        if self.identical:
+            return np.sort(self.base.sample(at, (*axes, self.axis), each), axis=-1)
+        drawn = np.full(each.shape, np.nan)
+        for _ in range(_ORDERING_ROUNDS):
+            tried = self.base.sample(at, (*axes, self.axis), each)
+            drawn = np.where((np.diff(tried) > 0).all(axis=-1, keepdims=True), tried, drawn)
+            if not np.isnan(drawn[valid]).any():
+                break
+        return drawn

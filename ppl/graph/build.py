@@ -23,17 +23,20 @@ from ppl.distributions.multivariate import Dirichlet
 from ppl.errors import Message, PplError
 from ppl.graph import splitting
 from ppl.graph.censoring import integrate_censored
-from ppl.graph.checks import conjuncts, no_cdf
+from ppl.graph.checks import Checker, conjuncts, no_cdf
 from ppl.graph.constraints import solve_constraints
 from ppl.graph.elaborate import Elaborator
+from ppl.graph.limits import MOST_STATEMENTS, Operations, check_limit
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
 from ppl.graph.prepare import prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.statements import CircularError, Site, once, sites_in
 from ppl.graph.values import Value, position_among
 from ppl.syntax import parse_expression, tree
+
+_COSTLY = 4_000_000  # elements of one name
 
 
 class FaultyModelError(PplError):
@@ -85,6 +88,9 @@ class _Builder(Recovering):
             raise PplError(
                 "empty-model", f"{program.source.name} has no statements", fix="try `theta ~ Beta(1, 1)`"
             )
+        fix = "write statements that differ only in an index as one plate"
+        check_limit(len(self.sites), MOST_STATEMENTS, "statements", self.sites[-1].node.span, fix)
+        self._program, self._operations = program, Operations()
         condensed = nx.condensation(self.names)
         self.stages = {
             name: stage
@@ -92,7 +98,7 @@ class _Builder(Recovering):
             for name in condensed.nodes[c]["members"]
         }
         # Parents go first, which keeps the recursion shallow.
-        for site in sorted(self.sites, key=lambda site: self.stages.get(site.name, len(self.stages))):
+        for site in sorted(self.sites, key=self._stage):
             self.attempt(self._check, site)
         sites = [
             site for site in self.sites if site.name not in self.failed and self.attempt(self._has_rows, site)
@@ -126,6 +132,23 @@ class _Builder(Recovering):
         graph.warnings += self._unused_rows()
         return graph
 
+    def _stage(self, site: Site) -> int:
+        return self.stages.get(site.name, len(self.stages))
+
+    @once
+    def _look_ahead(self) -> None:
+        """If a later statement is too large, say so before the work of a large one. Shapes alone tell."""
+        scout = Checker(self._program, self.data)
+        try:
+            for site in sorted(scout.sites, key=self._stage):
+                if not scout.is_empty(site):
+                    scout.right_side(site)
+        except PplError as error:
+            if error.message.code == "too-large":
+                raise
+        except (CircularError, splitting.SplitError):
+            pass  # the checks proper deal with these
+
     def _has_rows(self, site: Site) -> bool:
         return not self.is_empty(site)
 
@@ -157,15 +180,18 @@ class _Builder(Recovering):
         if self.is_empty(site):
             return
         right = self.definition(site).right
+        if count(self.definition(site).axes) > _COSTLY:
+            self._look_ahead()
         if site.name in self.knotted:
             self.knot(self.knotted[site.name])
         if not isinstance(site.node, tree.Factor):
             self.pieces(site.name)
         self.check_uses(self.uses.get(site, ()), domain.indices)
         if isinstance(right, Expr):
-            self.resolve(right)
+            self._operations.check([self.resolve(right)], site.node.span)
         else:
             resolved = right.map(self.resolve)
+            self._operations.check(resolved.arguments_used(), site.node.span)
             self._split_at_zeros(site, resolved)
             self.check_arguments(resolved, domain.indices)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,11 @@ import numpy as np
 from ppl.algebra.build import total_over, where
 from ppl.algebra.compose import all_of, flat_index
 from ppl.algebra.evaluate import Evaluator, known
-from ppl.algebra.expr import FALSE, TRUE, Axis, Data, Expr, const
+from ppl.algebra.expr import FALSE, NEVER, TRUE, Axis, Data, Expr, const
 from ppl.algebra.interval import decide, is_integer
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor
+from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated
 from ppl.distributions.discrete import Binomial
 from ppl.distributions.distribution import Check, Distribution, Member
 from ppl.distributions.family import REAL, Argument, Support, as_tensor, is_whole
@@ -113,10 +115,14 @@ class Checker(Resolver):
             if dim.labels
             else f"is indexed by whole numbers from 1 to {dim.size}"
         )
-        if not position.static or not holds.static:
+        if not holds.static and position.static and decide(inside) is FALSE:
+            # No row can use it, so the latent part of the condition is no excuse.
+            guard = all_of(part for part in conjuncts(guard) if part.static)
+        elif not position.static or not holds.static:
             if holds is not TRUE:
                 self.doubts.append(Check(Tensor((), holds), f"`{use.array}` {allowed}", use.index.span))
-        elif failed := failure(~guard | inside):
+            return
+        if failed := failure(~guard | inside):
             index = Value((), self.resolve(use.index.body), use.index.span, use.index.labels)
             text, value = index.span.text, failed.shown(index)
             said = (
@@ -178,6 +184,13 @@ class Checker(Resolver):
                 raise PplError("invalid-argument", cause, check.span)
             if decide(check.holds.body) is not TRUE and not check.holds.body.static:
                 self.doubts.append(check)
+        for part in _truncations(distribution):
+            with contextlib.suppress(NotImplementedError):  # it is reported when the density is needed
+                if part.log_mass.static and (failed := failure(part.log_mass > NEVER)):
+                    cause = (
+                        f"the bounds of Truncated leave no probability between them{failed.place(indices)}"
+                    )
+                    raise PplError("invalid-argument", cause, part.checks[-1].span, "widen the bounds")
 
     def check_observed(
         self, site: Site, distribution: Distribution, point: Argument, cell: Expr, seen: Expr
@@ -224,6 +237,15 @@ class Checker(Resolver):
         element, origin = self.element_name(site.name, place), self.data[site.name].origin
         cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}{failed.more}"
         return PplError("impossible-observation", " ".join(cause.split()), site.node.span, fix)
+
+
+def _truncations(distribution: Distribution) -> Iterator[Truncated]:
+    if isinstance(distribution, Truncated | Censored | Ordered):
+        yield from _truncations(distribution.base)
+    for component in distribution.components if isinstance(distribution, Mixture) else ():
+        yield from _truncations(component)
+    if isinstance(distribution, Truncated) and distribution.checks:
+        yield distribution
 
 
 def _check_order(distribution: Distribution) -> None:

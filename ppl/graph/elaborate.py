@@ -41,13 +41,13 @@ from ppl.syntax import tree
 if TYPE_CHECKING:
     from ppl.graph.laws import Law
 
-_OF_A_LAW = ("log_density", "cdf", "quantile")
+OF_A_LAW = ("log_density", "cdf", "quantile")
 _SPECIAL = {
     "ifelse": (3,),
     "levels": (1,),
     "identity": (1,),
     "repeat": (2,),
-    **dict.fromkeys(_OF_A_LAW, (2,)),
+    **dict.fromkeys(OF_A_LAW, (2,)),
 }
 
 
@@ -108,6 +108,7 @@ class Elaborator:
     names: Names
     indices: Mapping[str, Value]  # of the enclosing plates
     uses: list[IndexUse | NameUse] = field(default_factory=list)
+    by_chance: bool = False  # whether a latent value may decide if this is used
 
     def __call__(self, node: tree.Node) -> Value:
         span = node.span
@@ -223,7 +224,7 @@ class Elaborator:
         if name == "ifelse":
             return self._ifelse(node)
         first = node.arguments[0]
-        if name in _OF_A_LAW:
+        if name in OF_A_LAW:
             return self.names.law(first, self).at(name, self(node.arguments[1]), span)
         if name == "repeat":
             times = self(node.arguments[1])
@@ -252,7 +253,8 @@ class Elaborator:
 
     def _ifelse(self, node: tree.Call) -> Value:
         condition = self(node.arguments[0])
-        branches = [Elaborator(self.names, self.indices) for _ in range(2)]
+        by_chance = self.by_chance or not condition.body.static
+        branches = [Elaborator(self.names, self.indices, by_chance=by_chance) for _ in range(2)]
         values = [branch(argument) for branch, argument in zip(branches, node.arguments[1:])]
         for branch, value, holds in zip(branches, values, (condition.number, ~condition.number)):
             matched = all(map(merge, reversed(condition.dims), reversed(value.dims)))
@@ -271,8 +273,9 @@ class Elaborator:
         body = base.at(*places)
         for place, dim, index in zip(places, base.dims, indices):
             # An index that a latent value puts out of range gives density zero.
-            if index is not None and not (place.static and present(index.dims).static):
-                body = where((place >= 0) & (place < dim.size) & is_whole(place), body, math.nan)
+            if index is not None and (self.by_chance or not (place.static and present(index.dims).static)):
+                inside = (place >= 0) & (place < dim.size) & is_whole(place)
+                body = where(decide(inside) if place.static else inside, body, math.nan)
         return replace(base, dims=dims, body=body, span=node.span)
 
     def select(

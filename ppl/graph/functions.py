@@ -16,6 +16,7 @@ from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError, Span
 from ppl.graph import vectors
 from ppl.graph.cumulative import running_sum
+from ppl.graph.limits import MOST_PRODUCTS, check_limit, check_order
 from ppl.graph.values import Dim, Value, elementwise, merge, mismatch, new_dim, present, scalar
 
 
@@ -153,6 +154,10 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
         )
     if inner is None:
         raise mismatch([left, right], span)
+    work = math.prod(left.shape) * math.prod(right.shape[1:])
+    check_limit(
+        work, MOST_PRODUCTS, "multiplications", span, "multiply by a vector first, as in `A @ (B @ x)`"
+    )
     k = replace(inner, axis=inner.axis.fresh())
     k.axis.name = "k"
     outer = [replace(dim, axis=dim.axis.fresh()) for dim in (*left.dims[:-1], *right.dims[1:])]
@@ -162,14 +167,27 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     return Value(tuple(outer), total(k.axis, where(present([k]), a * b, 0)), span)
 
 
+def _outer(span: Span, *values: Value) -> Value:
+    for value in values:
+        _needs(value, len(value.dims) == 1, "a vector")
+    dims = tuple(Dim(value.axes[0].fresh(), value.dims[0].labels) for value in values)
+    a, b = (value.tensor(dim.axis.at) for value, dim in zip(values, dims))
+    return Value(dims, a * b, span)
+
+
 def _square(value: Value) -> Tensor:
     _needs(value, len(value.dims) == 2 and value.shape[0] == value.shape[1], "a square matrix")
     return value.tensor
 
 
+def _factorised(value: Value) -> Tensor:
+    check_order(len(square := _square(value)), value.span)
+    return square
+
+
 def _of_square(function: Callable[[Tensor], Tensor]) -> Callable[[Span, Value], Value]:
     def call(span: Span, value: Value) -> Value:
-        result = function(_square(value))
+        result = function(_factorised(value))
         return Value(tuple(Dim(a, dim.labels) for a, dim in zip(result.axes, value.dims)), result.body, span)
 
     return call
@@ -237,10 +255,11 @@ FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "cumsum": ((1,), _cumsum),
     "length": ((1,), _length),
     "dot": ((2,), matmul),
+    "outer": ((2,), _outer),
     "transpose": ((1,), _transpose),
     "inverse": ((1,), _of_square(lambda matrix: tensor.inverse(matrix, definite=False))),
     "cholesky": ((1,), _of_square(tensor.cholesky)),
-    "logdet": ((1,), _reducing(lambda value: tensor.logdet(_square(value), definite=False))),
+    "logdet": ((1,), _reducing(lambda value: tensor.logdet(_factorised(value), definite=False))),
     "diag": ((1,), _diag),
     "dim": ((1,), _dim),
     "each": ((1,), lambda span, value: value),  # as an index it crosses, as a range does

@@ -19,6 +19,7 @@ from ppl.distributions.family import INFINITY, NONNEGATIVE, Argument, Domain, Fa
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import Elaborator, suggestion
 from ppl.graph.functions import FUNCTIONS
+from ppl.graph.limits import MOST_COMPONENTS, check_limit, check_order
 from ppl.graph.values import Dim, Labels, Value, common_dims, merge, mismatch, new_dim, onto, shape_text
 from ppl.syntax import tree
 
@@ -130,6 +131,8 @@ class LawReader:
         if family.categories:
             values[-1] = _padded(values[-1])
         length = self._length(family, values, node)
+        if length and 2 in (family.rank, *(parameter.rank for parameter in family.parameters)):
+            check_order(length.size, node.span)
         values = [
             _ranked(value, parameter, length, family) for value, parameter in zip(values, family.parameters)
         ]
@@ -189,10 +192,13 @@ class LawReader:
                 "shape-mismatch", f"the weights must be a vector, but {weights.describe()}", weights.span
             )
         count = weights.shape[-1]
+        fix = "give each row a latent `z ~ Categorical(weights)`, and index the arguments by it"
+        check_limit(count, MOST_COMPONENTS, "components", node.span, fix)
         if isinstance(of, tree.Vector):
             laws = [self(item) for item in of.items]
         else:
             law = self(of)
+            check_limit(law.dims[-1].size if law.dims else 1, MOST_COMPONENTS, "components", of.span, fix)
             laws = [_component(law, k) for k in range(law.dims[-1].size)] if law.dims else [law] * count
         if len(laws) != count:
             cause = f"there are {count} weights but {len(laws)} components"

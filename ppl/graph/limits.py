@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from ppl.algebra.expr import Expr, walk
 from ppl.errors import PplError, Span
 
-MOST_STATEMENTS = 10_000
+MOST_STATEMENTS = 5_000
 MOST_OPERATIONS = 100_000  # in one statement, with the definitions that it uses written out
+MOST_SORTED = 10_000  # latent elements, each of which is compared with every other
 MOST_COMPONENTS = 1_000  # of a Mixture
 MOST_ORDER = 5_000  # of a matrix that is factorised
 MOST_PRODUCTS = 20_000_000_000  # multiplications in one matrix product
-MOST_SORTED = 10_000  # latent elements, each of which is compared with every other
 
 
 def check_limit(size: float, most: int, what: str, span: Span, fix: str | None = None) -> None:

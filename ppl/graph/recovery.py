@@ -55,6 +55,8 @@ class Recovering(Checker):
             return work(site)
         except PplError as error:
             self._note(error.errors, site)
+            if error.message.code == "too-large":  # to look for more would be slow
+                raise PplError.of(self.errors()) from None
         except CircularError:
             others = self.knotted.get(site.name, frozenset()) - {site.name}
             self._note(

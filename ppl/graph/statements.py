@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Concatenate, ParamSpec, TypeVar
@@ -30,6 +29,7 @@ from ppl.graph.values import (
     Labels,
     Value,
     all_labels,
+    check_shape,
     check_size,
     is_text,
     merge,
@@ -191,7 +191,7 @@ class Statements:
         elaborate.fixed(replace(over, body=over.body + (dim.length or 0)), "a plate's range")
         indices = {**outer.indices, index: replace(over, dims=(), body=self.resolve(over.body))}
         if dim.length is None:
-            check_size(count(outer.axes) * dim.size, over.span)
+            check_shape([*(axis.size for axis in outer.axes), dim.size], over.span)
             return Domain((*outer.axes, dim.axis), indices)
         lengths = known_ints(dim.length, outer.axes).ravel()
         check_size(lengths.sum(), over.span)
@@ -309,7 +309,7 @@ class Statements:
                 cause += f"but its labels make it {shape_text(shape)}"
                 raise PplError("shape-mismatch", cause, sites[0].target.span)
             shape = list(column.values.shape)
-        check_size(math.prod(shape), self.defining[name][0].target.span)
+        check_shape(shape, self.defining[name][0].target.span)
         return Layout(self._stand_in(name, tuple(shape)), tuple(labels))
 
     @once

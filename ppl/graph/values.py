@@ -17,8 +17,10 @@ from ppl.algebra.rewrite import substitute
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor, summed
 from ppl.errors import PplError, Span
+from ppl.graph.limits import check_limit
 
 MOST_ELEMENTS = 200_000_000  # in one array or plate
+MOST_DIMENSIONS = 12  # of one array, and of nested plates
 
 Labels: TypeAlias = tuple[str, ...] | tuple[float, ...]
 
@@ -54,8 +56,12 @@ def new_dim(size: float, span: Span, labels: Labels | None = None, name: str = "
 
 
 def check_size(size: float, span: Span) -> None:
-    if not size <= MOST_ELEMENTS:
-        raise PplError("too-large", f"this has {size:.3g} elements; the limit is {MOST_ELEMENTS:,}", span)
+    check_limit(size, MOST_ELEMENTS, "elements", span)
+
+
+def check_shape(shape: Sequence[int], span: Span) -> None:
+    check_limit(len(shape), MOST_DIMENSIONS, "dimensions", span, "list the combinations as rows of a table")
+    check_size(math.prod(shape), span)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Value:
     stray: PplError | None = None
 
     def __post_init__(self) -> None:
-        check_size(math.prod(self.shape), self.span)
+        check_shape(self.shape, self.span)
 
     @property
     def axes(self) -> Axes:

@@ -13,6 +13,7 @@ from ppl.algebra.evaluate import known
 from ppl.algebra.expr import ZERO, Data, Expr, Floats
 from ppl.algebra.tensor import Tensor, stored, summed
 from ppl.errors import PplError, Span
+from ppl.graph.limits import MOST_SORTED, check_limit
 from ppl.graph.values import Value, new_dim
 
 _MOST_IN_NETWORK = 6
@@ -55,6 +56,12 @@ def repeat(span: Span, value: Value, times: Floats) -> Value:
     return Value((dim,), flat(Data(places)(dim.axis.at)), span)
 
 
+def _sortable(value: Value) -> Tensor:
+    if not value.body.static:
+        check_limit(math.prod(value.shape), MOST_SORTED, "elements to sort that are not data", value.span)
+    return _flat(value)
+
+
 def _ranks(x: Tensor) -> Tensor:
     """From 0. Equal elements keep their order."""
     if x.body.static and x.body.axes == x.axes:
@@ -72,17 +79,17 @@ def _by_rank(x: Tensor, of: Tensor) -> Tensor:
 
 
 def rank(span: Span, value: Value) -> Value:
-    return _vector(span, _ranks(_flat(value)).map(lambda place: place + 1))
+    return _vector(span, _ranks(_sortable(value)).map(lambda place: place + 1))
 
 
 def order(span: Span, value: Value) -> Value:
-    x = _flat(value)
+    x = _sortable(value)
     return _vector(span, _by_rank(x, Tensor.of(x.shape, lambda i: i + 1)))
 
 
 def sort(span: Span, value: Value) -> Value:
     """A short vector goes through exchanges of neighbours, in which the samplers can see that it is continuous."""
-    x = _flat(value)
+    x = _sortable(value)
     if not 0 < len(x) <= _MOST_IN_NETWORK:
         return _vector(span, _by_rank(x, x))
     items = [x(k) for k in range(len(x))]

@@ -43,6 +43,7 @@ def infer(
     seed = secrets.randbelow(2**31) if seed is None else seed
     for_chains, for_the_rest = np.random.SeedSequence(seed).spawn(2)
     count, started = settings.chains * settings.draws, time.perf_counter()
+    check_room(count, 1)
     if not plan.problems:
         draws = Draws(plan, count, for_the_rest, {})
         seconds = {"compile": 0.0, "sample": 0.0}
@@ -129,6 +130,9 @@ def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = 
     fixed = [
         term for problem in plan.problems for term in problem.terms if term.body.static and not from_prior
     ]
+    if from_prior:  # a uniform prior is among the plan's constants, but drawing from it has paid for it
+        priors = [term for problem in plan.problems for unknown in problem.unknowns for term in unknown.terms]
+        known -= number(log_density([term for term in priors if term.body.static])())
     estimate, error = weights.log_mean_weight(log_weights)
     return Evidence(known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None)
 

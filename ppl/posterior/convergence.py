@@ -30,7 +30,7 @@ def convergence_warnings(
     ess = np.fmin(summary.ess_bulk, summary.ess_tail)
     sampled = ~np.isnan(summary.r_hat)
     if not sampled.any():
-        unchecked = np.isnan(summary.mcse) & np.isnan(ess) & np.isfinite(summary.mean)
+        unchecked = np.isnan(summary.mcse) & np.isnan(ess) & np.isfinite(summary.mean) & (summary.sd != 0)
         return [_too_few_draws()] if unchecked.any() else []
 
     judged = sampled & ~_is_settled_rarity(summary, ess)

@@ -138,7 +138,9 @@ class Result:
             summary.distribution = [None] * len(summary) if rows.value.body.static else summary.distribution
             return summary
         draws = self.draws.of(rows.value).reshape(self.chains, -1, len(rows.cells))
-        return summarise_draws(rows.names, draws, interval, hdi, self.log_weights)
+        summary = summarise_draws(rows.names, draws, interval, hdi, self.log_weights)
+        summary.mcse[summary.sd == 0] = np.nan  # draws that never vary show no error, but are not exact
+        return summary
 
     def doubts(self, summary: Summary, queries: Sequence[Quantity] = ()) -> list[Message]:
         """Warnings about the draws behind a summary."""

@@ -157,7 +157,15 @@ def test_column_types(convert):
     once = [1, nan]
     assert_equal(
         values,
-        {"n": once, "d": [1.5, nan], "c": [nan, 1], "t": once, "b": once, "v": [[1, 2], [3, 4]], "id": [2, 1]},
+        {
+            "n": once,
+            "d": [1.5, nan],
+            "c": [nan, 1],
+            "t": once,
+            "b": once,
+            "v": [[1, 2], [3, 4]],
+            "id": [2, 1],
+        },
     )
 
 
@@ -250,7 +258,9 @@ def test_declared_labels_keep_their_spelling():
 
 
 def test_long_table_across_blocks():
-    rows = [f'{i},"a\n{i % 2}",{"." if i == 20_000 else i},{"x" if i == 29_000 else i}' for i in range(30_000)]
+    rows = [
+        f'{i},"a\n{i % 2}",{"." if i == 20_000 else i},{"x" if i == 29_000 else i}' for i in range(30_000)
+    ]
     data = load(write("d.csv", "\n".join(["i,g,gap,late", *rows])))
     count = np.arange(30_000)
     assert_equal([data["i"].values, data["g"].values], [count, count % 2 + 1])

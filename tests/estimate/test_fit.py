@@ -153,13 +153,17 @@ def test_annealing_finds_the_mode_that_a_climb_misses(cooling):
 
 
 def test_annealing_among_many_modes_between_bounds():
-    fit = ppl.compile("x[1:6] ~ Uniform(-5, 5); factor -sum(x^2 - 10 * cos(6.2832 * x))").fit("anneal", init={"x": 4}, seed=1)
+    fit = ppl.compile("x[1:6] ~ Uniform(-5, 5); factor -sum(x^2 - 10 * cos(6.2832 * x))").fit(
+        "anneal", init={"x": 4}, seed=1
+    )
     assert fit["x"] == pytest.approx(0, abs=1e-4)
     assert fit.trace[-1] == pytest.approx(60 - 6 * np.log(10), abs=0.1)
 
 
 def test_a_density_with_no_bound():
-    fit = ppl.compile("t ~ Beta(0.5, 0.5); y ~ Bin(5, t); m ~ Normal(3, 2)", {"y": 0}).fit("map", over="t,m", seed=1)
+    fit = ppl.compile("t ~ Beta(0.5, 0.5); y ~ Bin(5, t); m ~ Normal(3, 2)", {"y": 0}).fit(
+        "map", over="t,m", seed=1
+    )
     assert (fit["t"], fit.objective) == (0, None)
     assert (fit["m"], fit.se("m")) == pytest.approx((3, 2), rel=1e-3)
 

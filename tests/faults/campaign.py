@@ -27,6 +27,7 @@ from tests.faults import generate
 CPU_SECONDS = 20
 MEMORY = 3 << 30
 MOST_ERRORS = 6  # standard errors between two methods
+UNBIASED = ("gibbs", "nuts", "mh", "importance", "smc", "rejection", "gibbs")
 REFUSED, RAN, COMPARED = "refused", "ran", "compared"
 
 
@@ -56,33 +57,32 @@ def exercise(text, seed, data=None):
     return RAN if refusable(figures, model, "auto") else REFUSED
 
 
+def trusted(model, method, **options):
+    """The run's figures, unless it is refused or its own diagnostics condemn it."""
+    run = refusable(figures, model, method, **options)
+    if not run or any((row["r_hat"] or 1) > 1.03 for row in run["variables"].values()):
+        return None
+    if any(d.get("weight_ess", math.inf) < 400 or (d.get("pareto_k") or 0) > 0.6 for d in run["diagnostics"]):
+        return None
+    estimates = {name: (row["mean"], row["mcse"]) for name, row in run["variables"].items()}
+    return estimates | {"log evidence": (run["log_evidence"], run["log_evidence_error"])}
+
+
 def compare(text, seed):
-    """Weighted draws from the prior use none of the passes. A run that warns about its draws is excused."""
+    """`auto` and one other method, against weighted draws from the prior, which use none of the passes."""
     model = refusable(ppl.compile, text)
-    ours = model and refusable(figures, model, "auto", draws=1000, warmup=400)
-    plain = ours and refusable(figures, model, "importance", proposal="prior", draws=20_000)
+    plain = model and trusted(model, "importance", proposal="prior", draws=10_000)
     if not plain:
         return REFUSED
-    if any(
-        d.get("weight_ess", math.inf) < 400 or (d.get("pareto_k") or 0) > 0.6 for d in plain["diagnostics"]
-    ):
-        return RAN
-    if any((row["r_hat"] or 1) > 1.05 for row in ours["variables"].values()) or any(
-        warning["code"] in ("divergences", "stuck-chain") for warning in ours["warnings"]
-    ):
-        return RAN
-    pairs = {
-        name: [(own["mean"], own["mcse"]) for own in (row, plain["variables"][name])]
-        for name, row in ours["variables"].items()
-    }
-    pairs["log evidence"] = [(own["log_evidence"], own["log_evidence_error"]) for own in (ours, plain)]
-    for name, ((a, error_a), (b, error_b)) in pairs.items():
-        if None not in (a, b, error_a, error_b):
-            allowed = MOST_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
-            assert abs(a - b) <= allowed, (
-                f"{name}: {a} ± {error_a} by auto, but {b} ± {error_b} by importance"
-            )
-    return COMPARED
+    outcome = RAN
+    for method in ("auto", UNBIASED[seed % len(UNBIASED)]):
+        for name, (a, error_a) in (trusted(model, method, draws=1000, warmup=400) or {}).items():
+            b, error_b = plain[name]
+            if None not in (a, b, error_a, error_b):
+                allowed = MOST_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
+                assert abs(a - b) <= allowed, f"{name}: {a} ± {error_a} by {method}, but {b} ± {error_b}"
+                outcome = COMPARED
+    return outcome
 
 
 def read(text, seed):

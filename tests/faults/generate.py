@@ -15,7 +15,8 @@ EXPRESSIONS = {
         | max(<real:>) | logsumexp(<real:>) | <real:> @ <real:> | cumsum(<real:>)[<group>] | floor(<real>)
         | sum(<real:>[1:<group.>]) | sort(<real:>)[<group>] | lgamma(<pos>) | logdet(<matrix>)
         | <matrix>[<group>, <group>] | interpolate(<real>, [0, 1, 2], <real:>) | log_density(Normal(<real>, 1), 0)
-        | <real> + <real> * <real> | 2 * <real> + 1""",
+        | <real> + <real> * <real> | 2 * <real> + 1 | concat(<real.>, <real:>)[<group>] | rank(<real:>)[<group>]
+        | repeat(<real:>, 2)[1 + <group>] | sd(<real;>) | log_density(MvNormal(0, <matrix>), <real:>)""",
     "pos": """exp(<unit>) | exp(tanh(<real>)) | exp(<real> / 4) | <pos> + <pos> | <pos> * <pos> | <pos> / <pos>
         | sqrt(<pos>) | <pos>^2 | 1 + abs(<real>) | 0.5 + <real>^2 | <unit> | 1 + <count> | <pos:>[<group>]
         | ifelse(<bit>, <pos>, <pos>) | sum(<pos:>) | prod(<pos:>) | max(<pos>, <real>) | 2 * <pos> | <pos>^<unit>""",
@@ -24,7 +25,8 @@ EXPRESSIONS = {
     "bit": "<real> > <real> | <bit> and <bit> | <bit> or <bit> | not <bit> | <group> == <group> | <bit> * <bit>",
     "count": "<count> + <count> | <bit> | <group> | sum(<bit;>) | min(<count>, 3) | <count:>[<group>]",
     "group": "1 + <bit> | 4 - <group> | min(1 + <count>, 3) | ifelse(<bit>, <group>, <group>) | <group:>[<group>]",
-    "matrix": "diag(<pos:>) | <pos.> * <matrix> | inverse(<matrix>) | <matrix> + outer(x3, x3) | <matrix> + <matrix>",
+    "matrix": """diag(<pos:>) | <pos.> * <matrix> | inverse(<matrix>) | <matrix> + <matrix>
+        | <matrix> + outer([1, -0.5, 2], [1, -0.5, 2])""",
 }
 FAMILIES = {
     "real": """Normal(<real>, <pos>) | Normal(<real>, <pos>) | Normal(<real>, 1) | Normal(<real>, var = <pos>)
@@ -75,7 +77,7 @@ class Writer:
 
     def __init__(self, seed, wildness):
         self.random, self.wildness = random.Random(seed), wildness
-        self.names, self.lines, self.data = [], [], ["x3 = [1, -0.5, 2]"]
+        self.names, self.lines, self.data = [], [], []
 
     def chance(self, probability):
         return self.random.random() < probability

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ppl.algebra.build import exp, where
-from ppl.algebra.evaluate import Evaluator, number, over_draws
+from ppl.algebra.evaluate import number, over_draws
 from ppl.algebra.expr import Expr, Floats, Variable
 from ppl.algebra.interval import bounds, is_integer
 from ppl.compiler.forward import draw_forward
@@ -118,16 +118,9 @@ def _prior_draws(graph: Graph, body: Expr, seed: int) -> Floats | None:
         pending |= distribution.variables - needed
     size = sum(variable.size for variable in needed)
     count = int(np.clip(_MOST_PRIOR_VALUES // max(size, 1), 2 * _FEWEST_PRIOR_DRAWS, _PRIOR_DRAWS))
-    rng, kept, roots, others = np.random.default_rng(seed), np.ones(count, bool), {}, []
-    for unknown in (unknown for unknown in graph.unknowns if unknown.variable in needed):
-        own = unknown.distribution
-        if isinstance(own, Ordered) and not own.identical:  # sorting would give another law, so reject
-            roots[unknown.variable] = own.base.draw(Evaluator({}, rng, count), (*unknown.axes, own.axis))
-            kept &= (np.diff(roots[unknown.variable]) > 0).reshape(count, -1).all(axis=1)
-        else:
-            others.append(unknown)
-    draws = over_draws(body, (), roots | draw_forward(others, roots, count, rng), count)
-    kept &= np.isfinite(draws)
+    unknowns = [unknown for unknown in graph.unknowns if unknown.variable in needed]
+    draws = over_draws(body, (), draw_forward(unknowns, {}, count, np.random.default_rng(seed)), count)
+    kept = np.isfinite(draws)
     return draws[kept] if kept.sum() >= _FEWEST_PRIOR_DRAWS else None
 
 

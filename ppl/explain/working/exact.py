@@ -169,8 +169,9 @@ class _Exact:
             "There are only finitely many values. Each is weighed, and the weights are divided by their sum:"
         )
         yield Equations([Line(density(found.finite, self.data), "∝", self.model.product_of(own))])
-        if len(found.finite) == 1 and not found.stages and found.finite[0].interval[:2] == (0, 1):
-            yield from self._cases(found.finite[0], own)
+        first, *others = found.finite
+        if not (others or found.stages or first.shape) and first.interval[:2] == (0, 1):
+            yield from self._cases(first, own)
 
     def _cases(self, symbol: Symbol, factors: list[Factor]) -> Iterator[Block]:
         """Bayes' rule for a yes or a no, as a table."""
@@ -181,7 +182,7 @@ class _Exact:
             ]
             for v in (0.0, 1.0)
         ]
-        if not symbol.shape and all(value is not None for row in logs for value in row):
+        if all(value is not None for row in logs for value in row):
             table, is_prior = np.array(logs), np.array([factor.symbol is symbol for factor in factors])
             prior, likelihood = np.exp(table[:, is_prior].sum(1)), np.exp(table[:, ~is_prior].sum(1))
             posterior = np.exp(table.sum(1) - np.logaddexp(*table.sum(1)))

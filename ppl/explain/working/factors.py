@@ -25,6 +25,7 @@ from ppl.explain.working.shapes import Size, broadcast, crosses
 from ppl.explain.working.symbols import Range, Seen, Symbol, named
 from ppl.explain.working.tidy import plain_logs
 from ppl.graph.checks import conjuncts
+from ppl.graph.elaborate import OF_A_LAW
 from ppl.graph.laws import COMBINATORS, LawReader, bind
 from ppl.graph.statements import Site
 from ppl.syntax import tree
@@ -203,6 +204,22 @@ class Factors(Reader):
             return self._event_rank(inner) + (call.function.name == "Ordered")
         return FAMILIES[call.function.name].rank if call.function.name in FAMILIES else 0
 
+    def dims(self, node: tree.Node) -> list[Size]:
+        if not _is_of_a_law(node):
+            return super().dims(node)
+        law, point = node.children()[-2:]
+        shape = broadcast([self._law_shape(law), self.dims(point)])
+        return shape[: len(shape) - self._event_rank(law)]
+
+    def _call(self, node: tree.Call, at: Sequence[Expr], scope: Scope) -> Expr:
+        if not _is_of_a_law(node):
+            return super()._call(node, at, scope)
+        law, point = node.arguments
+        sizes = broadcast([self._law_shape(law), self.dims(point)])
+        event = tuple(map(self.axis, sizes[len(sizes) - self._event_rank(law) :]))
+        shown = self.law(law, at, event, scope).written(), self.array(point, at, event, scope)
+        return named(lambda parts: f.call(node.function.name, *parts), *shown)
+
     def drawn_shape(self, site: Site) -> list[Size]:
         return self._law_shape(site.right) if isinstance(site.node, tree.Draw) else self.dims(site.right)
 
@@ -312,6 +329,15 @@ class Factors(Reader):
 
     def statements(self) -> Iterator[tuple[Site, Rows]]:
         return ((site, self.rows(site)) for site in self.outline.sites)
+
+
+def _is_of_a_law(node: tree.Node) -> bool:
+    return (
+        isinstance(node, tree.Call)
+        and node.function.name in OF_A_LAW
+        and len(node.arguments) == 2
+        and not node.keywords
+    )
 
 
 def _density(law: Law, x: Argument) -> Expr:

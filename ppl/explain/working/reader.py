@@ -36,7 +36,8 @@ from ppl.syntax import tree
 
 _FOLDS = {"sum": "sum", "prod": "product", "max": "greatest"}
 _WRITTEN_BY_NAME = ("softmax", "cumsum", "sd", "var", "logsumexp", "identity", "diag", "cholesky")
-_ARGUMENT_COUNTS = {"ifelse": (3,), "levels": (1,), "identity": (1,)}
+_ARGUMENT_COUNTS = {"ifelse": (3,), "levels": (1,), "identity": (1,), "repeat": (2,)}
+_OPAQUE = ("concat", "repeat", "interpolate", "sort", "rank", "order", "dim")
 
 
 @dataclass(frozen=True)
@@ -232,6 +233,12 @@ class Reader(Shapes):
         name, given = node.function.name, node.arguments
         if node.keywords or len(given) not in _ARGUMENT_COUNTS.get(name, FUNCTIONS.get(name, [()])[0]):
             Elaborator(self, {})(node)  # type: ignore[arg-type]  # raises, before it reads any name
+        if name == "each":
+            return self.element(given[0], at, scope)
+        if name == "outer" and len(at) == 2:
+            return self.element(given[0], at[:1], scope) * self.element(given[1], at[1:], scope)
+        if name in (*_OPAQUE, "outer"):
+            return _element_of(lambda shown: f.call(name, *shown), [self._whole(x, scope) for x in given], at)
         if name == "pow":
             return self.element(tree.Operation(node.span, "^", given), at, scope)
         if name == "dot":

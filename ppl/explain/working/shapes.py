@@ -21,6 +21,8 @@ from ppl.syntax import tree
 
 Size = Expr | None  # None where only the data say
 
+_REORDERING = ("sort", "rank", "order")
+
 
 def broadcast(shapes: Iterable[Sequence[Size]]) -> list[Size]:
     found: list[Size] = []
@@ -31,8 +33,12 @@ def broadcast(shapes: Iterable[Sequence[Size]]) -> list[Size]:
     return found
 
 
+def _calls(node: tree.Node, name: str) -> bool:
+    return isinstance(node, tree.Call) and node.function.name == name
+
+
 def crosses(index: tree.Node) -> bool:
-    return isinstance(index, tree.Range | tree.Whole) or is_levels(index)
+    return isinstance(index, tree.Range | tree.Whole) or is_levels(index) or _calls(index, "each")
 
 
 class Shapes(ABC):
@@ -150,6 +156,12 @@ class Shapes(ABC):
                 shape = self.dims(first)
                 if name == "dot" and others:
                     return shape[:-1] + self.dims(others[0])[1:]
+                if name == "outer" and others:
+                    return shape + self.dims(others[0])
+                if name == "interpolate" or (name in _REORDERING and len(shape) == 1):
+                    return shape
+                if name in (*_REORDERING, "concat", "repeat", "dim"):
+                    return [None]
                 if name in ("length", "logdet") or (name in REDUCTIONS and not others):
                     return []
                 if name == "identity":
