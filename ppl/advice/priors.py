@@ -121,7 +121,7 @@ class _Prior:
         one = Tensor((), self.value(*map(int, np.unravel_index(element, self.value.shape))))
         if marginal := self.result.marginal(one):
             return np.asarray(marginal.quantile(_LEVELS[:, None])[:, 0])
-        return np.quantile(self.result.sample(one), _LEVELS, method="inverted_cdf")
+        return np.asarray(np.quantile(self.result.sample(one), _LEVELS, method="inverted_cdf"))
 
     def _with(self, element: int, values: Floats) -> Floats:
         points = np.tile(self.figures.median, (len(values), 1))

@@ -23,7 +23,7 @@ def per_draw(moves: Sequence[Move], columns: Mapping[Variable, Floats]) -> dict[
     if hamiltonian := [move for move in moves if isinstance(move, Nuts)]:
         own = np.stack([columns[move.statistics] for move in hamiltonian])
         ran = own[..., DEPTH] >= 0  # or else it took elliptical slice steps
-        found["diverging"] = (ran & (own[..., DIVERGENT] > 0)).any(axis=0)
+        found["diverging"] = np.asarray((ran & (own[..., DIVERGENT] > 0)).any(axis=0))
         found["n_steps"] = own[..., LEAPS].sum(axis=0).astype(np.int64)
         if ran.any():
             found["tree_depth"] = own[..., DEPTH].max(axis=0).clip(0).astype(np.int64)

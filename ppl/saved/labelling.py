@@ -101,7 +101,7 @@ class Labeller:
 
 def _levels(column: Column | None) -> Labels | None:
     if column is None or column.labels:
-        return column and column.labels
+        return column.labels if column else None
     values = column.values if column.levels is None else column.levels
     return tuple(np.unique(values[~np.isnan(values)]).tolist())
 
