@@ -76,6 +76,7 @@ def compare(
     chains: int = 4,
     draws: int = 1000,
     warmup: int = 1000,
+    target_accept: float = 0.8,
     seed: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -96,7 +97,7 @@ def compare(
     if orderings is not None and clml is None:
         raise OptionError("`orderings` applies to the conditional marginal likelihood", "add `--clml K`")
     scoring = Scoring(
-        checked_fitter(chains, draws, warmup),
+        checked_fitter(chains, draws, warmup, target_accept),
         one_of("evidence method", evidence, EVIDENCE_METHODS),
         one_of("cross-validation method", loo, LOO_METHODS),
         whole_number("folds", folds, 2),
@@ -125,6 +126,7 @@ def average(
     chains: int = 4,
     draws: int = 1000,
     warmup: int = 1000,
+    target_accept: float = 0.8,
     seed: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -140,7 +142,9 @@ def average(
         raise OptionError(
             f"prior odds play no part in {weights} weights", "use `--weights evidence` or `bic`"
         )
-    scoring = Scoring(checked_fitter(chains, draws, warmup), refits=whole_number("refits", refits, 0))
+    scoring = Scoring(
+        checked_fitter(chains, draws, warmup, target_accept), refits=whole_number("refits", refits, 0)
+    )
     blend = average.average(
         candidates,
         titles,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from ppl import data as datasets
-from ppl.api.guard import OptionError, as_list, guarded, one_of, whole_number
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
 from ppl.compiler.plan import METHODS, PASSES
 from ppl.graph.model import Graph
 from ppl.graph.values import MOST_ELEMENTS
@@ -42,6 +42,7 @@ def checked_fitter(
     chains: int,
     draws: int,
     warmup: int,
+    target_accept: float = 0.8,
     method: str = "auto",
     proposal: str | None = None,
     without: Names = (),
@@ -58,7 +59,12 @@ def checked_fitter(
         whole_number("draws", draws, 1),
         whole_number("warmup", warmup, 0),
     )
-    settings = Settings(*sizes, threads=os.cpu_count() or 1, proposal=proposal)
+    settings = Settings(
+        *sizes,
+        threads=os.cpu_count() or 1,
+        proposal=proposal,
+        target_accept=fraction("target_accept", target_accept),
+    )
     return Fitter(method, settings, frozenset(one_of("pass", name, PASSES) for name in as_list(without)))
 
 
@@ -104,6 +110,7 @@ class ModelWorkflow:
         simulations: int = 200,
         draws: int = 1000,
         warmup: int = 1000,
+        target_accept: float = 0.8,
         proposal: str | None = None,
         without: Names = (),
         observed: Names = (),
@@ -116,7 +123,9 @@ class ModelWorkflow:
         from ppl.workflow.calibrate import MOST_RANK, calibrate
         from ppl.workflow.fitting import Runner
 
-        fitter = checked_fitter(1, whole_number("draws", draws, MOST_RANK), warmup, method, proposal, without)
+        fitter = checked_fitter(
+            1, whole_number("draws", draws, MOST_RANK), warmup, target_accept, method, proposal, without
+        )
         count, seed = whole_number("simulations", simulations, 20, 10**6), checked_seed(seed)
         run = Runner(executor, progress)
         return Calibration(
@@ -131,6 +140,7 @@ class ModelWorkflow:
         chains: int = 4,
         draws: int = 1000,
         warmup: int = 1000,
+        target_accept: float = 0.8,
         proposal: str | None = None,
         without: Names = (),
         seed: int | None = None,
@@ -143,7 +153,9 @@ class ModelWorkflow:
 
         if one_of("evidence method", method, EVIDENCE_METHODS) != "vi" and proposal is not None:
             raise OptionError("for the evidence, only `vi` takes a proposal")
-        fitter = replace(checked_fitter(chains, draws, warmup, "vi", proposal, without), method="auto")
+        fitter = replace(
+            checked_fitter(chains, draws, warmup, target_accept, "vi", proposal, without), method="auto"
+        )
         return Evidence(evidence(self._graph, method, fitter, SeedSequence(seed := checked_seed(seed))), seed)
 
 

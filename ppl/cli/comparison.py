@@ -9,11 +9,12 @@ import typer
 
 import ppl
 from ppl.api.guard import OptionError
-from ppl.cli import options, output, saved, workflow
+from ppl.cli import options, output, sampling, saved, workflow
 from ppl.cli.cluster import connected
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
 _EVIDENCE, _PREDICTION = "Evidence", "Cross-validation"
+_SAMPLING = ("chains", "draws", "warmup", "seed", "target_accept")
 _EVIDENCE_HELP = f"One of {', '.join(EVIDENCE_METHODS)}."
 
 ModelFiles = Annotated[
@@ -39,7 +40,9 @@ def _odds(text: str | None) -> list[float] | None:
         ) from None
 
 
+@sampling.with_options(*_SAMPLING, "without")
 def evidence(
+    context: typer.Context,
     model: options.ModelFile,
     method: Annotated[str, typer.Option(metavar="NAME", help=_EVIDENCE_HELP)] = "auto",
     proposal: Annotated[
@@ -47,20 +50,14 @@ def evidence(
     ] = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    without: options.Without = None,
-    seed: options.Seed = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the log probability of the data under a model."""
-    found = options.load_model(model, data, values).evidence(
-        method, chains=chains, draws=draws, warmup=warmup, proposal=proposal, without=without or (), seed=seed
-    )
+    found = options.load_model(model, data, values).evidence(**sampling.given(context))
     workflow.show(found, as_json)
 
 
+@sampling.with_options(*_SAMPLING)
 def compare(
     context: typer.Context,
     models: ModelFiles,
@@ -98,10 +95,6 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="Score only this, given whatever else is observed."),
     ] = None,
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    seed: options.Seed = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
@@ -118,16 +111,14 @@ def compare(
             clml=clml,
             orderings=orderings,
             observed=observed or (),
-            chains=chains,
-            draws=draws,
-            warmup=warmup,
-            seed=seed,
             executor=executor,
             progress=progress,
+            **sampling.given(context),
         )
     workflow.show(comparison, as_json)
 
 
+@sampling.with_options(*_SAMPLING)
 def average(
     context: typer.Context,
     models: ModelFiles,
@@ -139,10 +130,6 @@ def average(
     observed: workflow.Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    seed: options.Seed = None,
     cluster: options.Cluster = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
@@ -161,11 +148,8 @@ def average(
             rows=rows,
             refits=refits,
             observed=observed or (),
-            chains=chains,
-            draws=draws,
-            warmup=warmup,
-            seed=seed,
             executor=executor,
             progress=progress,
+            **sampling.given(context),
         )
     workflow.show_prediction(context, prediction)

@@ -10,8 +10,7 @@ import typer
 from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
-from ppl.api.posterior import Posterior
-from ppl.cli import options, output, saved
+from ppl.cli import options, output, sampling, saved
 from ppl.errors import Message, PplError
 from ppl.explain.plots import KINDS
 from ppl.posterior.files import check_writable
@@ -56,22 +55,7 @@ def _check_out(path: str, formats: Sequence[str]) -> str:
     return format
 
 
-def _posterior(context: typer.Context) -> Posterior:
-    if (opened := saved.opened(context)) is not None:
-        return opened
-    given = context.params
-    plain = "chains draws warmup thin seed threads proposal target_accept step_size envelope"
-    with output.progress() as progress:
-        return options.load_model(given["model"], given["data"], given["values"]).run(
-            given["method"],
-            query=given.get("query") or (),
-            init=options.load_init(given["init"]),
-            without=given["without"] or (),
-            progress=progress,
-            **{name: given[name] for name in plain.split()},
-        )
-
-
+@sampling.with_options()
 def plot(
     context: typer.Context,
     model: saved.ModelOrResult,
@@ -85,28 +69,16 @@ def plot(
     ] = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    method: options.Method = "auto",
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    thin: options.Thin = 1,
-    seed: options.Seed = None,
-    threads: options.Threads = None,
-    proposal: options.Proposal = None,
-    target_accept: options.TargetAccept = 0.8,
-    init: options.Init = None,
-    step_size: options.StepSize = None,
-    envelope: options.Envelope = None,
-    without: options.Without = None,
 ) -> None:
     """Find a model's posterior, and plot it."""
     one_of("plot", kind, KINDS)
     format = _check_out(out, pictures.IMAGE_FORMATS)
-    posterior = _posterior(context)
+    posterior = sampling.posterior(context)
     output.warn(posterior.warnings)
     pictures.write(out, posterior.plot(kind, variables or ()).encoded(format))
 
 
+@sampling.with_options()
 def report(
     context: typer.Context,
     model: saved.ModelOrResult,
@@ -114,25 +86,12 @@ def report(
     data: options.DataFiles = None,
     values: options.Values = None,
     query: options.Queries = None,
-    method: options.Method = "auto",
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    thin: options.Thin = 1,
-    seed: options.Seed = None,
-    threads: options.Threads = None,
-    proposal: options.Proposal = None,
-    target_accept: options.TargetAccept = 0.8,
-    init: options.Init = None,
-    step_size: options.StepSize = None,
-    envelope: options.Envelope = None,
-    without: options.Without = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
 ) -> None:
     """Write one web page with the model, its diagram, the posterior, plots, the derivation and diagnostics."""
     fraction("interval", interval)
     _check_out(out, pictures.REPORT_FORMATS)
-    posterior = _posterior(context)
+    posterior = sampling.posterior(context)
     posterior.report(out, interval, hdi)
     output.warn(posterior.warnings)

@@ -21,9 +21,6 @@ ModelOrResult = Annotated[
 ]
 
 _DATA = ("data", "values")
-_SAMPLING = (
-    "method chains draws warmup thin seed threads proposal target_accept init step_size envelope without"
-)
 
 
 def _refuse(context: typer.Context, path: str, names: Collection[str]) -> None:
@@ -34,11 +31,11 @@ def _refuse(context: typer.Context, path: str, names: Collection[str]) -> None:
             raise OptionError(cause, "leave it out, or give the model file to run it again")
 
 
-def opened(context: typer.Context, seeded: bool = False) -> ppl.Posterior | None:
-    """The result that the command names, if it names one. `seeded` commands draw more, and so take a seed."""
+def opened(context: typer.Context, refused: Collection[str]) -> ppl.Posterior | None:
+    """The result that the command names, if it names one. Neither data nor the `refused` options apply to it."""
     if not is_saved(path := context.params["model"]):
         return None
-    _refuse(context, path, {*_DATA, *_SAMPLING.split()} - ({"seed"} if seeded else set()))
+    _refuse(context, path, {*_DATA, *refused})
     return ppl.load_result(path, query=context.params.get("query") or ())
 
 

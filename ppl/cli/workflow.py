@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import ppl
 from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
 from ppl.api.posterior import check_format
-from ppl.cli import options, output, saved
+from ppl.cli import options, output, sampling, saved
 from ppl.cli.cluster import connected
 from ppl.errors import printable
 from ppl.posterior.files import check_writable
@@ -72,18 +71,6 @@ def show_prediction(context: typer.Context, prediction: Prediction) -> None:
     output.warn(prediction.warnings)
     if given["out"] is not None:
         prediction.save(given["out"])
-
-
-def _posterior(context: typer.Context) -> ppl.Posterior:
-    if (opened := saved.opened(context, seeded=True)) is not None:
-        return opened
-    given = context.params
-    with output.progress() as progress:
-        return options.load_model(given["model"], given["data"], given["values"]).run(
-            given["method"],
-            progress=progress,
-            **{name: given[name] for name in ("chains", "draws", "warmup", "thin", "seed", "target_accept")},
-        )
 
 
 def _check_plot_out(out: str | None) -> None:
@@ -150,6 +137,7 @@ def simulate(
     return output.warn(fake.warnings)
 
 
+@sampling.with_options()
 def predict(
     context: typer.Context,
     model: saved.ModelOrResult,
@@ -161,13 +149,6 @@ def predict(
     observed: Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    method: options.Method = "auto",
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    thin: options.Thin = 1,
-    target_accept: options.TargetAccept = 0.8,
-    seed: options.Seed = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
     every_row: EveryRow = False,
@@ -177,12 +158,13 @@ def predict(
     """Predict the outcomes of new rows."""
     check_draws_out(out, interval)
     inputs = datasets.load(options.load_init(new))
+    posterior, seed = sampling.posterior(context, seeded=True), context.params["seed"]
     show_prediction(
-        context,
-        _posterior(context).predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in, seed=seed),
+        context, posterior.predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in, seed=seed)
     )
 
 
+@sampling.with_options()
 def ppc(
     context: typer.Context,
     model: saved.ModelOrResult,
@@ -192,22 +174,18 @@ def ppc(
     observed: Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    method: options.Method = "auto",
-    chains: options.Chains = 4,
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    thin: options.Thin = 1,
-    target_accept: options.TargetAccept = 0.8,
-    seed: options.Seed = None,
     as_json: options.Json = False,
     out: PlotOut = None,
 ) -> None:
     """Check whether the fitted model gives data like the real ones."""
     _check_plot_out(out)
-    _show_and_plot(_posterior(context).ppc(stat or (), observed=observed or (), seed=seed), as_json, out)
+    posterior, seed = sampling.posterior(context, seeded=True), context.params["seed"]
+    _show_and_plot(posterior.ppc(stat or (), observed=observed or (), seed=seed), as_json, out)
 
 
+@sampling.with_options("method", "draws", "warmup", "seed", "proposal", "target_accept", "without")
 def calibrate(
+    context: typer.Context,
     model: options.ModelFile,
     simulations: Annotated[
         int, typer.Option(metavar="N", parser=options.count, help="How many data sets to simulate and fit.")
@@ -215,12 +193,6 @@ def calibrate(
     observed: Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
-    method: options.Method = "auto",
-    draws: options.Draws = 1000,
-    warmup: options.Warmup = 1000,
-    proposal: options.Proposal = None,
-    without: options.Without = None,
-    seed: options.Seed = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
     out: PlotOut = None,
@@ -229,15 +201,10 @@ def calibrate(
     _check_plot_out(out)
     with output.progress("calibrating") as progress, connected(cluster) as executor:
         calibration = options.load_model(model, data, values).calibrate(
-            method,
             simulations=simulations,
-            draws=draws,
-            warmup=warmup,
-            proposal=proposal,
-            without=without or (),
             observed=observed or (),
-            seed=seed,
             executor=executor,
             progress=progress,
+            **sampling.given(context),
         )
     _show_and_plot(calibration, as_json, out)
