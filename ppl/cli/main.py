@@ -35,13 +35,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Infer": [run, summary, check],
-    "Estimate": [fit, bootstrap, markov],
-    "Understand": [explain, graph, plot, report],
-    "Predict and check": [simulate, predict, ppc, calibrate],
-    "Compare": [evidence, compare, average],
-    "Get models": [examples, convert],
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Infer": (run, summary, check),
+    "Estimate": (fit, bootstrap, markov),
+    "Understand": (explain, graph, plot, report),
+    "Predict and check": (simulate, predict, ppc, calibrate),
+    "Compare": (evidence, compare, average),
+    "Get models": (examples, convert),
 }
 for panel, commands in _PANELS.items():
     for command in commands:
