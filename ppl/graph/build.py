@@ -48,6 +48,10 @@ class FaultyModelError(PplError):
         self.sound_part = sound_part
         return self
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Only the messages travel between processes."""
+        return PplError.of, (self.errors, self.warnings)
+
 
 def build_graph(program: tree.Program, data: Dataset) -> Graph:
     graph = _build(program, prepared_data(program, data, _build))

@@ -131,10 +131,13 @@ class Recovering(Checker):
             node for own in self.defining.get(site.name, [site]) for r in own.roots for node in r.walk()
         ):
             match node:
-                case tree.Call(
-                    function=tree.Name(name="length" | "levels"), arguments=(tree.Name() as name,)
-                ):
-                    if name.name not in self.data and name.name in self._spread({site.name: 0}, _all_names):
+                case tree.Call(function=tree.Name(name="length" | "levels" | "dim"), arguments=(measured,)):
+                    name = next((n for n in measured.walk() if isinstance(n, tree.Name)), None)
+                    if (
+                        name
+                        and name.name not in self.data
+                        and name.name in self._spread({site.name: 0}, _all_names)
+                    ):
                         cause = f"`{name.name}` is not in the data, so nothing says how long it is"
                         return PplError("unknown-size", cause, name.span, "supply it with --data or --set")
         return None

@@ -51,6 +51,8 @@ class Proposal:
             for term in own.terms
             if term.origin.role == "prior"
         ]
+        # A prior's constant is among the plan's, but drawing from that prior has paid for it.
+        self.terms += [t.map(lambda body: -body) for own in self.rest for t in own.terms if t.body.static]
         self.warnings = [_too_narrow(own) for own, u in self.pairs.items() if not _covers(own, u, terms)]
 
     def _partner(self, own: Unknown) -> Unknown:

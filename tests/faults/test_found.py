@@ -74,9 +74,11 @@ def test_draws_that_never_vary_do_not_pass_for_exact():
     assert (row["mean"], row["sd"], row["mcse"]) == (1, 0, None) and not posterior.warnings
 
 
+@pytest.mark.parametrize("proposal", ["prior", "m ~ Uniform(0, 3)", "k ~ Uniform(0, 2)"])
 @pytest.mark.parametrize("method", ["importance", "rejection"])
-def test_evidence_from_a_uniform_prior_counts_its_constant_once(method):
-    model = ppl.compile("m ~ Uniform(0, 3); y ~ Normal(m, 1)", {"y": 1})
-    run = model.run(method, proposal="prior", **QUICK).to_dict()
-    truth = math.log((stats.norm.cdf(2) - stats.norm.cdf(-1)) / 3)
+def test_evidence_from_a_uniform_prior_counts_its_constant_once(method, proposal):
+    model = ppl.compile("m ~ Uniform(0, 3); k ~ Uniform(0, 2); y ~ Normal([m, k], 1)", {"y": [1, 1]})
+    run = model.run(method, proposal=proposal, **QUICK).to_dict()
+    phi = stats.norm.cdf
+    truth = math.log((phi(2) - phi(-1)) / 3 * (phi(1) - phi(-1)) / 2)
     assert abs(run["log_evidence"] - truth) < 4 * run["log_evidence_error"]

@@ -27,22 +27,32 @@ def model():
     return ppl.compile(TEXT)
 
 
+def fresh_chain(sampler):
+    return Chain(0, np.random.default_rng(1), np.zeros((sampler.settings.draws, sampler.width)))
+
+
+def stopped_again_and_again(sampler):
+    chain, stops = fresh_chain(sampler), set()
+    with ThreadPoolExecutor(1) as pool:
+        while chain.sweeps < sampler.sweeps:
+            chain.control[STOP] = 0
+            running = pool.submit(sampler.advance, chain)
+            time.sleep(1e-4)
+            chain.control[STOP] = 1
+            running.result()
+            stops.add(chain.control[DONE])
+    return chain, stops
+
+
 @pytest.mark.parametrize("method", ["auto", "gibbs", "mh", "importance"])
 def test_stopping_anywhere_leaves_the_draws_unchanged(model, method):
     """A second thread raises the stop flag at arbitrary moments, in warm-up, between windows and mid-thin."""
     sampler = chains.Sampler(model._plan(method, (), None), Settings(warmup=600, draws=1500, thin=3))
-    whole, broken = (Chain(0, np.random.default_rng(1), np.zeros((1500, sampler.width))) for _ in range(2))
+    whole = fresh_chain(sampler)
     sampler.advance(whole)
-    stops = set()
-    with ThreadPoolExecutor(1) as pool:
-        while broken.sweeps < sampler.sweeps:
-            broken.control[STOP] = 0
-            running = pool.submit(sampler.advance, broken)
-            time.sleep(1e-4)
-            broken.control[STOP] = 1
-            running.result()
-            stops.add(broken.control[DONE])
-    assert len(stops) > 1
+    # On a busy machine a chain can finish before the flag is ever raised.
+    tries = (stopped_again_and_again(sampler) for _ in range(200))
+    broken = next(chain for chain, stops in tries if len(stops - {0}) > 1)
     assert (whole.draws == broken.draws).all()
 
 

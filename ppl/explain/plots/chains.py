@@ -99,6 +99,7 @@ def rank(result: Result, chosen: Sequence[Group]) -> style.Picture:
     return figure
 
 
+@style.styled
 def autocorrelation(result: Result, chosen: Sequence[Group]) -> style.Picture:
     figure, panels = _start(result, chosen, "Autocorrelation by lag.", "ESS")
     for element, axes in panels:
