@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from ppl.api.guard import OptionError
+from ppl.data import DataFile
 from ppl.errors import PplError, printable
 
 _POLL = 0.15  # seconds
@@ -17,7 +18,7 @@ _POLL = 0.15  # seconds
 def _state(paths: Sequence[str]) -> list[tuple[int, int, int] | None]:
     def of(path: str) -> tuple[int, int, int] | None:
         try:
-            status = os.stat(path)
+            status = os.stat(DataFile.named(path).path)
         except OSError:
             return None
         return status.st_mtime_ns, status.st_size, status.st_ino

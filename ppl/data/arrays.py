@@ -43,17 +43,22 @@ class _Entry:
 
 def column_from_value(value: object, name: str, origin: str, span: Span | None = None) -> Column:
     entry = _Entry(name, origin, span)
-    value = _unwrapped(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return _numeric_column(value, entry)
-    items, shape = _flatten(value, entry)
+    array = _unwrapped(value)
     try:
-        if set(map(type, items)) <= _PLAIN_NUMBERS:
-            return Column(np.array(items, dtype=np.float64).reshape(shape), origin, span=span)
-        return _mixed_column([_scalar(item, entry) for item in items], shape, entry)
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
+            column = Column(_numeric_copy(array), origin, span=span)
+        else:
+            column = _listed_column(*_flatten(array, entry), entry)
     except OverflowError:
         problem = f"`{name}` has a number past {sys.float_info.max:.1e}"
         raise entry.error("number-too-large", problem, "Rescale it.") from None
+    return _kept_apart(column, value, entry)
+
+
+def _listed_column(items: list[Any], shape: list[int], entry: _Entry) -> Column:
+    if set(map(type, items)) <= _PLAIN_NUMBERS:
+        return Column(np.array(items, dtype=np.float64).reshape(shape), entry.origin, span=entry.span)
+    return _mixed_column([_scalar(item, entry) for item in items], shape, entry)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -66,14 +71,21 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _numeric_column(array: NDArray[Any], entry: _Entry) -> Column:
-    values = _numeric_copy(array)
-    long = np.abs(values) >= LARGEST_EXACT_INTEGER
-    if array.dtype.kind not in "iu" or len(np.unique(values[long])) == len(np.unique(array[long])):
-        return Column(values, entry.origin, span=entry.span)
+def _kept_apart(column: Column, value: Any, entry: _Entry) -> Column:
+    """Whole numbers too long for a float to tell apart are identifiers, and become labels."""
+    values = column.values.ravel()
+    long = np.flatnonzero((np.abs(values) >= LARGEST_EXACT_INTEGER) & np.isfinite(values))
+    if not long.size:
+        return column
+    # A series with a missing value rounds its integers on the way to NumPy.
+    listing = getattr(value, "to_pylist", None) or getattr(value, "to_list", None)
+    items, shape = _flatten(listing() if listing else value, entry)
+    if len({items[position] for position in long}) == len(np.unique(values[long])):
+        return column
+    texts = ["" if math.isnan(number) else str(item) for item, number in zip(items, values)]
     problem = f"`{entry.name}` has numbers with too many digits to tell one from another"
-    labels = column_from_value(array.astype(str), entry.name, entry.origin, entry.span)
-    return replace(labels, stray=entry.error("not-a-number", problem, "Use them as labels."))
+    stray = entry.error("not-a-number", problem, "Use them as labels.")
+    return replace(_listed_column(texts, shape, entry), stray=stray)
 
 
 def _numeric_copy(array: NDArray[Any]) -> NDArray[np.float64]:

@@ -16,12 +16,17 @@ _JSON_RULES = (
 )
 
 
+def _whole_number(digits: str) -> float:
+    """An identifier keeps every digit."""
+    return int(digits) if 15 < len(digits) < 300 else float(digits)
+
+
 def parse_json(text: str, origin: str) -> Dataset:
     def checked_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return dict(zip(distinct_names((key for key, _ in pairs), origin), (value for _, value in pairs)))
 
     try:
-        document = json.loads(text, object_pairs_hook=checked_object, parse_int=float)
+        document = json.loads(text, object_pairs_hook=checked_object, parse_int=_whole_number)
     except json.JSONDecodeError as error:
         span = Span(Source(origin, text), error.pos, error.pos + 1)
         raise PplError("bad-json", f"This is not valid JSON: {error.msg}.", span, _JSON_RULES) from None

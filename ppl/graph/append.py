@@ -13,6 +13,7 @@ from ppl.errors import PplError
 from ppl.graph.model import Graph
 from ppl.graph.order import names_read
 from ppl.graph.statements import sites_in
+from ppl.graph.table import as_labels
 from ppl.syntax import tree
 
 
@@ -40,9 +41,11 @@ def _stacked(name: str, old: Column, new: Column, first: Floats, second: Floats)
     values, origin = np.concatenate([first, second]), f"{old.origin} and the new rows"
     if not old.labels and not new.labels:
         return Column(values, origin)
-    if any(not column.labels and not np.isnan(column.values).all() for column in (old, new)):
+    added = as_labels(name, replace(new, values=second), old.labels or ())
+    is_known = set(added.labels or ()) <= set(old.labels or ())
+    if not (old.labels or np.isnan(old.values).all()) or not (new.labels or is_known):
         raise new.stray or _refusal(f"`{name}` is text in one set of data and numbers in the other")
-    cells = _texts(replace(old, values=first)) + _texts(replace(new, values=second))
+    cells = _texts(replace(old, values=first)) + _texts(added)
     codes, labels = encode(cells, {cell: cell or None for cell in cells})
     return Column(codes.reshape(values.shape), origin, labels, stray=old.stray or new.stray)
 

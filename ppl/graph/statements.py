@@ -326,8 +326,14 @@ class Statements:
     def has(self, name: str) -> bool:
         return name in self.defining or name in self.data
 
-    def bound(self, name: tree.Name, levels: bool) -> Value | None:
+    def _usable(self, name: tree.Name) -> Column | None:
         column = self.data.get(name.name)
+        if column and column.spoiled and column.stray:
+            raise column.stray
+        return column
+
+    def bound(self, name: tree.Name, levels: bool) -> Value | None:
+        column = self._usable(name)
         if column is None:
             return None
         values = column.levels if levels and column.levels is not None else column.values
@@ -395,7 +401,7 @@ class Statements:
         return column.values if labels == column.labels else _recoded(column, labels or ())
 
     def whole(self, name: tree.Name) -> Value:
-        column = self.data.get(name.name)
+        column = self._usable(name)
         if not self.has(name.name):
             fix = suggestion(name.name, [*self.defining, *self.data]) or (
                 f"give it a prior (`{name.name} ~ …`), define it (`{name.name} = …`), or supply it with --data or --set"

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.algebra.expr import Floats, Ints
 from ppl.data import Column, Dataset
+from ppl.data.cells import is_numeral, read_number
 from ppl.errors import PplError
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS
 from ppl.graph.model import Graph
@@ -61,6 +62,29 @@ class Table:
         return data | {name: replace(data[name], values=np.array(float(count))) for name in self.sizes}
 
 
+def as_labels(name: str, new: Column, known: tuple[str, ...]) -> Column:
+    """New rows of a column of text. A few rows may look like numbers, so that `01` has been read as 1."""
+    if new.labels:
+        if new.spoiled and new.stray and not all(map(is_numeral, set(new.labels) - set(known))):
+            raise new.stray
+        return new
+    spellings: dict[float | None, list[str]] = {}
+    for label in known:
+        spellings.setdefault(read_number(label.replace(",", ".")), []).append(label)
+    found, labels = np.unique(new.values[~np.isnan(new.values)]), []
+    for number in found.tolist():
+        label, *others = spellings.get(number, [label_text(number)])
+        if others:
+            cause = (
+                f"`{name}` is {label_text(number)} in {new.origin}, which may be {label!r} or {others[0]!r}"
+            )
+            fix = f"give it as text; for a table, add `:labels={name}` to the file's name"
+            raise PplError("unknown-label", cause, new.span, fix)
+        labels.append(label)
+    codes = np.where(np.isnan(new.values), np.nan, np.searchsorted(found, new.values) + 1)
+    return replace(new, values=codes, labels=tuple(labels))
+
+
 def _joined(name: str, old: Column, new: Column | None, count: int) -> Column:
     shape = (count, *old.values.shape[1:])
     new = new or Column(np.full(shape, np.nan), old.origin)
@@ -74,10 +98,7 @@ def _joined(name: str, old: Column, new: Column | None, count: int) -> Column:
         raise new.stray or PplError("text-as-number", cause, new.span)
     parts, labels = [old.values, new.values], None
     if old.labels:
-        if not new.labels:  # the new rows happen to hold only labels that look like numbers
-            found = np.unique(new.values[~np.isnan(new.values)])
-            codes = np.where(np.isnan(new.values), np.nan, np.searchsorted(found, new.values) + 1)
-            new = replace(new, values=codes, labels=tuple(map(label_text, found.tolist())))
+        new = as_labels(name, new, old.labels)
         labels = tuple(sorted({*old.labels, *(new.labels or ())}))
         parts = [recoded(column.values, column.labels or (), labels) for column in (old, new)]
     values = np.concatenate([parts[0], np.broadcast_to(parts[1], shape)])

@@ -80,6 +80,7 @@ class _Writer:
             "origin": column.origin,
             "span": self.span(column.span),
             "stray": column.stray and self.message(column.stray.message),
+            "spoiled": column.spoiled,
         }
 
     def draws(self) -> Json:

@@ -25,6 +25,7 @@ from ppl.saved import FORMAT
 from ppl.saved.record import GROUP, Json, checksum
 from ppl.syntax import parse
 from ppl.syntax.bugs import parse_bugs
+from ppl.syntax.files import opening
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -117,6 +118,7 @@ class _Reader:
             span=self.span(own["span"]),
             stray=own["stray"] and PplError.of([self.message(own["stray"])]),
             levels=own["levels"] and self.array(own["levels"]),
+            spoiled=own["spoiled"],
         )
 
 
@@ -128,14 +130,8 @@ def _foreign(path: str) -> PplError:
 def _read(path: str) -> _Reader:
     import h5py
 
-    try:
-        with open(path, "rb") as stream:
-            signature = stream.read(len(_HDF5_SIGNATURE))
-    except FileNotFoundError:
-        fix = "Check its name and its folder."
-        raise PplError("file-not-found", f"There is no file {path}.", fix=fix) from None
-    except OSError as error:
-        raise PplError("unreadable-file", f"{path} cannot be read: {error.strerror}.") from None
+    with opening(path), open(path, "rb") as stream:
+        signature = stream.read(len(_HDF5_SIGNATURE))
     if signature != _HDF5_SIGNATURE:
         raise _foreign(path)
     try:
@@ -206,5 +202,6 @@ def restore(path: str | os.PathLike[str]) -> SavedResult:
         result.resampled = read.resampled
     if fields["exact"] and not result.exact:
         cause = "the run was exact, but this release finds no closed form, so the figures rest on its draws"
-        result.warnings.append(Message("no-longer-exact", cause))
+        fix = "for the exact figures, open it with the release that saved it"
+        result.warnings.append(Message("no-longer-exact", cause, fix=fix))
     return result

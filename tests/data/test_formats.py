@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import io
+import json
 import subprocess
 import sys
 import tracemalloc
@@ -249,6 +250,36 @@ def test_stray_word_in_new_rows():
     posterior.predict(write("new.csv", "g\n0\n5\ncontrol\n"))
     with pytest.raises(PplError, match=r'row 4 .* "oops"'):
         posterior.predict(write("new.csv", "g\n0\n5\noops\n"))
+
+
+def test_new_rows_that_look_like_numbers_keep_their_labels():
+    posterior = ppl.compile(GROUPS, write("d.csv", "g,y\n01,6\n2,0\n02,0\nx,0\nx,0\n")).run(seed=1)
+    # Given y = 6 the effect of "01" is Normal(3, variance 1/2); a second 6 makes its mean 4.
+    assert posterior.predict(write("new.csv", "g\n01\n")).summary()["y[1]"]["mean"] == pytest.approx(3)
+    assert posterior.update(write("new.csv", "g,y\n01,6\n")).summary()["a[01]"]["mean"] == pytest.approx(4)
+    with pytest.raises(PplError, match="may be '02' or '2'"):
+        posterior.predict(write("new.csv", "g\n02\n"))
+    with pytest.raises(PplError, match="oops"):
+        posterior.update(write("new.csv", "g,y\n01,1\n2,1\noops,1\n"))
+
+
+IDS = [1234567890123456789, 1234567890123456788, None]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda: {"id": IDS},
+        lambda: write("d.json", json.dumps({"id": IDS})),
+        lambda: pd.DataFrame({"id": pd.array(IDS, "Int64")}),
+        lambda: pl.DataFrame({"id": IDS}),
+        lambda: pa.table({"id": IDS}),
+    ],
+)
+def test_long_identifiers_stay_apart(source):
+    column = load(source())["id"]
+    assert column.labels == (str(IDS[1]), str(IDS[0]))
+    assert_equal(column.values, [2, 1, nan])
 
 
 def test_declared_labels_keep_their_spelling():

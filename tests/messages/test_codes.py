@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[2]
 DOCUMENTED = set(
     re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs/messages.md").read_text("utf-8"), re.MULTILINE)
 )
-FRONT_END = ("syntax", "data", "graph", "compiler", "advice")
+FRONT_END = ("syntax", "data", "graph", "compiler", "advice", "saved")
 SAMPLERS = ("inference/nuts.py", "inference/start.py", "posterior/convergence.py", "posterior/result.py")
 
 

@@ -13,8 +13,11 @@ from pathlib import Path
 import pytest
 
 import ppl
+from ppl.api.saving import save
 from ppl.cli.main import main
+from ppl.compiler.planner import make_plan
 from ppl.graph.table import find_table
+from ppl.saved import record, restore
 
 CASES = Path(__file__).parent / "cases"
 HEADLINE = re.compile(r"^(?:\S+: )?(error|warning)\[([a-z0-9-]+)\]", re.MULTILINE)
@@ -28,6 +31,51 @@ FROM_PYTHON = {
     "ambiguous-rows": lambda name: find_table(ppl.load(name)._graph),
     "not-observed": lambda name: find_table(ppl.load(name)._graph, ["mu"]),
     "no-rows": lambda name: find_table(ppl.load(name)._graph, ["y"]).take({}, [0]),
+}
+
+
+def saved(model, **options):
+    """Runs the model, and gives what was said as it was saved to fit.nc."""
+    return save(model.run(draws=10, warmup=10, seed=1, **options), "fit.nc")
+
+
+def missing_extra(model, patch):
+    patch.setitem(sys.modules, "openpyxl", None)
+    Path("book.xlsx").touch()
+    ppl.data.load("book.xlsx")
+
+
+def newer_result(model, patch):
+    patch.setattr(record, "FORMAT", 99)
+    saved(model)
+    ppl.load_result("fit.nc")
+
+
+def damaged_result(model, patch):
+    saved(model)
+    os.truncate("fit.nc", 1000)
+    ppl.load_result("fit.nc")
+
+
+def not_kept(model, patch):
+    saved(model, keep="mu")
+    ppl.load_result("fit.nc")["sigma"]
+
+
+def no_longer_exact(model, patch):
+    saved(model)
+    patch.setattr(restore, "make_plan", lambda graph, *_: make_plan(graph, "mh"))
+    return ppl.load_result("fit.nc").warnings[:1]
+
+
+# Messages about files that must first be written. Each raises its error or returns its warnings.
+FROM_FILES = {
+    "missing-extra": missing_extra,
+    "newer-result": newer_result,
+    "damaged-result": damaged_result,
+    "not-kept": not_kept,
+    "no-longer-exact": no_longer_exact,
+    "left-out": lambda model, patch: saved(model, keep="theta"),
 }
 
 
@@ -69,12 +117,18 @@ def masked(message):
 @pytest.mark.parametrize(
     "path", sorted([*CASES.glob("*.ppl"), *CASES.glob("*.bug")]), ids=lambda path: path.stem
 )
-def test_message(path, ppl_command):
+def test_message(path, ppl_command, monkeypatch, request):
     code = path.stem.partition("--")[0]
     if path.stem in FROM_PYTHON:
         with pytest.raises(ppl.PplError) as caught:
             FROM_PYTHON[code](path.name)
         messages = [str(caught.value)]
+    elif path.stem in FROM_FILES:
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+        try:
+            messages = [own.render("warning") for own in FROM_FILES[code](ppl.load(path), monkeypatch)]
+        except ppl.PplError as error:
+            messages = [str(error)]
     else:
         messages = from_command(path, code, ppl_command)
     actual, expected = "\n\n".join(messages) + "\n", path.with_suffix(".txt")
@@ -92,5 +146,6 @@ def from_command(path, code, ppl_command):
     assert all("\n  fix: " in message for message in messages), text
     if command == "run":
         return [masked(message) for message in messages if f"[{code}]" in message] or messages
-    assert messages_in(ppl_command("run", *arguments)[1])[: len(messages)] == messages
+    if command != "summary":
+        assert messages_in(ppl_command("run", *arguments)[1])[: len(messages)] == messages
     return messages

@@ -1,7 +1,6 @@
 """A result that is opened again is the result that was saved."""
 
 import json
-from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -204,13 +203,16 @@ def test_the_file_says_how_it_was_made(tmp_path):
 def test_a_column_with_a_stray_word_still_is_not_numbers(tmp_path):
     (tmp_path / "d.csv").write_text("y,x\n1,1\n2,2\n3,3\n4,oops\n5,5\n")
     again = reopened(run("m ~ Normal(0, 9); y ~ Normal(m, 1)", tmp_path / "d.csv"), tmp_path)
-    with pytest.raises(ppl.PplError, match="oops"):
-        again["m * mean(x)"]
+    for use in ("m * mean(x)", 'm * sum(x == "1")'):
+        with pytest.raises(ppl.PplError, match="oops"):
+            again[use]
 
 
-def test_every_field_of_a_column_is_stored():
-    column = ppl.data.load({"y": 7})["y"]
-    assert set(vars(replace(column))) == {"values", "origin", "labels", "span", "stray", "levels"}
+def test_every_field_of_a_column_is_stored(tmp_path):
+    run(COIN).save(tmp_path / "result.nc")
+    with h5py.File(tmp_path / "result.nc") as file:
+        stored = json.loads(file["ppl/record"][()].tobytes())["data"]["y"]
+    assert set(stored) >= set(vars(ppl.data.load({"y": 7})["y"]))
 
 
 def test_a_summary_as_a_data_frame():
