@@ -17,7 +17,8 @@ from ppl.data.labels import canonical
 from ppl.errors import PplError, Source, Span
 from ppl.resources import grammar_folder
 
-_START = re.compile(r"""(\s|#[^\n]*+)*+(([\w.]++|["'`][^\n"'`]++["'`])\s*<-|(list|structure)\s*\()""")
+_ASSIGNMENT = r"""([\w.]++|["'`][^\n"'`]++["'`])\s*(<-|=\s*(\w+\(|[-+.\deL]+ *[;\n]))"""
+_START = re.compile(rf"(\s|#[^\n]*+)*+({_ASSIGNMENT}|(\w+\s+)?(list|structure)\s*\()")
 _WORDS = {
     **dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_", "NA_character_"), math.nan),
     "TRUE": 1.0,
@@ -73,9 +74,14 @@ def _grammar() -> lark.Lark:
 def parse_r(text: str, origin: str) -> Dataset:
     source, dataset = Source(origin, text), Dataset()
     try:
+        lists = 0
         for part in _Builder(source).transform(_grammar().parse(text)):
             # WinBUGS has no assignments: its data are one bare list.
             by_rows = isinstance(part, _Call) and part.function == "list"
+            if (lists := lists + by_rows) > 1:  # starting values would silently become observations
+                cause = f"{origin} holds a second `list(…)`, which may be data or starting values."
+                fix = "Give each list a file of its own: --data for data, and an --init for each chain."
+                raise PplError("bad-r-data", cause, Span(source, part.span.start, part.span.start + 4), fix)
             for entry in _entries(part):
                 if entry.name in dataset:
                     cause = f"`{entry.name}` is given twice in {origin}."
@@ -89,6 +95,8 @@ def parse_r(text: str, origin: str) -> Dataset:
         cause = "This is not data in R's or WinBUGS's format."
         if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
             cause = "The file ends in the middle of a value."
+        elif re.fullmatch(r"\s*\w+\s*", re.sub(r"#.*", "", text[:start])):
+            fix = "If the word before this is a heading, put `#` in front of it."
         raise PplError("bad-r-data", cause, Span(source, start, start + 1), fix) from None
     except lark.exceptions.VisitError as error:
         raise error.orig_exc from None

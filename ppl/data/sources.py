@@ -19,6 +19,7 @@ from ppl.data.file_options import STANDARD_INPUT, DataFile
 from ppl.data.json_data import parse_json
 from ppl.data.labels import canonical, distinct_names
 from ppl.data.r_data import looks_like_r, parse_r
+from ppl.data.rectangular import looks_rectangular, parse_rectangular
 from ppl.data.table import split_table
 from ppl.errors import PplError
 from ppl.syntax import parse_literal
@@ -105,6 +106,9 @@ def _read_text(read: Callable[[], bytes], file: DataFile) -> Dataset:
     text = decode(read, file.origin, file.checked_encoding(), fix)
     if not text or text.isspace():
         raise PplError("empty-table", f"{file.origin} is empty.", fix="Check the step that wrote it.")
+    if looks_rectangular(text):
+        file.takes_only("encoding")
+        return parse_rectangular(text, file.origin)
     is_r = file.suffix == ".r" or looks_like_r(text)
     if is_r or file.suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text):
         file.takes_only("encoding")

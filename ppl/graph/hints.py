@@ -13,6 +13,7 @@ from ppl.graph.statements import CircularError, Site, Statements
 from ppl.graph.values import shape_text
 from ppl.graph.words import is_distribution, translation
 from ppl.syntax import tree
+from ppl.syntax.bugs import is_bugs
 
 _USUAL_FIXES = {
     "bad-combination": "simplify the distribution, or write its log density with `factor`",
@@ -61,7 +62,7 @@ def explained(message: Message, model: Statements) -> Message:
 
 
 def _unknown_name(fault: _Fault) -> Message:
-    name, model = fault.span.text, fault.model
+    name, model = fault.span.text.partition("[")[0], fault.model
     if any(plate.index.name == name for site in model.sites for plate in site.plates):
         return fault.fixed(f"`{name}` is an index only inside its own `for`; move this statement there")
     if name in ("pi", "π"):
@@ -254,6 +255,17 @@ def _wrong_arguments(fault: _Fault) -> Message:
     return fault.message
 
 
+def _swapped_arguments(fault: _Fault) -> Message:
+    """BUGS has the Binomial's arguments in the other order, and its owner knows only that one."""
+    calls = (node for node in fault.site.right.walk() if isinstance(node, tree.Call))
+    call = next((call for call in calls if fault.span in (a.span for a in call.arguments)), None)
+    if call is None or not is_bugs(fault.span.source):
+        return fault.message
+    n, p = (argument.span.text for argument in call.arguments)
+    cause = f"dbin takes the probability and then the number of trials, but `{n}` is not a whole number"
+    return replace(fault.message, cause=f"{cause} and `{p}` is", fix=f"write `dbin({n}, {p})`")
+
+
 _HINTS: dict[str, Callable[[_Fault], Message]] = {
     "unknown-name": _unknown_name,
     "unknown-function": _unknown_call,
@@ -265,4 +277,5 @@ _HINTS: dict[str, Callable[[_Fault], Message]] = {
     "shape-mismatch": _shape_mismatch,
     "wrong-indices": _wrong_indices,
     "wrong-arguments": _wrong_arguments,
+    "swapped-arguments": _swapped_arguments,
 }

@@ -31,6 +31,9 @@ def converted(text):
         ("model { y <- qpois(0.5, 2) }", "unsupported", "1:14", "quantile"),
         ("model { y <- sine(1) }", "unknown-function", "1:14", "sin"),
         ("model { y <- x.bar }", "unknown-name", "1:14", "x.bar"),
+        ("MODEL Rats { y <- mean(x[]) }", "unknown-name", "1:24", "`x ~ …`"),
+        ("model { y ~ dbin(10, .5) }", "swapped-arguments", "1:22", "`dbin(.5, 10)`"),
+        ("model { y ~ dloglik(1) }", "unsupported", "1:13", "zeros trick"),
         ("model { y ~ dnorm(0, 1", "unexpected-end", "1:22", "`)`"),
         ("model { y ~ dnorm(0, 1)", "unexpected-end", "1:23", "`}`"),
         ("", "unexpected-end", "1:1", "model {"),
@@ -58,6 +61,7 @@ def test_an_error_points_into_the_file(text, code, place, word, tmp_path):
     [
         ("# notes\nmodel\n{ y <- 1 }", True),
         ("model;\n{ y <- 1 }", True),
+        ("MODEL Rats { y <- 1 }", True),
         ("data { x <- 1 } model { y <- 1 }", True),
         ("# model { }\ny = 1", False),
         ("for m in model { y[m] = 1 }", False),

@@ -9,7 +9,7 @@ from ppl.syntax.tree import Program
 
 _SUFFIXES = (".bug", ".bugs", ".jags")
 _COMMENT = re.compile(r"#[^\n]*|/\*.*?\*/", re.DOTALL)
-_MODEL_BLOCK = re.compile(r"(^|[;}])[ \t]*model(\s*|(\s+[\w.]+)?\s*;\s*)\{", re.MULTILINE)
+_MODEL_BLOCK = re.compile(r"(^|[;}])[ \t]*model(\s+[\w.]+)?\s*(;\s*)?\{", re.MULTILINE | re.IGNORECASE)
 _STAN_BLOCK = re.compile(r"\bparameters\s*\{")
 
 

@@ -108,7 +108,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         self.written.data = parts[0]
 
     def model(self, meta: Meta, parts: list[Any]) -> None:
-        self.written.model = parts[0]
+        self.written.model = parts[-1]
 
     def block(self, meta: Meta, parts: list[Any]) -> tuple[Statement, ...]:
         return tuple(parts)

@@ -124,6 +124,8 @@ PREFIXES = {
 UNSUPPORTED = {
     "cut": "it does not define a posterior; fit the first model, and pass its results on as data",
     "dsample": "write one `dbern` for each item, with a `dsum` of them observed",
+    "dloglik": "use the zeros trick, `zeros[i] ~ dpois(C - loglik[i])`, with a large constant C",
+    "mexp": "there is no matrix exponential",
     "drw1": "write `x[t] ~ dnorm(x[t - 1], tau)` in a loop",
     **dict.fromkeys(
         ("car.normal", "car.l1", "car.proper", "mv.car", "spatial.exp", "spatial.disc"),
