@@ -21,6 +21,7 @@ from ppl.algebra.rewrite import opened, replace, replace_variables, substitute
 from ppl.algebra.rows import flatten
 from ppl.algebra.tensor import Tensor, cholesky, inverse, logdet, stored, summed
 from ppl.compiler.chart import LINE, Chart, Guide
+from ppl.compiler.conditional import mentioning
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
@@ -122,11 +123,14 @@ def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
     return lambda *at: chain(flat_index(at, variable.shape))
 
 
-def slopes(unknown: Unknown, terms: Sequence[Term]) -> tuple[Scatter, Scatter]:
-    """The first and second derivatives, by each element, of what its children add to the log density.
+def children_of(unknown: Unknown, terms: Sequence[Term]) -> list[Term]:
+    """A chain's later links are left out: they say nothing that they do not take from the data."""
+    reading = mentioning(terms, [unknown.variable])
+    return [term for term in reading if not (term.origin.variable and term.origin.name == unknown.name)]
 
-    A chain's later links are left out: they say nothing that they do not take from the data.
-    """
+
+def slopes(unknown: Unknown, children: Sequence[Term]) -> tuple[Scatter, Scatter]:
+    """The first and second derivatives, by each element, of what its children add to the log density."""
     variable = unknown.variable
 
     def moves(node: Expr) -> bool:
@@ -150,9 +154,6 @@ def slopes(unknown: Unknown, terms: Sequence[Term]) -> tuple[Scatter, Scatter]:
                 axis, summand = opened(node)
                 yield from shares(summand, (*axes, axis), own, bend)
 
-    children = [
-        t for t in terms if moves(t.body) and not (t.origin.variable and t.origin.name == unknown.name)
-    ]
     found = [pair for term in children for pair in shares(term.body, term.axes, ONE, ZERO)]
     return Scatter(variable.shape, [pair[0] for pair in found]), Scatter(
         variable.shape, [pair[1] for pair in found]

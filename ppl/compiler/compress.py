@@ -99,7 +99,8 @@ def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] |
     for column in columns:
         inner = tuple(axis for axis in column.axes if axis not in axes)
         for values in known(column, inner + axes).reshape(-1, len(group)):
-            if np.count_nonzero(np.diff(np.sort(values))) >= most:
+            ordered = np.sort(values)
+            if np.count_nonzero(ordered[1:] != ordered[:-1]) >= most:
                 return None
             distinct, codes = _numbered(values)
             groups, group = _numbered(group * distinct + codes) if groups > 1 else (distinct, codes)

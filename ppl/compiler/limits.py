@@ -11,7 +11,7 @@ from ppl.algebra.build import summands
 from ppl.algebra.collect import affine
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known, known_ints
-from ppl.algebra.expr import Axes, Data, Expr, Floats, Variable, const, positions
+from ppl.algebra.expr import Axes, Data, Expr, Floats, Variable, const, positions, walk
 from ppl.compiler.conditional import Piece, pieces_of
 from ppl.graph.model import Term
 
@@ -27,7 +27,10 @@ class Limits:
         limits = Limits(variable, *(np.full(variable.shape, float(end)) for end in variable.interval[:2]))
         for term in terms:
             for summand in summands(term.body):
-                if summand.op == "require" and summand.variables == variable.variables:
+                # Compression may have given an indicator a weight, or a guard.
+                if summand.variables == variable.variables and any(
+                    node.op == "require" for node in walk(summand, enter=lambda node: not node.static)
+                ):
                     for piece in pieces_of([Term(term.axes, summand, term.origin)], [variable]):
                         limits.absorb(piece)
         return limits

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ppl.algebra.expr import Variable, count
-from ppl.algebra.gradient import NoDerivativeError, without_derivative
+from ppl.algebra.gradient import without_derivative
 from ppl.compiler import finite
-from ppl.compiler.centring import can_be_guided, slopes
+from ppl.compiler.centring import can_be_guided
 from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
@@ -33,6 +33,10 @@ def _rows(terms: Sequence[Term]) -> int:
     return sum(count(term.axes) for term in terms if not term.body.static)
 
 
+def _is_hierarchy(unknown: Unknown) -> bool:
+    return bool(unknown.axes and unknown.distribution and unknown.distribution.variables)
+
+
 @dataclass
 class Strategy:
     unknowns: list[Unknown]
@@ -50,14 +54,15 @@ class Strategy:
         return [unknown for unknown in self.unknowns if not unknown.variable.integer]
 
     def auto(self) -> Problem:
-        # Summing out a change point or a model indicator first would leave the normals with several modes.
+        # Summing out a change point, a model indicator or the choice between a spike and a slab first
+        # would leave the normals with several modes.
         choices = {unknown.variable for unknown in self.unknowns if finite.is_finite(unknown)}
-        if 0 < sum(variable.size for variable in choices) <= _MOST_SUMMED_TOGETHER:
+        picked = [u for u in self.continuous if u.distribution and u.distribution.variables & choices]
+        if (picked and linear_gaussian(picked, self.terms)) or 0 < sum(
+            variable.size for variable in choices
+        ) <= _MOST_SUMMED_TOGETHER:
             self.integrate_normals()
-        self.sum_out()
-        self.compress()
-        self.integrate_normals()
-        self.integrate_conjugates()
+        self._reduce()
         # Beside discrete moves, exact draws mix as well as anything, and cost least.
         discrete = len(self.continuous) < len(self.unknowns)
         moves = self.normal_block() if discrete else []
@@ -159,7 +164,7 @@ class Strategy:
         self.sum_out()
         self.compress()
         self.integrate_normals()
-        self.integrate_conjugates()
+        self.integrate_conjugates(self.continuous)
 
     def grid(self) -> Problem:
         self._reduce()
@@ -232,23 +237,32 @@ class Strategy:
             or sum(u.variable.size for u in others if u.variable.integer) > _MOST_CONJUGATE_PARENTS
         ):
             return
+        # Without a shared spread there is no funnel, and NUTS learns the correlations for less.
+        funnel = any(u.distribution and u.distribution.variables - variables for u in normals)
+        if not funnel:  # but another plate may have one, as the weights behind a Student t do
+            before = len(self.integrated)
+            self.integrate_conjugates([unknown for unknown in others if _is_hierarchy(unknown)])
+            if len(self.integrated) > before:
+                self.integrate_normals()
+                return
         with contextlib.suppress(NoClosedFormError):
             block = GaussianBlock(normals, self.terms)
-            # Without a shared spread there is no funnel, and NUTS learns the correlations for less.
-            funnel = any(u.distribution and u.distribution.variables - variables for u in normals)
             affordable = _MOST_BLOCK_PER_ROW * _rows(block.terms) if funnel else 0
             if block.scale or block.work <= max(_CHEAP_BLOCK, affordable):
                 self.integrate(block)
 
-    def integrate_conjugates(self) -> None:
-        for unknown in () if "conjugate" in self.without else sorted(self.continuous, key=lambda u: -u.stage):
+    def integrate_conjugates(self, candidates: list[Unknown]) -> None:
+        for unknown in () if "conjugate" in self.without else sorted(candidates, key=lambda u: -u.stage):
             if len(self.unknowns) == 1 or not self._without_latent_children([unknown]):
                 continue
             with contextlib.suppress(NoClosedFormError):
                 found = conjugate(unknown, self.terms)
                 discrete = sum(variable.size for variable in found.given if variable.integer)
-                hierarchy = bool(unknown.axes and unknown.distribution and unknown.distribution.variables)
-                if not found.truncated and discrete <= _MOST_CONJUGATE_PARENTS and (hierarchy or discrete):
+                if (
+                    not found.truncated
+                    and discrete <= _MOST_CONJUGATE_PARENTS
+                    and (_is_hierarchy(unknown) or discrete)
+                ):
                     self.integrate(found)
                     self.compress()
 
@@ -289,11 +303,6 @@ class Strategy:
                     return Step("gibbs", (unknown,), found.reason, found)
         return Step("slice", (unknown,), reason)
 
-    def _has_slopes(self, unknown: Unknown) -> bool:
-        with contextlib.suppress(NoDerivativeError):
-            return "recentre" not in self.without and bool(slopes(unknown, self.terms))
-        return False
-
     def smooth_moves(self, unknowns: list[Unknown], rough: Collection[Variable]) -> list[Step]:
         """NUTS for those in which the density is smooth."""
         variables = [unknown.variable for unknown in unknowns]
@@ -308,7 +317,7 @@ class Strategy:
                 moves.append(single if single.conditional else Step("slice", (unknown,), why))
         if smooth:
             live = [unknown.variable for unknown in self.unknowns]
-            guided = tuple(u for u in smooth if can_be_guided(u, live) and self._has_slopes(u))
+            guided = tuple(u for u in smooth if "recentre" not in self.without and can_be_guided(u, live))
             size = sum(unknown.variable.size for unknown in smooth)
             reason = f"a smooth density in {size:,} dimension{'s' * (size > 1)}"
             if guided:

@@ -11,8 +11,8 @@ import numpy as np
 from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.build import apply, equal, exp, log, where
 from ppl.algebra.compose import flat_index, log_sum_exp
-from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, const, positions, sizes
-from ppl.algebra.interval import bounds
+from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.algebra.interval import meets_infinity
 from ppl.algebra.rewrite import Rewriter, replace_variables
 from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
 from ppl.compiler.centring import can_be_guided, guided_chart
@@ -21,9 +21,30 @@ from ppl.compiler.limits import Limits
 from ppl.distributions.family import INFINITY
 from ppl.graph.model import Origin, Term, Unknown
 
+_Maps = tuple[Callable[[Expr], Expr], ...]
 
-def _interval_map(lower: Expr, upper: Expr) -> tuple[Callable[[Expr], Expr], ...]:
-    """From the line onto (lower, upper); back; and the log of the slope."""
+
+def _interval_map(lower: Expr, upper: Expr) -> _Maps:
+    """From the line onto (lower, upper); back; and the log of the slope. An end may be infinite in some rows."""
+
+    def by_rows(end: Expr, infinity: Expr, given: Callable[[Expr], _Maps]) -> _Maps:
+        parts = walk(end, enter=lambda node: not node.static)
+        if end is infinity or not any(
+            map(meets_infinity, (end, *(arg for part in parts for arg in part.args)))
+        ):
+            return given(end)
+
+        def either(
+            open_map: Callable[[Expr], Expr], closed_map: Callable[[Expr], Expr]
+        ) -> Callable[[Expr], Expr]:
+            return lambda x: where(equal(end, infinity), open_map(x), closed_map(x))
+
+        return tuple(map(either, given(infinity), given(end)))
+
+    return by_rows(lower, NEVER, lambda low: by_rows(upper, INFINITY, lambda high: _between(low, high)))
+
+
+def _between(lower: Expr, upper: Expr) -> _Maps:
     if lower is NEVER and upper is INFINITY:
         return (lambda u: u), (lambda x: x), (lambda u: ZERO)
     if upper is INFINITY:
@@ -41,15 +62,12 @@ def _ends(
     unknown: Unknown, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]
 ) -> tuple[list[Expr], bool]:
     fixed, ends, kept = Limits.of(unknown.variable, terms).expressions(axes), [], True
-    for own, end, widest in zip(
-        (unknown.support.lower, unknown.support.upper), fixed, unknown.variable.interval
-    ):
+    for own, end in zip((unknown.support.lower, unknown.support.upper), fixed):
         if not own.static and own.variables <= set(usable):
             ends.append(unknown.at(own, *positions(axes)))
         else:
-            finite = all(map(math.isfinite, bounds(end)[:2]))
-            ends.append(end if finite else const(widest))
-            kept &= own.static and (finite or own is ends[-1])
+            ends.append(end)
+            kept &= own.static and (own is end or end not in (NEVER, INFINITY))
     return ends, kept
 
 
@@ -132,7 +150,8 @@ def _matrix(unknown: Unknown) -> Chart:
         else free(*row, Data(slots.diagonal())(i))
     )
     factor = Tensor(axes[-2:], stored(direction.body * exp(log_scale)))
-    value = tabulate(axes, product(factor, transpose(factor))(i, j))
+    entry = product(factor, transpose(factor))(i, j)
+    value = tabulate(axes, where(equal(i, j), 1, entry) if unit else entry)
     if unit:
         jacobian = where(j < i, log((exp(u) + exp(-u)) / 2), equal(i, j) * (d + 1) * log_scale)
     else:

@@ -13,7 +13,7 @@ import numpy as np
 from ppl.algebra.build import apply, log, require, total, where
 from ppl.algebra.compose import log1m_exp, log_add_exp, possible
 from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Expr, Floats
+from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats
 from ppl.algebra.interval import bounds, decide
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
@@ -116,7 +116,17 @@ class Truncated(_Bounded):
             drawn = np.where(np.isnan(drawn) & (tried >= lower) & (tried <= upper), tried, drawn)
             if not np.isnan(drawn[valid]).any():
                 return drawn
-        drawn = self.invert(at, axes, 1 - at.rng.random(valid.shape))
+        levels, left = 1 - at.rng.random(valid.shape), np.isnan(drawn) & valid
+        if all(set(expr.axes) <= set(axes) for expr in self.expressions()):
+            row = Axis(int(left.sum()))  # inversion is dear, so it is spent only on what rejection missed
+
+            def at_rows(expr: Expr) -> Expr:
+                values = np.broadcast_to(at(expr, axes), left.shape)
+                return expr if expr.op == "const" else Data(values[left])(row.at)
+
+            drawn[left] = self.map(at_rows).invert(Evaluator(), (row,), levels[left][None])[0]
+        else:
+            drawn = self.invert(at, axes, levels)
         return np.where(at(self.log_mass, axes) > -np.inf, drawn, np.nan)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from ppl.inference.nuts import Nuts
 from ppl.inference.settings import Settings, stored_variables
 from ppl.inference.sites import SiteMove
 from ppl.inference.start import Starter, Values
-from ppl.inference.statistics import per_draw
+from ppl.inference.statistics import per_draw, where_diverging
 from ppl.native.program import Program, Workspace
 from ppl.native.routine import Kernel, copy, routine
 
@@ -247,7 +247,11 @@ class Sampler:
             sample.diagnostics += (
                 [{"method": step.method, "variables": step.names, **figures}] if figures else []
             )
-            sample.warnings += warnings
+            for warning in warnings:
+                if warning.code == "divergences" and isinstance(move, Nuts):
+                    place = where_diverging(self.plan.graph, move, columns)
+                    warning = replace(warning, cause=warning.cause + place)
+                sample.warnings.append(warning)
             if step.method == "importance":
                 logs = np.where(np.isnan(statistics[..., 0]), -np.inf, statistics[..., 0])
                 sample.log_weights = logs if sample.log_weights is None else sample.log_weights + logs

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from ppl.algebra.expr import Floats, Variable
-from ppl.compiler.centring import slopes
+from ppl.algebra.gradient import NoDerivativeError
+from ppl.compiler.centring import children_of, slopes
 from ppl.compiler.chart import Chart
 from ppl.compiler.plan import Step
 from ppl.errors import Message
@@ -18,6 +19,7 @@ from ppl.native.program import Workspace
 
 _EARLY_DEPTH = 6  # before there is a metric, long trajectories are mostly wasted
 _GUIDE_DRAWS = 10
+_PROBE = 1e-6
 _LEAST_E_BFMI = 0.3
 
 
@@ -28,14 +30,37 @@ class _Guiding:
         assert chart.guide is not None
         self.guide, self.variable = chart.guide, chart.unknown.variable
         self.slopes = [Variable("slope", self.variable.shape) for _ in range(2)]
-        self.code = context.program.assign(*zip(self.slopes, slopes(chart.unknown, context.problem.terms)))
-        context.program.export(self.code)
+        program, children = context.program, children_of(chart.unknown, context.problem.terms)
+        try:
+            self.code, self.probes = program.assign(*zip(self.slopes, slopes(chart.unknown, children))), False
+        except NoDerivativeError:
+            slope = {self.variable: self.slopes[0]}
+            self.code, self.probes = (
+                program.differentiate(Variable("sum"), log_density(children), slope),
+                True,
+            )
+        program.export(self.code)
+
+    def _probe(self, space: Workspace) -> Floats:
+        """The curvature, from how the slope changes over a small step of random signs.
+
+        That is right where the elements do not interact, and right on average where they do (Hutchinson 1990).
+        """
+        x, slope = space[self.variable], space[self.slopes[0]]
+        place, size = x.copy(), abs(x) if self.guide.of_log else abs(x).mean()
+        step = _PROBE * size * space.rng.choice([-1.0, 1.0], x.shape)
+        x += step
+        space.run(self.code)
+        x[...], beyond = place, slope.copy()
+        space.run(self.code)
+        return np.asarray((beyond - slope) / step)
 
     def look(self, space: Workspace) -> Floats:
         """The place, slope and curvature of each element, on the guide's own scale."""
-        space.run(self.code)
-        x, first, second = (space[variable] for variable in (self.variable, *self.slopes))
         with np.errstate(all="ignore"):
+            space.run(self.code)
+            second = self._probe(space) if self.probes else space[self.slopes[1]]
+            x, first = space[self.variable], space[self.slopes[0]]
             return np.array(
                 [np.log(x), x * first, x * first + x * x * second]
                 if self.guide.of_log

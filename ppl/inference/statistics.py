@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from ppl.algebra.expr import Floats, Variable
+from ppl.graph.model import Graph
 from ppl.inference.metropolis import Proposing
 from ppl.inference.move import Move
 from ppl.inference.nuts import Nuts
 from ppl.inference.trajectory import ACCEPTANCE, DEPTH, DIVERGENT, ENERGY, LEAPS
+
+_LEAST_SHIFT = 0.2  # of the mean rank, as a share of the draws
+_FALSE_ALARM_RATE = 0.01
+_MOST_RANKED = 1000  # elements of one unknown
 
 
 def per_draw(moves: Sequence[Move], columns: Mapping[Variable, Floats]) -> dict[str, NDArray[Any]]:
@@ -35,3 +41,27 @@ def per_draw(moves: Sequence[Move], columns: Mapping[Variable, Floats]) -> dict[
         with np.errstate(invalid="ignore"):
             found["acceptance_rate"] = np.nansum(rates, axis=0) / np.isfinite(rates).sum(axis=0)
     return found
+
+
+def where_diverging(graph: Graph, move: Nuts, columns: Mapping[Variable, Floats]) -> str:
+    """A clause that names the element whose divergent draws lie furthest to one side, if chance would not do that.
+
+    By chance, the mean of n ranks between 0 and 1 has variance 1/(12n).
+    """
+    own = columns[move.statistics].reshape(-1, move.statistics.size)
+    diverged, shifts = (own[:, DEPTH] >= 0) & (own[:, DIVERGENT] > 0), dict[str, float]()
+    for unknown in move.step.unknowns:
+        plain = unknown.cells is not None and not unknown.shown
+        if plain and unknown.variable in columns and unknown.variable.size <= _MOST_RANKED:
+            draws = columns[unknown.variable].reshape(len(own), -1).T
+            for name, row, ordered in zip(
+                graph.quantities[unknown.name].element_names(unknown.cells), draws, np.sort(draws)
+            ):
+                ranks = ordered.searchsorted(row[diverged]) + ordered.searchsorted(row[diverged], "right")
+                shifts[name] = ranks.mean() / (2 * len(own)) - 0.5
+    if not shifts:
+        return ""
+    name = max(shifts, key=lambda name: abs(shifts[name]))
+    chance = -ndtri(_FALSE_ALARM_RATE / (2 * len(shifts))) / np.sqrt(12 * diverged.sum())
+    side = "low" if shifts[name] < 0 else "high"
+    return f"; they gather where `{name}` is {side}" if abs(shifts[name]) > max(chance, _LEAST_SHIFT) else ""
