@@ -121,8 +121,9 @@ def comparison_text(contest: Contest) -> str:
     rows = contest.rows()
     cells = [[label, *map(cell, rows)] for label, cell in _FIGURES.items()]
     count = len(contest.units.names)
+    against = f" Bayes factors are against {contest.titles[0]}." if contest.evidences[0] else ""
     lines = [
-        f"{count:,} observation{'s' * (count != 1)}. Bayes factors are against {contest.titles[0]}.",
+        f"{count:,} observation{'s' * (count != 1)}.{against}",
         "Higher is better for evidence and ELPD, and lower for WAIC, AIC and BIC.",
     ]
     if ratio := contest.savage_dickey():

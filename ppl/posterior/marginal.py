@@ -167,6 +167,9 @@ class Marginal(ABC):
             np.maximum(low, first - 3 * (third - first)),
             np.minimum(high, third + 3 * (third - first)),
         )
+        if self.integer:  # every bin spans equally many whole numbers
+            low, high = np.floor(low) - 1, np.ceil(high)
+            high = low + HISTOGRAM_BINS * np.ceil((high - low) / HISTOGRAM_BINS)
         masses = np.diff(self.tail(np.linspace(low, high, HISTOGRAM_BINS + 1)), axis=0).T
         return np.asarray(masses / masses.max(axis=1, keepdims=True))
 

@@ -150,10 +150,11 @@ class Blend(Forecast):
     weights: Sequence[float] = ()
     log_errors: Sequence[float] = ()  # of each weight before they are normalised, where that is known
     parts: Sequence[Forecast] = ()
+    exact_weights: bool = True
 
     @property
     def exact(self) -> bool:
-        return all(part.exact for part, w in zip(self.parts, self.weights) if w) and not any(self.log_errors)
+        return all(part.exact for part, w in zip(self.parts, self.weights) if w) and self.exact_weights
 
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
         own, w = [part.summary(interval, hdi) for part in self.parts], np.array(self.weights)[:, None]
@@ -195,7 +196,10 @@ def average(
         own.graph.data[own.targets[0]].values.shape[0] - own.table.count
         for own in (extend(graph, new, None, observed) for graph in graphs)
     )
-    results = [c if isinstance(c, Result) else scoring.fitter(c, own) for c, own in zip(candidates, seeds)]
+    results = [
+        c if isinstance(c, Result) else scoring.fitter(c, own, run.executor)
+        for c, own in zip(candidates, seeds)
+    ]
     parts = [predict(result, new, own, rows, observed) for result, own in zip(results, seeds[len(results) :])]
     contest = compare(
         results, titles, replace(scoring, wanted=WEIGHTS[rule]), for_weights, run, odds, observed
@@ -221,13 +225,19 @@ def average(
     errors = [
         own.evidence.error for own in contest.scores if own.evidence and math.isfinite(own.evidence.error)
     ]
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if drawn := "means" in WEIGHTS[rule] or any(own.loo and own.loo.error != 0 for own in contest.scores):
+        notes.append("The weights come from draws, and the predictions take them as fixed.")
+    if not mixed:
+        notes.append("Least-squares weights give a mean, but no distribution.")
     return Blend(
         mixed,
-        list(dict.fromkeys(note for part in parts for note in part.notes)),
+        notes,
         contest.warnings + warnings,
         rule,
         titles,
         weights.tolist(),
         errors if len(errors) == len(parts) else (),
         parts,
+        not (drawn or any(errors)),
     )

@@ -166,14 +166,15 @@ def compare(
     if null:
         candidates = [null_model(graph_of(candidates[0]), null), candidates[0]]
         titles = [", ".join(f"{name} = {plain(value)}" for name, value in null.items()), titles[0]]
-    skipped = {text.partition("[")[0].strip() for text in null or ()}
-    units = match(list(map(graph_of, candidates)), titles, observed, skipped)
+        scoring = replace(scoring, null=frozenset(text.partition("[")[0].strip() for text in null))
+    units = match(list(map(graph_of, candidates)), titles, observed, scoring.null)
     if scoring.clml and scoring.clml > len(units.names):
         cause = f"there are {len(units.names):,} observations, so none is number {scoring.clml:,}"
         raise PplError("too-few-observations", cause, fix="use a smaller --clml")
     seeds = seed.spawn(len(candidates))
     scores: dict[int, Score] = {}
-    if run.executor:
+    # A task cannot start others, so the executor gets either whole models, or their chains and their refits.
+    if run.executor and len(candidates) > 1 and scoring.loo != "kfold" and not scoring.orderings:
         tasks = {
             n: (c.program, c.data, units.of[n], scoring, seeds[n])
             for n, c in enumerate(candidates)
@@ -183,7 +184,11 @@ def compare(
     for n, candidate in enumerate(candidates):
         if n not in scores:
             for_fit, for_scores = seeds[n].spawn(2)
-            result = scoring.fitter(candidate, for_fit) if isinstance(candidate, Graph) else candidate
+            result = (
+                scoring.fitter(candidate, for_fit, run.executor)
+                if isinstance(candidate, Graph)
+                else candidate
+            )
             scores[n] = score(result, units.of[n], scoring, for_scores, run.part(n, len(candidates)))
     prior = np.ones(len(candidates)) if odds is None else np.array(odds, np.float64)
     return Contest(

@@ -196,8 +196,14 @@ class _Extender:
         return self.table.append(self.data | counts, new, count)
 
 
+def _named(column: Column) -> Column:
+    """Values that come from no file need a name by which a message can tell them from the fitted data."""
+    return replace(column, origin="the new rows") if column.origin in ("the data", "--set") else column
+
+
 def extend(graph: Graph, new: Dataset, rows: int | None, observed: Collection[str]) -> Extension:
     """The targets are `observed`; or else the outcomes, preferring those that the new rows do not give."""
+    new = {name: _named(column) for name, column in new.items()}
     extender = _Extender(graph, table := find_table(graph, observed), new)
     outcomes = last_of(graph, table.observed)
     absent = [name for name in outcomes if name not in new or np.isnan(new[name].values).all()]
@@ -205,8 +211,17 @@ def extend(graph: Graph, new: Dataset, rows: int | None, observed: Collection[st
     if lacking := [name for name in table.columns if name not in new and name not in graph.quantities]:
         cause = f"the new rows have no {', '.join(f'`{name}`' for name in lacking)}"
         raise PplError("missing-input", cause, fix="give a file with those columns to `--new`")
+    inputs = [name for name in table.columns if name not in graph.quantities]
+    for name in (name for name in inputs if not np.isnan(graph.data[name].values).any()):
+        if len(gaps := np.argwhere(np.isnan(np.atleast_1d(new[name].values)))):
+            cause = f"`{name}` is missing in new row {gaps[0, 0] + 1}, so that row cannot be predicted"
+            raise PplError("missing-input", cause, new[name].span, "give it a value, or remove the row")
+    # One row of a matrix is a vector, whose length is not a number of rows.
+    whole = {
+        n: own for n, own in new.items() if n not in inputs or own.values.ndim >= graph.data[n].values.ndim
+    }
     lengths = (len(new[name].values) for name in extender.varied if new[name].values.ndim)
-    count = next((n for n in (table.count_in(new), *lengths, rows) if n is not None), 1)
+    count = next((n for n in (table.count_in(whole), *lengths, rows) if n is not None), 1)
     if not 0 < count <= MOST_ELEMENTS or rows not in (None, count):
         wanted = f"but {rows:,} were asked for" if rows else "which cannot be predicted"
         raise PplError("bad-rows", f"the new data have {count:,} rows, {wanted}")

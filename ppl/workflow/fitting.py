@@ -18,7 +18,7 @@ from ppl.compiler.planner import make_plan
 from ppl.errors import Message
 from ppl.graph.model import Graph
 from ppl.inference.run import infer
-from ppl.inference.settings import Settings
+from ppl.inference.settings import Oversight, Settings
 from ppl.posterior.diagnostics import summarise_draws
 from ppl.posterior.result import Result
 
@@ -41,8 +41,9 @@ class Fitter:
     def plan(self, graph: Graph) -> Plan:
         return make_plan(graph, self.method, self.without, self.settings.proposal == "prior")
 
-    def __call__(self, graph: Graph, seed: SeedSequence) -> Result:
-        return infer(self.plan(graph), self.settings, int(seed.generate_state(1)[0]))
+    def __call__(self, graph: Graph, seed: SeedSequence, executor: Executor | None = None) -> Result:
+        own = int(seed.generate_state(1)[0])
+        return infer(self.plan(graph), self.settings, own, Oversight(executor=executor))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ppl.algebra.expr import Floats, Ints, Variable
 from ppl.algebra.tensor import Tensor
 from ppl.data import Dataset
 from ppl.errors import Message, PplError, Span
+from ppl.graph.elaborate import suggestion
 from ppl.graph.model import Graph, Quantity, log_density
 from ppl.graph.observations import evidence_variables, pointwise_log_likelihood
 from ppl.graph.values import Labels, label_text
@@ -91,7 +92,7 @@ def predict(
     extension = extend(old, new, rows, observed)
     _check_unchanged(result, extension.graph)
     graph = extension.informed or extension.graph
-    forecast = Forecast({}, _new_groups(old, graph, extension), fit_warnings(result))
+    forecast = Forecast({}, _new_groups(old, graph, extension), fit_warnings(result) + _ignored(old, new))
     if point is not None:
         graph = _plugged_in(old, point, graph)
         names = ", ".join(dict.fromkeys(f"`{variable.name}`" for variable in point))
@@ -197,6 +198,19 @@ def _plugged_in(old: Graph, point: Mapping[Variable, Floats], graph: Graph) -> G
             cause = f"the new rows add elements to `{unknown.name}`, which have no estimate to plug in"
             raise PplError("cannot-extend", cause, unknown.span, "predict from the whole posterior")
     return pinned(graph, {variable: value[0] for variable, value in values.items()})
+
+
+def _ignored(graph: Graph, new: Dataset) -> list[Message]:
+    """A table may have spare columns, but a lone value or a parameter's name was meant to have an effect."""
+    return [
+        Message(
+            "unused-data",
+            f"`{name}` is not an input of the model, so its new value has no effect",
+            fix=suggestion(name, list(graph.data)),
+        )
+        for name, column in new.items()
+        if name not in graph.data and (name in graph.quantities or not column.values.ndim)
+    ]
 
 
 def _new_groups(old: Graph, graph: Graph, extension: Extension) -> list[str]:

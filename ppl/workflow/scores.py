@@ -38,6 +38,7 @@ class Scoring:
     orderings: int | None = None
     wanted: frozenset[str] = EVERYTHING  # "means" adds the leave-one-out predictions
     shared_seed: int = 0  # for the folds and the orderings, which every model must have alike
+    null: frozenset[str] = frozenset()  # the parameters that a point null fixes, wholly or in part
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _conditional(
     )
 
 
-def _maximum(result: Result, units: Ints, rng: np.random.Generator) -> Maximum:
+def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.Generator) -> Maximum:
     from ppl.workflow.parameters import objective_of
 
     graph = subset(result.plan.graph, units >= 0)
@@ -134,7 +135,9 @@ def _maximum(result: Result, units: Ints, rng: np.random.Generator) -> Maximum:
     size = int(units.max()) + 1
     if not graph.unknowns:
         return Maximum(solved_part(Fitter().plan(graph)), [], 0, size)
-    objective = objective_of(graph, prior=False)
+    # What a null leaves of a vector is still a parameter, and not missing data.
+    data = {name: column for name, column in graph.data.items() if name not in null}
+    objective = objective_of(replace(graph, data=data), prior=False)
     optimum, parameters = objective.maximise(rng), objective.roles.parameters
     if not math.isfinite(optimum.mode.log):
         raise PplError("no-maximum", "the likelihood has no finite maximum")
@@ -165,7 +168,11 @@ def score(result: Result, units: Ints, scoring: Scoring, seed: SeedSequence, run
             _validate(found, result, units, scoring, for_loo, run)
     with found.attempt("AIC or BIC"):
         if "maximum" in wanted:
-            found.maximum = _maximum(result, units, np.random.default_rng(for_maximum))
+            found.maximum = _maximum(result, units, scoring.null, np.random.default_rng(for_maximum))
+            if found.maximum.size and found.maximum.observations == 1:
+                cause = "with one observation, BIC charges nothing for a parameter, since log 1 = 0"
+                fix = "go by the evidence, or give each trial as an observation"
+                found.warnings.append(Message("unreliable", cause, fix=fix))
     found.warnings = list(dict.fromkeys(found.warnings))
     return found
 

@@ -117,7 +117,7 @@ def with_fixed(graph: Graph, fixed: Dataset) -> Dataset:
     """The data, with values for unknowns: whole names, or elements such as `beta[2]` and `alpha[AITKIN]`."""
     data, latent = dict(graph.data), list(dict.fromkeys(unknown.name for unknown in graph.unknowns))
     for text, given in fixed.items():
-        name = text.partition("[")[0].strip()
+        name, given = text.partition("[")[0].strip(), replace(given, origin="the fixed values")
         if name not in latent:
             fix = suggestion(name, latent) or (f"choose from {', '.join(latent)}" if latent else None)
             raise PplError("not-a-parameter", f"`{name}` is not an unknown of this model", fix=fix)

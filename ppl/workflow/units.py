@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl.algebra.evaluate import known
 from ppl.algebra.expr import Floats, Ints
+from ppl.algebra.tensor import Tensor
+from ppl.distributions.combinators import Censored
 from ppl.errors import Message, PplError
-from ppl.graph.model import Graph
+from ppl.graph.model import Graph, Observation
 from ppl.graph.observations import observation_count, observation_names, observed_cells, places
 from ppl.graph.table import recoded
 
@@ -113,15 +116,27 @@ def match(
     )
 
 
+def _has_mass(observation: Observation) -> bool:
+    """Whether any of its values has a probability, as a count or a censored value has, and not a density."""
+    law, value = observation.distribution, observation.value
+    if law.support.integer or not isinstance(law, Censored) or isinstance(value, Tensor):
+        return law.support.integer
+    at_a_bound = (value <= law.lower) | (value >= law.upper)
+    return not at_a_bound.static or bool(known(at_a_bound, observation.term.axes).any())
+
+
 def _doubts(graphs: Sequence[Graph], names: list[str], factors: bool) -> list[Message]:
     found = []
     for name in names:
-        laws = [o.distribution for graph in graphs for o in graph.observations if o.term.origin.name == name]
-        if len({law.support.integer for law in laws}) > 1:
+        own = [[o for o in graph.observations if o.term.origin.name == name] for graph in graphs]
+        kinds = {
+            (frozenset(o.distribution.support.integer for o in some), any(map(_has_mass, some)))
+            for some in own
+        }
+        if len(kinds) > 1:
             cause = f"some models give `{name}` a probability and others a density, which are not in the same units"
-            found.append(
-                Message("mixed-units", cause, fix="use only discrete, or only continuous, distributions")
-            )
+            fix = "make them all discrete, all continuous, or all censored alike"
+            found.append(Message("mixed-units", cause, fix=fix))
     if factors and len({tuple(f.origin.span.text for f in graph.factors) for graph in graphs}) > 1:
         cause = "the models' `factor` terms are taken to be normalised densities of the same observations"
         found.append(Message("unchecked-factor", cause, graphs[0].factors[0].origin.span))

@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
@@ -213,6 +213,47 @@ def test_other_processes_give_the_same_figures():
             ppl.compare(candidates, executor=pool, **options).models
             == ppl.compare(candidates, **options).models
         )
+
+
+class Recorder(Executor):
+    def __init__(self):
+        self.tasks = []
+
+    def submit(self, task, *arguments):
+        self.tasks.append(task.__name__)
+        (future := Future()).set_result(task(*arguments))
+        return future
+
+
+@pytest.mark.slow
+def test_models_folds_and_chains_are_the_executors_tasks():
+    robust = [ppl.compile(f"a ~ N(0, 3); y ~ StudentT({df}, a, 1)", DATA) for df in (4, 9)]
+    for call, options, tasks in (
+        (ppl.compare, {}, ["fit_and_score"] * 2),
+        (ppl.compare, {"loo": "kfold", "folds": 3}, (["_whole_chain"] + ["_held_out"] * 3) * 2),
+        (ppl.average, {}, ["_whole_chain"] * 2),
+    ):
+        pool = Recorder()
+        there, here = (call(robust, chains=1, seed=1, executor=e, **options) for e in (pool, None))
+        assert pool.tasks == tasks and there.to_dict() == here.to_dict()
+
+
+def test_a_null_for_one_element_leaves_the_others_as_parameters():
+    model = ppl.compile("b[1:3] ~ N(0, 3); y ~ N(b[1] + b[2] * x + b[3] * x^2, 1)", DATA)
+    null = ppl.compare(model, null={"b[3]": 0}, draws=50, seed=1).models[0]
+    top = stats.norm.logpdf(Y, np.polyval(np.polyfit(X, Y, 1), X)).sum()
+    assert null["parameter_count"] == 2 and null["aic"] == pytest.approx(4 - 2 * top)
+
+
+@pytest.mark.parametrize(("limit", "mixed"), [(1, True), (9, False)])
+def test_a_censored_value_has_a_probability_and_not_a_density(limit, mixed):
+    texts = (f"y ~ Censored(N(0, 1), upper = {limit})", "y ~ N(0, 1)")
+    found = ppl.compare([ppl.compile(text, {"y": [0.5, 1]}) for text in texts], draws=50, seed=1)
+    assert ("mixed-units" in [warning.code for warning in found.warnings]) == mixed
+
+
+def test_weights_from_draws_are_not_called_exact():
+    assert not ppl.average(models(), {"x": [3]}, weights="stacking-mse", draws=100, seed=1).exact
 
 
 def test_stacking_finds_the_best_weights():

@@ -126,6 +126,21 @@ def test_what_cannot_be_predicted_is_refused(text, new, code):
     assert caught.value.message.code == code
 
 
+def test_one_row_of_a_matrix_is_one_new_row():
+    model = ppl.compile("b[1:2] ~ N(0, [5, 2]); y ~ N(A @ b, 1.5)", {"A": np.c_[np.ones(7), X], "y": Y})
+    prediction = model.run().predict({"A": [1, 4]})
+    assert prediction["y"].shape[2:] == (1,)
+    assert_agrees(prediction, *conditional(line_covariance(np.r_[X, 4])))
+
+
+def test_faults_in_the_new_rows_are_named():
+    posterior = ppl.compile(LINE, {"x": X, "y": Y}).run()
+    with pytest.raises(ppl.PplError, match="`x` is missing in new row 2"):
+        posterior.predict({"x": [1, None]})
+    warnings = posterior.predict({"x": [1], "b": [0], "sd": 2, "spare": [1]}).warnings
+    assert [warning.cause.split()[0] for warning in warnings] == ["`b`", "`sd`"]
+
+
 @pytest.mark.parametrize("suffix", ["csv", "json"])
 def test_fake_data_are_read_back_and_give_their_parameters_away(tmp_path, suffix):
     text, towns = "a[levels(town)] ~ N(0, 10); b ~ N(0, 2); y ~ N(a[town] + b * x, 0.1)", ["p, q", "r"] * 50
