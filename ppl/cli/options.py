@@ -33,7 +33,7 @@ def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
     def call(*context: Any, **given: Any) -> None:
         if (out := given.get("out")) and os.path.isfile(out):
             read = (given.get(name) or () for name in ("model", "models", "result", "data", "init", "new"))
-            for path in (path for own in read for path in as_list(own)):
+            for path in (datasets.DataFile.named(name).path for own in read for name in as_list(own)):
                 if os.path.isfile(path) and os.path.samefile(path, out):
                     raise OptionError(f"--out would replace {path}, which is an input", "give another name")
         command(*context, **given)
@@ -45,7 +45,10 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="The model file.
 DataFiles = Annotated[
     list[str] | None,
     typer.Option(
-        "--data", metavar="FILE", help="A CSV, JSON or R dump file. Later files win.", rich_help_panel=_DATA
+        "--data",
+        metavar="FILE",
+        help="A CSV, xlsx, Parquet, JSON, npz or R dump file, or - for standard input. Later files win.",
+        rich_help_panel=_DATA,
     ),
 ]
 Values = Annotated[
@@ -126,7 +129,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def load_init(init: list[str] | None) -> list[object]:
-    return [datasets.from_setting(i) if "=" in i and not os.path.isfile(i) else i for i in init or ()]
+    return [datasets.from_setting(given) if _is_setting(given) else given for given in init or ()]
+
+
+def _is_setting(given: str) -> bool:
+    """The `=` of a file's own options, as in `new.csv:labels=site`, does not make one."""
+    path = datasets.DataFile.named(given).path
+    return "=" in path and not os.path.isfile(path)
 
 
 _LONG = "Long runs"

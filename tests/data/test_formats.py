@@ -17,8 +17,10 @@ import pyarrow as pa
 import pytest
 from numpy import nan
 from numpy.testing import assert_equal
+from typer.testing import CliRunner
 
 import ppl
+from ppl.cli.main import app
 from ppl.data import load
 from ppl.errors import PplError
 
@@ -261,6 +263,15 @@ def test_new_rows_that_look_like_numbers_keep_their_labels():
         posterior.predict(write("new.csv", "g\n02\n"))
     with pytest.raises(PplError, match="oops"):
         posterior.update(write("new.csv", "g,y\n01,1\n2,1\noops,1\n"))
+
+
+def test_a_name_with_options_is_still_a_file():
+    write("m.ppl", GROUPS)
+    name = write("d.csv", "g,y\n01,6\n") + ":labels=g"
+    predicted = CliRunner().invoke(app, ["predict", "m.ppl", "--data", name, "--new", name, "--json"])
+    assert json.loads(predicted.stdout)["variables"]["y[1]"]["mean"] == pytest.approx(3)
+    refused = CliRunner().invoke(app, ["run", "m.ppl", "--data", name, "--out", "d.csv"])
+    assert "would replace d.csv" in str(refused.exception)
 
 
 IDS = [1234567890123456789, 1234567890123456788, None]
