@@ -31,7 +31,7 @@ from ppl.estimate.roles import names_of
 from ppl.explain import fisher as working
 from ppl.explain.fit import fit_text
 from ppl.graph.model import Graph, Quantity
-from ppl.posterior.result import rows_of
+from ppl.posterior.result import Rows, rows_of
 
 if TYPE_CHECKING:
     from ppl.explain.document import Line
@@ -236,17 +236,26 @@ class Fit:
             **{"seed": self._seed, **options}
         )
 
+    def _signed(self, rows: Rows) -> np.ndarray:
+        """Which elements are parameters that may be negative. The diagonal of a covariance is not."""
+        body, parameters = rows.value.body, self._found.objective.roles.parameters
+        unknown = next((u for u in parameters if body.op == "read" and u.variable is body.data), None)
+        if unknown is None or unknown.variable.interval.lower >= 0:
+            return np.zeros(len(rows.cells), bool)
+        if unknown.support.structure == "covariance" and rows.value.shape == unknown.variable.shape:
+            return np.broadcast_to(np.eye(unknown.event[0]) == 0, rows.value.shape).ravel()
+        return np.ones(len(rows.cells), bool)
+
     def _variables(self, interval: float) -> dict[str, dict[str, Any]]:
         (names, figures), found = self._figures, self._found
         half = special.ndtri((1 + interval) / 2) * figures.se
         table = {"estimate": figures.estimate, "se": figures.se}
         table |= {"lower": figures.estimate - half, "upper": figures.estimate + half}
         if not found.recipe.options.prior:  # zero is worth testing only where it is inside the range
-            signed = [r.value.body.op == "read" and r.value.body.data.interval.lower < 0 for r in self._rows]
             with np.errstate(all="ignore"):
                 p = 2 * special.ndtr(-abs(figures.estimate / figures.se))
             table["p_value"] = np.where(
-                np.repeat(signed, [len(rows.cells) for rows in self._rows]), p, np.nan
+                np.concatenate([self._signed(rows) for rows in self._rows]), p, np.nan
             )
         if found.noise is not None:
             noise = Errors(found.objective, found.optimum, found.noise)
@@ -272,6 +281,11 @@ class Fit:
             working.sufficient_statistics(found) if result["expected_formulas"] else []
         )
         return result
+
+    def _em(self) -> dict[str, Any]:
+        tables = self.responsibilities()
+        states = {name: latents.states(self._found, name, table.shape[-1]) for name, table in tables.items()}
+        return {"responsibilities": tables, "states": states}
 
     def _empirical_bayes(self, interval: float) -> dict[str, Any]:
         found = self._found
@@ -331,7 +345,7 @@ class Fit:
             "errors": self._kind,
             "variables": variables,
             **found.details,
-            **({"responsibilities": self.responsibilities()} if options.method == "em" else {}),
+            **(self._em() if options.method == "em" else {}),
             **(self._empirical_bayes(interval) if options.method == "eb" else {}),
             **(self._working() if working else {}),
             "test": dataclasses.asdict(self.test(*as_list(test))) if test else None,

@@ -12,9 +12,11 @@ from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import Tensor
 from ppl.compiler.limits import Limits
 from ppl.estimate.objective import Objective, Optimum, Values
+from ppl.inference.mode import roughness
 
 _STEP = 1e-3  # in standard errors
 _LEVEL = 1e-5  # a change in the objective that counts as none
+_CLIFF = 1e6
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,17 @@ class Errors:
         density, (point, height) = self.objective.density, (self.optimum.mode.point, self.optimum.mode.log)
         if not odd.size or not math.isfinite(height):
             return np.zeros(len(point))
-        tilted = (abs(density(point + np.stack([odd.T, -odd.T])) - height) > _LEVEL).any(axis=0)
-        own = odd[:, tilted]
+        both_ways = np.stack([odd.T, -odd.T])
+        tilted = (abs(density(point + both_ways) - height) > _LEVEL).any(axis=0)
+        falls = height - density(point + _STEP * both_ways) - roughness(density, point)
+        # One side may only have overflowed, so then the other must be a cliff too.
+        peaked = falls.min(axis=0) > np.where(np.isfinite(falls).all(axis=0), _LEVEL, _CLIFF)
+        own = odd[:, tilted & ~peaked]
         step = np.asarray(0.5 * own @ np.linalg.lstsq(own, point)[0]) if own.size else 0 * point
         further, back = density(point + step), density(point - 2 * step)
         overflows = np.isinf(further) and abs(step).max() > 10
-        return step * ((further > height - _LEVEL or overflows) and back < height - _LEVEL)
+        level = further > height - _LEVEL - roughness(density, point + step)
+        return step * ((level or overflows) and back < height - _LEVEL)
 
     def slopes(self, value: Tensor) -> Floats:
         """The change in each element along each axis, as (axis, element)."""

@@ -49,6 +49,15 @@ def responsibilities(found: Estimate) -> dict[str, Floats]:
     return tables
 
 
+def states(found: Estimate, name: str, count: int) -> list[str]:
+    """What the last axis of these responsibilities stands for: a latent's values, or a mixture's components."""
+    finite_latents = (u for u in found.objective.roles.latents if u.name == name and u.variable.integer)
+    if (unknown := next(finite_latents, None)) is None:
+        return [str(component) for component in range(1, count + 1)]
+    texts, first = found.recipe.graph.quantities[name].texts, int(unknown.variable.interval.lower)
+    return [str(texts[value - 1] if texts else value) for value in range(first, first + count)]
+
+
 def _place(
     tables: dict[str, Floats], found: Estimate, name: str, cells: np.ndarray | None, own: Floats
 ) -> None:

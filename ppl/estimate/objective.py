@@ -13,7 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.algebra.expr import Floats, Variable
+from ppl.algebra.build import add, summands
+from ppl.algebra.evaluate import Evaluator
+from ppl.algebra.expr import Axes, Expr, Floats, Variable
 from ppl.compiler import finite
 from ppl.compiler.compress import compress
 from ppl.compiler.forward import draw_forward
@@ -150,10 +152,24 @@ class Objective:
             itertools.product(v.interval.lower + np.arange(finite.values_of(v)), repeat=v.size)
             for v in variables
         ]
-        return [
+        cases = [
             {v: np.reshape(own, v.shape) for v, own in zip(variables, case)}
             for case in itertools.product(*choices)
         ]
+        return [case for case in cases if not self._ruled_out(case)] if variables else cases
+
+    def _ruled_out(self, case: Values) -> bool:
+        """Whether these whole numbers alone make the data impossible, which spares a long search for a start."""
+        at = Evaluator({variable: own[None] for variable, own in case.items()})
+        return any(not np.isfinite(at(body, axes)).all() for body, axes in self._of_discrete)
+
+    @functools.cached_property
+    def _of_discrete(self) -> list[tuple[Expr, Axes]]:
+        own = {unknown.variable for unknown in self.discrete}
+        parts = [
+            ([p for p in summands(t.body) if p.variables and p.variables <= own], t.axes) for t in self.terms
+        ]
+        return [(add(*listed), axes) for listed, axes in parts if listed]
 
     def height(self, values: Mapping[Variable, Floats]) -> float:
         return float(self.density(self.point(values)))

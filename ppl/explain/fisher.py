@@ -22,9 +22,18 @@ from ppl.explain.document import Line
 from ppl.graph.model import Observation
 
 _MOST_LINES, _LONGEST = 12, 200
-_print = Printer()
 # For each position on the axes, the last expression adds to the entry for two elements.
 _Share = tuple[Axes, Expr, Expr, Expr]
+
+
+class _Halves(Printer):
+    """Derivatives of squares leave halves and quarters, which books write as fractions."""
+
+    def ratio(self, scale: float) -> tuple[float, float]:
+        return (1, 1 / scale) if scale in (0.5, 0.25) else (scale, 1)
+
+
+_print = _Halves()
 
 
 def _readable(expr: Expr) -> bool:

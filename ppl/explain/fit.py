@@ -52,7 +52,8 @@ def _method_lines(fit: dict[str, Any]) -> Iterator[str]:
             "numerical": [name for name in fit["parameters"] if name not in closed],
         }
         yield "; ".join(f"{kind} M-step: {', '.join(names)}" for kind, names in steps.items() if names)
-        yield f"{fit['iterations']:,} iterations, from {fit['trace'][0]:.4f} to {fit['trace'][-1]:.4f}"
+        noun = "iteration" + "s" * (fit["iterations"] != 1)
+        yield f"{fit['iterations']:,} {noun}, from {fit['trace'][0]:.4f} to {fit['trace'][-1]:.4f}"
     if "draws" in fit:
         yield f"{fit['iterations']:,} iterations of {fit['draws']:,} draws"
     heights = fit.get("restarts", [])
@@ -62,7 +63,7 @@ def _method_lines(fit: dict[str, Any]) -> Iterator[str]:
         yield f"{reached} of {len(heights)} restarts reached the best value"
     for key, words in (("log_likelihood", "log likelihood"), ("log_posterior", "log likelihood + log prior")):
         if fit[key] is not None:
-            yield f"{words}: {fit[key]:.4f}"
+            yield f"{words}: {fit[key]:z.4f}"
 
 
 def _interval_lines(fit: dict[str, Any], credible: bool) -> Iterator[str]:
@@ -140,10 +141,13 @@ def fit_text(fit: dict[str, Any], most: int | None = MOST_ROWS, working: bool = 
     for name, table in fit.get("responsibilities", {}).items():
         if table and not isinstance(table[0], float | None) and not isinstance(table[0][0], list):
             rows = {
-                f"{name}[{n}]": {str(k): p and round(p, 4) for k, p in enumerate(row, 1)}
+                f"{name}[{n}]": {state: p and round(p, 4) for state, p in zip(fit["states"][name], row)}
                 for n, row in enumerate(table, 1)
             }
-            parts.append("Responsibilities\n" + columns(rows, {key: key for key in rows[f"{name}[1]"]}, most))
+            parts.append(
+                "Responsibilities\n"
+                + columns(rows, {key: printable(key) for key in rows[f"{name}[1]"]}, most)
+            )
     parts += _information(fit) if working else []
     return "\n\n".join([*parts, _test(fit["test"])] if fit.get("test") else parts)
 

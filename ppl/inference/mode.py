@@ -48,6 +48,17 @@ class Mode:
         return self.log + len(self.point) / 2 * math.log(2 * math.pi) + float(np.linalg.slogdet(self.axes)[1])
 
 
+def roughness(density: Density, point: Floats) -> float:
+    """How far rounding can move the log density here. Far out, as in log Γ(r + y) − log Γ(r), it makes false peaks."""
+    logs = density(point * (1 + 1e-12 * np.arange(12)[:, None]))
+    return float(abs(np.diff(logs, 3)).max()) if np.isfinite(logs).all() else 0.0
+
+
+def _is_above(density: Density, point: Floats, height: float) -> bool:
+    gain = float(density(point)) - height
+    return gain > 0 and gain > roughness(density, point)
+
+
 def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: int = 2000) -> Floats:
     """A point at least as high, by L-BFGS. `axes`, a matrix or its diagonal, is a guess at the scales."""
     from scipy.optimize import minimize
@@ -115,7 +126,9 @@ def find_mode(density: Density, start: Floats) -> Mode:
     """The top of the hill that `start` is on. Near a bound the coordinates are flat, and a climb can strand there."""
     mode = _climbed(density, start)
     for _ in range(3):
-        if mode.regular.all() or not density(point := ascend(density, mode.inland)) > mode.log + 1e-6:
+        if mode.regular.all() or not _is_above(
+            density, point := ascend(density, mode.inland), mode.log + 1e-6
+        ):
             break
         mode = _climbed(density, point)
     return mode
@@ -134,7 +147,9 @@ def _climbed(density: Density, start: Floats) -> Mode:
             tried = point + 0.5 ** np.arange(40)[:, None] * (axes @ pull)
             noise = 1e-14 * (1 + abs(height))
             converged = bool(pull @ pull < _GAIN + noise)
-            better = next((p for p in tried if density(p) > height - noise * converged), None)
+            better = next(
+                (p for p in tried if _is_above(density, p, float(height - noise * converged))), None
+            )
             if better is None:  # a corner or a wall, or the last digits are noise
                 converged = True
                 break
@@ -159,7 +174,7 @@ def _past_corners(density: Density, mode: Mode) -> Mode:
         options = {"initial_simplex": corners, "xatol": 1e-9, "fatol": 1e-10, "adaptive": size > 2}
         with np.errstate(all="ignore"):
             found = minimize(lambda p: -float(density(p)), point, method="Nelder-Mead", options=options)  # type: ignore[call-overload]
-        if not -found.fun > height + 1e-6:
+        if not _is_above(density, found.x, height + 1e-6):
             break
         point, height = found.x, -found.fun
     return mode if point is mode.point else curvature(density, point)
