@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.algebra.evaluate import in_chunks
-from ppl.algebra.expr import ONE, ZERO, Variable, count, walk
-from ppl.algebra.interval import is_integer, is_nonnegative
+from ppl.algebra.expr import ONE, ZERO, Variable, count
+from ppl.algebra.interval import is_nonnegative
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.structure import ancestors
 from ppl.distributions.combinators import Ordered, Truncated
@@ -47,7 +47,7 @@ def broken_checks(graph: Graph) -> list[Check]:
             and not _can_be_zero(check)
         )
     ]
-    doubts += [check for check in graph.doubts if check.implied and _may_be_undefined(check)]
+    doubts += [check for check in graph.doubts if check.implied and check.may_be_undefined]
     if not doubts:
         return []
     needed = ancestors(
@@ -69,13 +69,6 @@ def broken_checks(graph: Graph) -> list[Check]:
 
 def _can_be_zero(check: Check) -> bool:
     return any(variable.integer for variable in check.holds.body.variables)
-
-
-def _may_be_undefined(check: Check) -> bool:
-    """A mean such as log(x) or sqrt(x), where x can be negative."""
-    nodes = walk(check.holds.body, enter=lambda node: not node.static)
-    partial = (n for n in nodes if n.op in ("log", "probit") or (n.op == "pow" and not is_integer(n.args[1])))
-    return any(not is_nonnegative(node.args[0]) for node in partial)
 
 
 def _moderate(values: dict[Variable, np.ndarray], variables: frozenset[Variable], trials: int) -> np.ndarray:

@@ -192,7 +192,9 @@ class Mixture(Distribution):
         return log_add_exp([possible(self.log_weight(k) + value(k)) for k in range(len(self.components))])
 
     def log_density(self, x: Argument) -> Expr:
-        return self._mix(lambda k: self.component_density(k, x))
+        """A component's NaN counts as zero, so an invalid argument must rule out the whole by itself."""
+        valid = (require(check.holds.all()) for check in self.checks if check.may_give_nan)
+        return sum(valid, self._mix(lambda k: self.component_density(k, x)))
 
     def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
         return self._mix(lambda k: self.components[k].log_tail(x, upper))

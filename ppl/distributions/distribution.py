@@ -13,8 +13,8 @@ import numpy as np
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import all_of
 from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, TRUE, Axes, Expr, Floats, Variable, positions
-from ppl.algebra.interval import decide
+from ppl.algebra.expr import NEVER, TRUE, Axes, Expr, Floats, Variable, positions, walk
+from ppl.algebra.interval import decide, is_integer, is_nonnegative
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
 from ppl.errors import Span
@@ -36,6 +36,22 @@ class Check:
         return replace(
             self, holds=self.holds.map(change), value=None if self.value is None else self.value.map(change)
         )
+
+    @property
+    def may_be_undefined(self) -> bool:
+        """A mean such as log(x) or sqrt(x), where x can be negative."""
+        nodes = walk(self.holds.body, enter=lambda node: not node.static)
+        partial = (
+            n for n in nodes if n.op in ("log", "probit") or (n.op == "pow" and not is_integer(n.args[1]))
+        )
+        return any(not is_nonnegative(node.args[0]) for node in partial)
+
+    @property
+    def may_give_nan(self) -> bool:
+        """Whether it can fail with nothing but a NaN density to show it."""
+        matrices = (node.args[0] for node in walk(self.holds.body) if node.op == "matrix" and not node.static)
+        computed = any(matrix.op != "read" or not isinstance(matrix.data, Variable) for matrix in matrices)
+        return self.implied and (computed or self.may_be_undefined)
 
 
 class Distribution(ABC):

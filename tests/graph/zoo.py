@@ -290,6 +290,8 @@ _MODELS = {
         lambda m: normal(m) + mixed([1, 3], [mvn([0, 0], COV).pdf(PAIRS), mvn([m, 1], COV).pdf(PAIRS)])),
     "invalid_component": ("r ~ N(0, 1); pairs ~ Mixture([1, 1], [MVN(0, S), MVN(0, [[1, r], [r, 1]])])",
         lambda r: normal(r) + mixed([1, 1], [mvn(cov=COV).pdf(PAIRS), mvn(cov=[[1, r], [r, 1]]).pdf(PAIRS)]) if abs(r) < 1 else -INF),
+    "undefined_component": ("r ~ N(0.2, 1); y ~ Mixture([1, 1], [N(0, 1), N(sqrt(r), 1)])",
+        lambda r: normal(r, 0.2) + mixed([1, 1], [stats.norm.pdf(Y), stats.norm.pdf(Y, np.sqrt(r))])),
     "improper": ("m ~ Flat(); s ~ LogFlat(); r ~ HalfFlat(); y ~ N(m, s); x ~ N(m, s); counts ~ Pois(r)",
         lambda m, s, r: -np.log(s) + normal([X, Y], m, s) + total(stats.poisson(r), COUNTS)),
 }
