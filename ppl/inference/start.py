@@ -24,6 +24,7 @@ from ppl.inference.initial import Chosen, overlaid
 Values = dict[Variable, Floats]
 
 _CANDIDATES = 4
+_BOX = 2.0  # the first candidates lie this near the origin, on the unconstrained scale
 _MOST_REPAIRS = 400
 _SUSPECT = -1e4  # a log density below which points nearer the origin are tried, and taken if far better
 _NARROWER = (0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
@@ -75,13 +76,28 @@ class Starter:
         )
 
     def _candidates(self, rng: np.random.Generator) -> Iterator[Values]:
-        yield self._constrained(self._free(rng, 2.0, _CANDIDATES))
+        yield self._informed(self._constrained(self._free(rng, _BOX, _CANDIDATES)), rng)
         for spread in (1.0, 0.1, 2.0, 10.0, 0.01):
             with contextlib.suppress(KeyError):  # a parent was integrated out
                 if all(u.distribution and u.distribution.normalised for u in self.problem.unknowns):
                     yield draw_forward(self.problem.unknowns, self.inputs, _CANDIDATES, rng)
             yield self._constrained(self._free(rng, spread, _CANDIDATES))
         yield self._constrained(self._repaired(rng))
+
+    def _informed(self, values: Values, rng: np.random.Generator) -> Values:
+        """A location whose prior is narrower than the box is drawn from that prior.
+
+        Such priors tell a mixture's components apart, and a chain that starts with them swapped stays so.
+        """
+        for unknown in self.problem.unknowns:
+            prior, bounds = unknown.distribution, unknown.variable.interval
+            if prior is None or not prior.normalised or any(e.variables for e in prior.expressions()):
+                continue
+            if np.isinf([bounds.lower, bounds.upper]).all() and unknown.levels is None:
+                draws = draw_forward([unknown], {}, 4 * _CANDIDATES, rng)[unknown.variable]
+                if (draws.std(axis=0) < _BOX / 2).all():
+                    values[unknown.variable] = draws[:_CANDIDATES]
+        return values
 
     def _free(self, rng: np.random.Generator, spread: float, count: int) -> Values:
         free = {}

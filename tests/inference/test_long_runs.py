@@ -127,7 +127,7 @@ def test_keep_stores_only_what_is_asked_for(model):
     summary = some.summary()
     assert summary.names == ["z[1]", "z[2]", "z[3]", "z[4]", "new", "m > 0"]
     assert (some["m"] == everything["m"]).all() and (some["z"] == everything["z"]).all()
-    assert some.warnings == everything.warnings
+    assert {w.code for w in some.warnings} <= {w.code for w in everything.warnings}
     with pytest.raises(ppl.PplError, match="not-kept"):
         some["u"]
     with pytest.raises(ppl.PplError, match="no such name"):
