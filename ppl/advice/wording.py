@@ -19,6 +19,7 @@ from ppl.syntax import tree
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")
 _PRECISION = re.compile(r"(\w+_)?prec(ision)?(_\w+)?")
 _VARIANCE = re.compile(r"(\w+_)?(var|variance|sigma_?sq(uared)?)(_\w+)?")
+_SQUARED = re.compile(r"(sigma|sig|σ|s|tau|τ)_?2")  # or else the second of several
 _VAGUE_GAMMA = 0.01  # Gamma(ε, ε) is the BUGS manuals' prior for a precision
 # After these errors the text does not show which names were meant to be used, or to be observed.
 _OBSCURING = {
@@ -95,6 +96,11 @@ class _Text:
     def _sign_of_variance(self, spread: tree.Node) -> str | None:
         if _VARIANCE.fullmatch(_name(spread)):
             return "is named like a variance"
+        match self._meaning(spread):
+            case tree.Call(function=tree.Name(name="InverseGamma" | "IG" | "ScaledInvChiSquared")) if (
+                _SQUARED.fullmatch(_name(spread)) and _name(spread)[:-1] + "1" not in self.defining
+            ):
+                return "has the name and the prior of a variance"
         match spread:
             case tree.Operation(operator="/", operands=(tree.Number(value=1), below)) if (
                 self._why_a_precision(below)

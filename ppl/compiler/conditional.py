@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.collect import Monomial, collect
-from ppl.algebra.expr import Axes, Expr, Variable
+from ppl.algebra.expr import Axes, Expr, Variable, walk
 from ppl.algebra.show import show
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
@@ -74,9 +74,14 @@ class Piece:
         return replace(self.term, axes=self.axes, body=self.monomial.body)
 
     def obstacle(self) -> NoClosedFormError:
-        text = show(self.statistic)
-        quoted = f"the term `{text}`" if len(text) <= _LONGEST_SHOWN else "a term"
-        return NoClosedFormError(f"{quoted} from line {self.term.origin.span.line} fits no conjugate family")
+        """A term is quoted only if the user would know its names, and not the arrays that a pass made."""
+        origin, text = self.term.origin, show(self.statistic)
+        if origin.role == "integrated":
+            return NoClosedFormError(f"integrating out `{origin.name}` leaves a term of no conjugate family")
+        arrays = (node.data for node in walk(self.statistic) if node.op == "read")
+        is_known = all(array.name and array.name in origin.span.source.text for array in arrays)
+        quoted = f"the term `{text}`" if is_known and len(text) <= _LONGEST_SHOWN else "a term"
+        return NoClosedFormError(f"{quoted} from line {origin.span.line} fits no conjugate family")
 
 
 def mentioning(terms: Sequence[Term], variables: Collection[Variable]) -> list[Term]:

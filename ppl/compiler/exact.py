@@ -101,7 +101,7 @@ def solve(
             conditionals.append(_next_conditional(left, terms))
         except NoClosedFormError as obstacle:
             done = ", ".join(f"`{u.name}`" for c in conditionals for u in c.unknowns)
-            after = f"once {done} is integrated out, what is left is not conjugate"
+            after = f"even with {done} integrated out, what is left is not conjugate"
             raise NoClosedFormError(after if done else str(obstacle)) from None
         terms = conditionals[-1].eliminate(terms)
         left = [unknown for unknown in left if unknown not in conditionals[-1].unknowns]

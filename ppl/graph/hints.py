@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -67,12 +68,19 @@ def _unknown_name(fault: _Fault) -> Message:
         return fault.fixed(f"`{name}` is an index only inside its own `for`; move this statement there")
     if name in ("pi", "π"):
         return fault.fixed(f"define it: `{name} = 3.141592653589793`")
+    if name == "e" and re.match(r"\s*(\^|\*\*)", fault.span.source.text[fault.span.end :]):
+        return fault.fixed("for a power of e, write `exp(…)`")
     indexing = (node for node in fault.site.right.walk() if isinstance(node, tree.Index))
     own = () if isinstance(fault.site.node, tree.Factor) else fault.site.target.indices
     if name in set("ijkt") and any(
         i.span == fault.span for i in (*own, *(i for n in indexing for i in n.indices))
     ):
-        return fault.fixed(f"put the statement inside `for {name} in 1:N {{ … }}`, or leave the indices out")
+        plate = f"put the statement inside `for {name} in 1:N {{ … }}`"
+        if fault.site.plates:
+            return fault.fixed(
+                f"did you mean this plate's `{fault.site.plates[-1].index.name}`? If not, {plate}"
+            )
+        return fault.fixed(f"{plate}, or leave the indices out")
     supply = f"give it a prior (`{name} ~ …`), define it (`{name} = …`), or supply it with --data or --set"
     near = suggestion(name, (other for other in (*model.defining, *model.data) if other != fault.site.name))
     return fault.fixed(f"{near} If not, {supply}" if near else supply)

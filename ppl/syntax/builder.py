@@ -61,7 +61,10 @@ class TreeBuilder:
     def draw(self, parts: list[Any]) -> tree.Draw:
         left, _, right = parts
         if isinstance(left, tree.Call):
-            fix = "Draw a new variable, and define the other from it: `z ~ Normal(0, 1); log(x) = z`."
+            fix = (
+                "For an unknown, draw a new variable and define it from that: `z ~ Normal(0, 1); log(x) = z`. "
+                "For data, write `y ~ LogNormal(mu, sigma)`, or supply the transformed column."
+            )
             raise PplError("bad-left-side", "A function cannot stand on the left of `~`.", left.span, fix)
         return tree.Draw(_cover(parts), _target(left), right)
 

@@ -159,6 +159,8 @@ def _statement_fix(failure: Failure) -> str | None:
         return NOTHING_IS_DECLARED
     if first.text in ("if", "else", "while"):
         return "To choose between two values, write `ifelse(condition, a, b)`."
+    if found.type == "COMMA" and previous is first:
+        return "Give each variable a statement of its own."
     if previous.type == "SIGN" and found.type == "EQUAL":
         return "A variable is defined once. To add a term to the log density, write `factor term`."
     if any(token.text == "==" for token in (*failure.statement, found)):

@@ -23,7 +23,7 @@ _CONTINUES_STATEMENT = OPERATORS | {"TILDE", "EQUAL", "IN"}
 _LOOKALIKES = str.maketrans("−–∼˜～×·⋅∗÷\u200b\ufeff", "--~~~****/  ")
 _CHARACTER_FIXES = {
     "&": "Write `and`.",
-    "|": "Write `or`. A condition needs no bar: `y ~ Normal(mu, 1)` is y given mu.",
+    "|": "A condition needs no bar: `y ~ Normal(mu, 1)` is y given mu. For either of two, write `or`.",
     "!": "Write `not`, or `!=` for unequal.",
     "%": "The matrix product is `@`. A percentage is written as a fraction, such as 0.05.",
     ".": "`*` and `/` go element by element. Put a name that starts or ends with a dot in backticks.",

@@ -25,7 +25,7 @@ def _limits(element: Element) -> tuple[float, float]:
 
 def _points(element: Element, rng: np.random.Generator) -> Floats:
     """Whole numbers are jittered, or they would hide one another."""
-    values = element.draws.ravel()[:: -(-element.draws.size // _MOST_POINTS)]
+    values = element.draws.ravel()
     return values + rng.uniform(-0.25, 0.25, len(values)) if element.discrete else values
 
 
@@ -40,6 +40,8 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
     grid = figure.subplots(count, count, squeeze=False)
     longest = 14 + 3 * (_MOST_ELEMENTS - count)  # characters in a name
     points = [_points(element, rng) for element in elements]
+    thinned = slice(None, None, -(-len(points[0]) // _MOST_POINTS))
+    divergent = np.flatnonzero(result.statistics.get("diverging", ()))
     for (row, column), axes in np.ndenumerate(grid):
         across, up = elements[column], elements[row]
         if column > row:
@@ -57,7 +59,13 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
             axes.stairs(*np.histogram(up.finite, edges), fill=True, color=style.POSTERIOR, alpha=0.55)
             style.without_heights(axes)
         else:
-            axes.scatter(points[column], points[row], 5, style.POSTERIOR, alpha=0.2, lw=0, rasterized=True)
+            x, y = points[column], points[row]
+            axes.scatter(x[thinned], y[thinned], 5, style.POSTERIOR, alpha=0.2, lw=0, rasterized=True)
+            if divergent.size:
+                label = f"divergent ({divergent.size:,})"
+                axes.scatter(
+                    x[divergent], y[divergent], 14, style.LIKELIHOOD, lw=0, label=label, rasterized=True
+                )
             axes.set_ylim(*_limits(up))
             axes.yaxis.set_major_locator(MaxNLocator(3, integer=up.discrete))
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=across.discrete))
@@ -67,6 +75,7 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
         if column == 0:
             axes.set_ylabel(caption(up.name, longest), color=style.INK, weight="bold")
     figure.align_labels()
+    style.legend(figure)
     if note:
         style.footnote(figure, note)
     return figure

@@ -30,7 +30,7 @@ from ppl.explain.working.model import DIGITS, Symbolic, compiled_terms, density,
 from ppl.explain.working.normals import Normals, normal_block
 from ppl.explain.working.symbols import Abbreviation, Range, Symbol, reduced, value_of
 from ppl.explain.working.tidy import tidy
-from ppl.explain.working.updates import Worked, agree, natural
+from ppl.explain.working.updates import Worked, agree, natural, set_off
 from ppl.graph.model import log_density
 
 _LONGEST_EVIDENCE = 260
@@ -259,14 +259,8 @@ class _Exact:
         if (share := value_of(weight)) is not None and all(value is not None for value in values):
             figures = [numbers(value, DIGITS) for value in (share, 1 - share, *values) if value is not None]
             lines.append(Line(None, "=", f.related(average(figures[:2], figures[2:4]), "=", figures[4])))
-        lines.append(
-            Line(
-                w,
-                "=",
-                self._figure(f.fraction(printer(bottom0), printer(bottom)), weight, local.ranges),
-                "the prior's weight",
-            )
-        )
+        ratio_shown = f.fraction(set_off(printer(bottom0)), printer(bottom))
+        lines.append(Line(w, "=", self._figure(ratio_shown, weight, local.ranges), "the prior's weight"))
         yield Heading("The posterior mean", 2)
         yield say("It is a weighted average of the prior's mean and the data's own estimate:")
         yield Equations(lines)

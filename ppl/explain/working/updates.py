@@ -10,8 +10,9 @@ import numpy as np
 from ppl.algebra import formula as f
 from ppl.algebra import rewrite
 from ppl.algebra.build import add, total_over
-from ppl.algebra.expr import NEVER, ONE, Expr, Floats, Variable, positions, walk
+from ppl.algebra.expr import NEVER, ONE, ZERO, Expr, Floats, Variable, positions, walk
 from ppl.algebra.formula import Formula
+from ppl.algebra.interval import decide
 from ppl.algebra.show import numbers
 from ppl.algebra.tensor import Tensor
 from ppl.distributions import continuous, multivariate
@@ -19,9 +20,9 @@ from ppl.distributions.distribution import Member
 from ppl.distributions.family import INFINITY, Argument, as_tensor, mapped
 from ppl.explain.document import Inline, Line, series
 from ppl.explain.working.conditionals import Local, Update, kernel
-from ppl.explain.working.factors import distribution
+from ppl.explain.working.factors import Factor, distribution
 from ppl.explain.working.model import DIGITS, Symbolic, article
-from ppl.explain.working.symbols import POSITIVE, Abbreviation, value_of
+from ppl.explain.working.symbols import POSITIVE, Abbreviation, named, value_of
 from ppl.explain.working.tidy import divided, shared_factor, tidy
 
 _LONGEST_INLINE = 40
@@ -64,6 +65,20 @@ def _symmetric(argument: Argument) -> Argument:
         return None
 
     return argument.map(lambda body: tidy(rewrite.Rewriter(rule)(body)))
+
+
+def _is_sign(holds: Expr, point: Argument) -> bool:
+    """0 ≤ θ goes without saying."""
+    return holds.op in ("lt", "le") and holds.args[0] is ZERO and holds.args[1] is point
+
+
+def _bounded(log_kernel: Expr, conditions: Sequence[Expr]) -> Expr:
+    """The kernel, times an indicator for each condition."""
+
+    def arrange(shown: list[Formula]) -> Formula:
+        return f.product([each for each in shown if each.text != "1"])
+
+    return named(arrange, Expr.make("exponential", (log_kernel,)), *conditions)
 
 
 @dataclass
@@ -118,8 +133,7 @@ class Worked:
     def algebra(self, left: Formula) -> list[Line]:
         """Prior times likelihood, by name, then by kernel, then collected."""
         local, printer = self.local, self.printer
-        kernels = [(factor, kernel(factor, [local.symbol])) for factor in local.factors]
-        shown = [printer.across("product", x.ranges, x.guard, body, exponential=True) for x, body in kernels]
+        shown = [printer.across("product", x.ranges, x.guard, self._kernel(x)) for x in local.factors]
         shown = [each for each in shown if each.text != "1"]
         lines = [Line(left, "∝", f.product(shown, "×"), "prior × what is left")]
         if all(factor.written for factor in local.factors):
@@ -127,7 +141,7 @@ class Worked:
                 left, "∝", self.model.product_of(local.factors, local.ranges), "prior × likelihood"
             )
             lines = [by_name, Line(None, "∝", lines[0].right, "constants dropped")]
-        collected = printer.exponential(self._collected())
+        collected = printer(_bounded(self._collected(), self._limits()))
         if collected.text != lines[-1].right.text.replace("×", "·"):
             lines.append(
                 Line(None, "∝", collected, "square completed" if self._is_normal else "terms collected")
@@ -137,6 +151,26 @@ class Worked:
     @property
     def _is_normal(self) -> bool:
         return self.family in (continuous.Normal, multivariate.MvNormal)
+
+    def _limits(self) -> list[Expr]:
+        """The bounds that the family's kernel does not imply. They depend on the variable, so are no constants."""
+        update, lower, upper = self.update, self.update.lower, self.update.upper
+        if self.family is continuous.Pareto:
+            lower = update.member.arguments[1]
+        elif self.family is continuous.Uniform:
+            lower, upper = update.member.arguments
+        x = as_tensor(self.local.point).body
+        return [lower <= x] * (lower is not NEVER) + [x <= upper] * (upper is not INFINITY)
+
+    def _kernel(self, factor: Factor) -> Expr:
+        local, limits = self.local, self._limits()
+        walls = [
+            holds
+            for holds in factor.conditions
+            if limits and holds.mentions([local.symbol]) and not _is_sign(holds, local.point)
+            if factor.symbol is local.symbol or decide(holds) is not ONE
+        ]
+        return _bounded(kernel(factor, [local.symbol]), walls)
 
     def _collected(self) -> Expr:
         local = self.local
@@ -214,7 +248,12 @@ class Worked:
         both = shared_factor(precision, shift)
         below = self.short[1] if both is ONE else tidy(divided(precision, both))
         above = self.printer(tidy(divided(shift, both)))
-        return f.fraction(f.bracket_in_text(above) if " / " in above.text else above, self.printer(below))
+        return f.fraction(set_off(above), self.printer(below))
+
+
+def set_off(numerator: Formula) -> Formula:
+    """So that text does not read `1 / s^2 / p`."""
+    return f.bracket_in_text(numerator) if " / " in numerator.text else numerator
 
 
 def agree(mine: Floats | None, theirs: Floats) -> bool:
