@@ -13,7 +13,7 @@ import numpy as np
 from ppl.data import Dataset
 from ppl.errors import Message, Span
 from ppl.graph.order import name_graph, names_read
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
 
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")

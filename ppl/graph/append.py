@@ -12,7 +12,7 @@ from ppl.data.labels import encode
 from ppl.errors import PplError
 from ppl.graph.model import Graph
 from ppl.graph.order import names_read
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.graph.table import as_labels
 from ppl.syntax import tree
 

@@ -26,13 +26,14 @@ from ppl.graph.censoring import integrate_censored
 from ppl.graph.checks import Checker, conjuncts, no_cdf
 from ppl.graph.constraints import solve_constraints
 from ppl.graph.elaborate import Elaborator
+from ppl.graph.lazy import CircularError, once
 from ppl.graph.limits import MOST_STATEMENTS, Operations, check_limit
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
 from ppl.graph.prepare import prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
-from ppl.graph.statements import CircularError, Site, once, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.graph.values import Value, position_among
 from ppl.syntax import parse_expression, tree
 

@@ -22,7 +22,7 @@ from ppl.distributions.family import REAL, Argument, Support, as_tensor, is_whol
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import IndexUse, NameUse
 from ppl.graph.resolve import Resolver
-from ppl.graph.statements import Site
+from ppl.graph.site import Site
 from ppl.graph.values import Value, is_text, label_text
 
 

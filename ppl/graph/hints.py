@@ -10,7 +10,9 @@ import numpy as np
 
 from ppl.errors import Message, PplError, Span
 from ppl.graph.elaborate import is_levels, suggestion
-from ppl.graph.statements import CircularError, Site, Statements
+from ppl.graph.lazy import CircularError
+from ppl.graph.site import Site
+from ppl.graph.statements import Statements
 from ppl.graph.values import shape_text
 from ppl.graph.words import is_distribution, translation
 from ppl.syntax import tree

@@ -20,7 +20,7 @@ from ppl.distributions.family import mapped
 from ppl.errors import PplError
 from ppl.graph.model import Graph, Observation, Term
 from ppl.graph.order import name_graph
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 
 Mask = NDArray[np.bool_]
 

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from ppl.algebra.expr import TRUE, Expr, Floats, Ints, Variable
-from ppl.graph.statements import Site
+from ppl.graph.site import Site
 from ppl.native.routine import routine
 from ppl.syntax import tree
 

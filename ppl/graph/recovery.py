@@ -19,8 +19,10 @@ from ppl.graph.checks import Checker
 from ppl.graph.elaborate import Elaborator, NameUse
 from ppl.graph.hints import explained
 from ppl.graph.laws import LawReader
+from ppl.graph.lazy import CircularError
 from ppl.graph.resolve import cycle_error
-from ppl.graph.statements import CircularError, Definition, Site
+from ppl.graph.site import Site
+from ppl.graph.statements import Definition
 from ppl.graph.values import Value, new_dim
 from ppl.graph.words import is_distribution
 from ppl.syntax import tree

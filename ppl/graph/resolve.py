@@ -27,8 +27,10 @@ from ppl.distributions.family import Support
 from ppl.errors import PplError
 from ppl.graph import order
 from ppl.graph.functions import vanishing
+from ppl.graph.lazy import CircularError, once
 from ppl.graph.model import Quantity
-from ppl.graph.statements import CircularError, Site, Statements, once
+from ppl.graph.site import Site
+from ppl.graph.statements import Statements
 from ppl.graph.values import Value, check_size, is_text, position_among
 from ppl.syntax import tree
 

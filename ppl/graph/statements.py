@@ -5,11 +5,8 @@ Statements may stand in any order, so each fact is worked out when it is first a
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -24,6 +21,8 @@ from ppl.graph import splitting
 from ppl.graph.elaborate import Elaborator, IndexUse, NameUse, suggestion
 from ppl.graph.functions import ELEMENTWISE, INVERSE_LINKS
 from ppl.graph.laws import Law, LawReader
+from ppl.graph.lazy import CircularError, once
+from ppl.graph.site import Site, sites_in
 from ppl.graph.values import (
     Dim,
     Labels,
@@ -41,65 +40,6 @@ from ppl.graph.values import (
 )
 from ppl.syntax import tree
 
-P = ParamSpec("P")
-R = TypeVar("R")
-S = TypeVar("S")
-_PENDING = object()
-
-
-class CircularError(Exception):
-    """A fact was needed in order to work out that same fact."""
-
-
-def once(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], R]:
-    """Remember a method's results, and raise `CircularError` if one is asked for while it is being made."""
-
-    @functools.wraps(method)
-    def remembered(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        memory, key = self.__dict__.setdefault("_memory", {}), (method, *args)
-        if key not in memory:
-            memory[key] = _PENDING
-            try:
-                memory[key] = method(self, *args, **kwargs)
-            except PplError as error:  # every statement that needs this fact gets the same error
-                memory[key] = error
-            except BaseException:
-                del memory[key]
-                raise
-        if memory[key] is _PENDING:
-            raise CircularError
-        if isinstance(memory[key], PplError):
-            raise memory[key].with_traceback(None)
-        result: R = memory[key]
-        return result
-
-    return remembered
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    node: tree.Draw | tree.Assign | tree.Factor
-    plates: tuple[tree.Plate, ...]
-
-    @property
-    def target(self) -> tree.Target:
-        assert not isinstance(self.node, tree.Factor)
-        return self.node.target
-
-    @property
-    def name(self) -> str:
-        return "factor" if isinstance(self.node, tree.Factor) else self.target.name.name
-
-    @property
-    def right(self) -> tree.Node:
-        return self.node.distribution if isinstance(self.node, tree.Draw) else self.node.value
-
-    @property
-    def roots(self) -> list[tree.Node]:
-        """The right side, and then all else that the statement reads."""
-        left = () if isinstance(self.node, tree.Factor) else self.target.indices
-        return [self.right, *left, *(plate.over for plate in self.plates)]
-
 
 def _without_single_dims(right: Value | Law, room: int) -> Value | Law:
     """A slice that happens to have one element, such as `b[1:K]` when K is 1, can stand for that element."""
@@ -110,10 +50,6 @@ def _without_single_dims(right: Value | Law, room: int) -> Value | Law:
     if isinstance(right, Value):
         return replace(right, dims=dims, body=substitute(right.body, first))
     return replace(right, dims=dims, distribution=right.distribution.map(lambda e: substitute(e, first)))
-
-
-def sites_in(statements: Sequence[tree.Statement]) -> Iterator[Site]:
-    return itertools.starmap(Site, tree.leaves(statements))
 
 
 @dataclass(frozen=True)

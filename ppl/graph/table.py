@@ -15,7 +15,7 @@ from ppl.errors import PplError
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS
 from ppl.graph.model import Graph
 from ppl.graph.observations import observed_names
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.graph.values import label_text
 from ppl.syntax import tree
 
@@ -38,9 +38,6 @@ class Table:
             raise PplError("no-rows", cause, fix="give the data one row for each trial or measurement")
         chosen = {name: data[name].with_values(data[name].values[rows]) for name in self.columns}
         return self._resized(data | chosen, len(rows))
-
-    def drop(self, data: Dataset, rows: Ints) -> Dataset:
-        return self.take(data, np.setdiff1d(np.arange(self.count), rows))
 
     def count_in(self, new: Dataset) -> int | None:
         """How many rows other data have, if they say."""

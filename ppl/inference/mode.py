@@ -192,9 +192,3 @@ def _by_gradient_alone(density: Density, point: Floats) -> Mode:
         if (gain := float(density(point) - height)) < 1e-4:
             break
     return curvature(density, point, converged=gain < 1e-4)
-
-
-def highest_mode(density: Density, rng: np.random.Generator, starts: int = 4) -> Mode:
-    """The best of several climbs from random points."""
-    tops = [ascend(density, density.start(rng)) for _ in range(starts)]
-    return find_mode(density, max(tops, key=lambda point: float(density(point))))

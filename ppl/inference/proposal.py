@@ -17,7 +17,7 @@ from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Term, Unknown, log_density
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.inference.initial import in_range, overlaid
 from ppl.inference.outcome import Outcome
 from ppl.inference.settings import Settings

@@ -13,7 +13,7 @@ from ppl.api.guard import OptionError
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.errors import printable
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.syntax import parse, tree
 
 

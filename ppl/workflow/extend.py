@@ -15,7 +15,7 @@ from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
 from ppl.graph.observations import last_of
 from ppl.graph.order import names_read
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.graph.table import Table, find_table, first_axis_ranges, row_plates, summarises
 from ppl.graph.values import MOST_ELEMENTS
 from ppl.syntax import tree

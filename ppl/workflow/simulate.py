@@ -18,7 +18,7 @@ from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Quantity, Unknown
 from ppl.graph.observations import hiding, last_of, observed_names
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.graph.table import recoded
 from ppl.posterior.files import as_text
 from ppl.syntax import tree

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.resources import models_folder
 from ppl.syntax import parse, tree
 

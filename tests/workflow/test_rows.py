@@ -58,7 +58,7 @@ def test_separate_samples_need_a_choice():
 def test_dropping_rows_keeps_the_levels_and_appending_adds_to_them():
     graph = graph_of("a[levels(town)] ~ N(0, 1); for i in 1:N { y[i] ~ N(a[town[i]], 1) }")
     table = find_table(graph)
-    fewer = build_graph(graph.program, table.drop(graph.data, np.array([1, 3])))
+    fewer = build_graph(graph.program, table.take(graph.data, np.setdiff1d(np.arange(table.count), [1, 3])))
     assert fewer.quantities["a"].labels == (("a", "b", "c"),)
     assert fewer.data["y"].values.tolist() == [1.0, 0.5]
     more = table.append(graph.data, datasets.load({"town": ["aa", "c"]}), 2)

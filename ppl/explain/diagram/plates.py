@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from ppl.distributions import FAMILIES
 from ppl.graph.elaborate import is_levels
 from ppl.graph.functions import REDUCTIONS
-from ppl.graph.statements import Site
+from ppl.graph.site import Site
 from ppl.syntax import tree
 
 

@@ -15,7 +15,7 @@ from ppl.errors import printable
 from ppl.explain.diagram.plates import Dimension, Plates, Read, written
 from ppl.graph.model import Graph
 from ppl.graph.order import name_graph
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
 
 Kind: TypeAlias = Literal["latent", "observed", "partly observed", "deterministic", "input", "factor"]

@@ -22,7 +22,7 @@ from ppl.distributions.combinators import Ordered
 from ppl.explain.plots.elements import Element
 from ppl.graph.model import Graph, Unknown, log_density
 from ppl.graph.order import name_graph
-from ppl.graph.statements import sites_in
+from ppl.graph.site import sites_in
 from ppl.posterior.closed import marginal_of
 from ppl.posterior.result import Result
 

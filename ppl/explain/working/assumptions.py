@@ -17,7 +17,7 @@ from ppl.graph.functions import REDUCTIONS
 from ppl.graph.laws import bind
 from ppl.graph.order import name_graph, names_read
 from ppl.graph.resolve import cycle_error
-from ppl.graph.statements import Site, sites_in
+from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
 
 _LEAST_RANK = {

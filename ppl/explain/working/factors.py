@@ -27,7 +27,7 @@ from ppl.explain.working.tidy import plain_logs
 from ppl.graph.checks import conjuncts
 from ppl.graph.elaborate import OF_A_LAW
 from ppl.graph.laws import COMBINATORS, LawReader, bind
-from ppl.graph.statements import Site
+from ppl.graph.site import Site
 from ppl.syntax import tree
 
 _BOUNDED = ("distribution", "lower", "upper")

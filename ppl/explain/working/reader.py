@@ -31,7 +31,8 @@ from ppl.explain.working.symbols import (
 )
 from ppl.graph.elaborate import Elaborator, is_levels
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS, INVERSE_LINKS, OPERATORS
-from ppl.graph.statements import Site, once
+from ppl.graph.lazy import once
+from ppl.graph.site import Site
 from ppl.syntax import tree
 
 _FOLDS = {"sum": "sum", "prod": "product", "max": "greatest"}

@@ -15,8 +15,9 @@ from ppl.explain.working.assumptions import Outline
 from ppl.explain.working.symbols import POSITIVE, Symbol, value_of
 from ppl.graph.elaborate import is_levels
 from ppl.graph.functions import REDUCTIONS
+from ppl.graph.lazy import CircularError, once
 from ppl.graph.order import names_read
-from ppl.graph.statements import CircularError, Site, once
+from ppl.graph.site import Site
 from ppl.syntax import tree
 
 Size = Expr | None  # None where only the data say

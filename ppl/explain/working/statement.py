@@ -19,7 +19,7 @@ from ppl.explain.document import Block, Equations, Heading, Inline, Line, Prose,
 from ppl.explain.working.factors import Factor, Rows
 from ppl.explain.working.model import DIGITS, Symbolic, density, names
 from ppl.explain.working.symbols import Symbol, value_of
-from ppl.graph.statements import Site
+from ppl.graph.site import Site
 from ppl.syntax import tree
 
 _STRUCTURES = {
