@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from dataclasses import dataclass
 
@@ -15,6 +16,13 @@ _GAIN = 1e-9  # a climb is over when Newton's step promises less than this
 _STEP = 1e-3  # of the differences behind the curvature, in standard deviations
 _LONGEST_AXIS = 1e6  # in units of 1 + |point|, since a flat direction has no length
 _MOST_NEWTON_STEPS = 100
+_ROUGH, _DISTRUST, _REMEMBERED = (
+    1e-7,
+    30,
+    40,
+)  # a climb that ends among rounding errors goes back along its path
+_UNEVEN = 4 * np.sqrt(np.arange(12))  # even steps can all round alike
+_OFF_PARABOLA = np.eye(12) - np.vander(_UNEVEN, 3) @ np.linalg.pinv(np.vander(_UNEVEN, 3))
 
 
 @dataclass(frozen=True)
@@ -50,13 +58,13 @@ class Mode:
 
 def roughness(density: Density, point: Floats) -> float:
     """How far rounding can move the log density here. Far out, as in log Γ(r + y) − log Γ(r), it makes false peaks."""
-    logs = density(point * (1 + 1e-12 * np.arange(12)[:, None]))
-    return float(abs(np.diff(logs, 3)).max()) if np.isfinite(logs).all() else 0.0
+    logs = density(point * (1 + 1e-12 * _UNEVEN[:, None]))
+    return 3 * float(np.ptp(_OFF_PARABOLA @ (logs - logs[0]))) if np.isfinite(logs).all() else 0.0
 
 
 def _is_above(density: Density, point: Floats, height: float) -> bool:
     gain = float(density(point)) - height
-    return gain > 0 and gain > roughness(density, point)
+    return gain > 0 and gain > _DISTRUST * roughness(density, point)
 
 
 def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: int = 2000) -> Floats:
@@ -76,15 +84,22 @@ def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: i
             return 1 + abs(height), np.zeros(len(z))  # the line search backs away from a finite wall only
         return height - float(log), -(slope @ scales if scales.ndim == 2 else slope * scales)
 
+    path: collections.deque[Floats] = collections.deque(maxlen=_REMEMBERED)
     with np.errstate(all="ignore"):
         found = minimize(
             depth,
             np.zeros(len(start) if scales.ndim == 1 else scales.shape[1]),
             jac=True,
             method="L-BFGS-B",
+            callback=lambda z: path.append(at(z)),
             options={"maxiter": steps, "ftol": 1e-13, "gtol": 1e-6, "maxcor": 20, "maxls": 40},
         )
-    return at(found.x) if density(at(found.x)) >= height else start
+    top = at(found.x)
+    if not density(top) >= height:
+        return start
+    if roughness(density, top) < _ROUGH:
+        return top
+    return max([top, *path, start], key=lambda p: float(density(p)) - _DISTRUST * roughness(density, p))
 
 
 def _whitened(density: Density, point: Floats, axes: Floats) -> Floats:
@@ -113,7 +128,8 @@ def curvature(density: Density, point: Floats, axes: Floats | None = None, conve
         for _ in range(3 if axes is None else 1):
             axes = _whitened(density, point, 0.01 * np.eye(len(point)) if axes is None else axes)
         assert axes is not None
-        probe = max(0.02, math.sqrt(abs(height) * 1e-11)) if math.isfinite(height) else 0.02
+        noise = max(abs(height) * 1e-11, 300 * roughness(density, point)) if math.isfinite(height) else 0
+        probe = max(0.02, math.sqrt(noise))
         probes = probe * np.array([[1], [-1], [1 / 8], [-1 / 8]])  # a corner might pass at one length
         falls = (height - density(point + probes[..., None] * axes.T)) / (probes**2 / 2)
         regular = ((falls > 0.4) & (falls < 2.5)).all(axis=0)

@@ -91,6 +91,13 @@ def test_map_has_no_jacobian():
             "-infinite",
         ),
         ("r ~ HalfFlat(); y ~ Poisson(1 / r)", {"y": [0, 0]}, "r", None, "+infinite"),
+        (  # counts that vary less than a Poisson's
+            "r ~ HalfFlat(); m ~ HalfFlat(); y ~ NegativeBinomial(r, r / (r + m))",
+            {"y": [3, 4, 5, 4, 4, 3, 5, 4]},
+            "r",
+            None,
+            "+infinite",
+        ),
         ("m ~ Flat(); y ~ Laplace(m, 1)", {"y": [1, 2.5, 9]}, "m", 2.5, "irregular"),
     ],
 )
@@ -101,6 +108,23 @@ def test_estimates_with_no_standard_error(text, data, name, estimate, status):
         assert (row["status"], row["se"]) == (status, None)
         assert row["estimate"] == (estimate and pytest.approx(estimate, abs=1e-4))
         assert fit.warnings
+
+
+def test_zero_is_tested_for_a_covariance_and_not_for_a_variance():
+    y = np.random.default_rng(2).normal(size=(30, 2))
+    model = ppl.compile("S ~ IW(3, identity(2)); y ~ MvNormal([0, 0], S)", {"y": y})
+    rows, (a, c, _, b) = model.fit(seed=1).to_dict()["variables"], (y.T @ y / 30).ravel()
+    assert rows["S[1,1]"]["p_value"] is None
+    assert rows["S[1,2]"]["p_value"] == pytest.approx(
+        2 * stats.norm.sf(abs(c) * (30 / (a * b + c * c)) ** 0.5), rel=1e-4
+    )
+
+
+def test_responsibilities_name_the_latent_s_own_values():
+    text = "w ~ Beta(1, 1); z[1:4] ~ Bernoulli(w); y ~ Normal(6 * z, 1)"
+    fit = ppl.compile(text, {"y": [0.2, -0.4, 0.1, 6.3]}).fit("em", seed=1).to_dict()
+    assert fit["states"] == {"z": ["0", "1"]}
+    assert np.argmax(fit["responsibilities"]["z"], axis=1).tolist() == [0, 0, 0, 1]
 
 
 def test_what_the_data_cannot_tell_apart():
