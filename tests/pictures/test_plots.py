@@ -164,6 +164,14 @@ def test_traces_and_pairs_show_the_draws():
     )
 
 
+def test_pairs_mark_each_divergent_draw():
+    posterior = run(
+        "v ~ Normal(0, 3); x ~ Normal(0, 1); factor -x^2", {}, method="nuts", step_size=1.5, draws=200
+    )
+    divergences = posterior.to_dict()["diagnostics"][0]["divergences"]
+    assert len(posterior.plot("pairs", ["v", "x"]).axes[2].collections[1].get_offsets()) == divergences > 0
+
+
 def test_a_long_plate_is_cut_with_a_note_and_leaves_room_for_the_rest():
     figure = run("a[1:50] ~ Normal(0, 1); s ~ Exp(1)", draws=20).plot("trace", ["a", "s"])
     assert figure.axes[-1].get_title("left") == "s"
