@@ -74,6 +74,7 @@ def measure(simulate, n):
     bound = time.process_time()
     rows = RowClock(
         (strategy, "compress"),
+        (gaussian, "compress"),
         (gaussian.GaussianBlock, "_lay_out"),
         (Memory, "table"),
         (Evaluator, "__call__"),
