@@ -41,10 +41,6 @@ class Cells:
     def __getitem__(self, position: int) -> str:
         return next(islice(self, position, None))
 
-    @property
-    def last(self) -> str:
-        return self.packed[-1].rpartition("\0")[2]
-
 
 def read_number(cell: str, decimal_mark: str = ".") -> float | None:
     """The number in a cell, NaN if it is missing, or None if it holds something else."""

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 
 from ppl.data.cells import is_numeral, read_number
 from ppl.errors import PplError
@@ -95,6 +95,7 @@ def _is_separated_by_spaces(header: str, rows: dict[int, list[str]]) -> bool:
 
 def _header_row(rows: dict[int, list[str]]) -> int:
     """The first row as wide as the table. Narrower rows above it are titles and notes."""
+    rows = _without_comments(rows)
     width = min(_usual_width(rows), max(map(_extent, rows.values())))
     if width == 1:
         return _single_header_row(rows)
@@ -102,6 +103,13 @@ def _header_row(rows: dict[int, list[str]]) -> int:
     wordy = [number for number, row in rows.items() if number <= first_full and not any(map(is_numeral, row))]
     # A full row with numbers in it is data, under a header that is too short.
     return wordy[-1] if wordy and _extent(rows[wordy[-1]]) > 1 else first_full
+
+
+def _without_comments(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Leading rows that start with `#` are comments, if a row of words and then numbers follow them."""
+    kept = dict(dropwhile(lambda item: item[1][0].startswith("#"), rows.items()))
+    numeric = [any(map(is_numeral, row)) for row in islice(kept.values(), 2)]
+    return kept if numeric == [False, True] else rows
 
 
 def _single_header_row(rows: dict[int, list[str]]) -> int:

@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from ppl.data.cells import Cells, column_from_cells, is_numeral, labels_from_cells, proven_decimal_mark
+from ppl.data.cells import Cells, column_from_cells, labels_from_cells, proven_decimal_mark
 from ppl.data.column import Dataset
 from ppl.data.labels import distinct_names, quoted
 from ppl.data.layout import Layout, find_layout
+from ppl.data.totals import refuse_summary_rows
 from ppl.errors import PplError
 
-_TOTALS = ("total", "totals", "grand total", "sum")
 _BLOCK_CELLS = 20_000  # few enough for their strings to stay in the processor's cache
 _BLOCK_CHARACTERS = 100_000
 
@@ -59,7 +59,7 @@ def split_table(text: str, origin: str, separator: str | None = None) -> Table:
             f"{origin} has a header (row {layout.header_row}) but no rows of data.",
             fix="Add rows below it.",
         )
-    _refuse_totals(columns, rows[-1], origin)
+    refuse_summary_rows(columns, rows, origin)
     named = []
     for position, (name, column) in enumerate(zip(layout.header, columns)):
         if name:
@@ -137,14 +137,6 @@ def _ragged(row: list[str], number: int, layout: Layout, origin: str) -> PplErro
     else:
         fix = "Name every column, and put quotes round a cell that has the separator in it."
     return PplError("ragged-row", cause, fix=fix)
-
-
-def _refuse_totals(columns: list[Cells], last_row: int, origin: str) -> None:
-    label = columns[0].last.strip()
-    is_total = label.lower().rstrip(":") in _TOTALS and list(columns[0]).count(columns[0].last) == 1
-    if is_total and any(is_numeral(column.last) for column in columns):
-        cause = f"Row {last_row} of {origin}, {quoted(label)}, looks like a total rather than an observation."
-        raise PplError("total-row", cause, fix="Delete the row, or rename it if it is data.")
 
 
 def _decimal_marks(columns: list[Cells], separator: str) -> list[str]:

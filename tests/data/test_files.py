@@ -60,6 +60,19 @@ def test_values(read, text, expected):
     assert_equal(read(text)["y"].values, expected)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rating,y\nPoor,3\nGood,5\nAverage,9\n",
+        "dish,y\nsoup,3\nrice,5\ndim sum,9\n",
+        "# Weights, in kg\nx,y\n1,3\n2,5\n3,9\n",
+        "#,y\n1,3\n2,5\n3,9\n",
+    ],
+)
+def test_rows_that_only_look_like_notes_or_totals(read, text):
+    assert read(text)["y"].values.tolist() == [3, 5, 9]
+
+
 def test_labels_that_resemble_something_else(read):
     data = read("a,b,c\nNone,1_2,9007199254740993\nNA,12,9007199254740992\nNa,12,1\n")
     assert data["a"].labels == ("Na", "None")
@@ -91,6 +104,9 @@ def test_stray_text_names_its_row(read, text, words):
         ("d.csv", 'x,y\n1,"a\n2,b\n', "bad-table.*Row 2"),
         ("d.csv", "x y\n1 2\n", "bad-table.*spaces"),
         ("d.csv", "g,y\na,1\nb,2\nTotal,3\n", "total-row.*Row 4"),
+        ("d.csv", "g,y\na,1\nb,2\nTotal,3\nSource: a survey,\n", "total-row.*Row 4"),
+        ("d.csv", "g,y\na,1\na,2\na Total,3\nb,4\n", "total-row.*Row 4"),
+        ("d.csv", "g,y\n1,1\n2,2\n3,2\n\nAverage,1.67\nSD,0.58\n", "total-row.*Row 6.*a mean"),
         ("d.csv", "x,y\n", "empty-table"),
         ("d.csv", "\n", "empty-table"),
         ("d.json", '{"a": 1,\n}', "d.json:.*bad-json"),
