@@ -1,4 +1,4 @@
-"""What `Model.bootstrap` return."""
+"""What `Model.bootstrap` returns."""
 
 from __future__ import annotations
 
@@ -86,16 +86,15 @@ class Bootstrap:
                 name: dict(zip(figures, row)) for name, row in zip(rows.names, zip(*figures.values()))
             }
         job = resamples.job
-        units = (
-            ""
-            if job.parametric
-            else f"of {job.units.count:,} " + (f"groups by {job.by}" if job.by else "rows")
-        )
+        scheme = "simulated from the fit"
+        if not job.parametric:
+            rows_in_each = " + ".join(f"{table.count:,}" for table in job.units.tables)
+            scheme = f"of {job.units.count:,} groups by {job.by}" if job.by else f"of {rows_in_each} rows"
         result = {
             "format": JSON_FORMAT,
             "method": job.recipe.options.method,
             "parameters": self.fit.parameters,
-            "scheme": units or "simulated from the fit",
+            "scheme": scheme,
             "resamples": len(resamples.replicates),
             "compiled_once": job.compiled is not None,
             "interval": interval,

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from ppl.estimate.objective import Objective, Optimum
 from ppl.estimate.recipe import Attempt, Progress, Recipe, run_tasks, tasks
 from ppl.estimate.roles import names_of, quoted
 from ppl.graph.model import Quantity, log_density
+from ppl.graph.observations import is_statistic
 from ppl.inference.mode import MOST_CURVED
 from ppl.posterior.result import Rows, as_shown, rows_of
 
@@ -51,7 +52,10 @@ class Estimate:
         body = rows.value.body
         variable = body.data if body.op == "read" and body.data in body.variables else None
         is_whole = variable is not None and variable.shape == rows.value.shape
-        return (errors or self.errors).figures(rows.value, variable if is_whole else None)
+        found = (errors or self.errors).figures(rows.value, variable if is_whole else None)
+        # The delta method sees the data only through the estimates.
+        of_data = variable is None and is_statistic(self.recipe.graph, rows.quantity)
+        return replace(found, se=found.se * np.nan) if of_data else found
 
 
 def reported(recipe: Recipe, objective: Objective, queries: Sequence[Quantity] = ()) -> list[Rows]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +21,12 @@ def cell(value: object) -> str:
     return f"{value:.{5 if abs(value) < 1e5 else 12}g}"
 
 
+def _plate(name: str) -> str:
+    """The array of which this is an element. A query such as `m["a"] - m["b"]` stands alone."""
+    element = re.fullmatch(r'(\(.*\)|[^\[]*)\[[^"\]]*\]', name)
+    return element[1] if element else name
+
+
 def columns(
     rows: Mapping[str, Mapping[str, Any]], headings: Mapping[str, str], most: int | None = MOST_ROWS
 ) -> str:
@@ -28,10 +35,10 @@ def columns(
 
     keys = [key for key in headings if any(cell(row.get(key)) for row in rows.values())]
     lines: list[Sequence[str]] = [["", *(headings[key] for key in keys)]]
-    sizes, seen = Counter(name.partition("[")[0] for name in rows), Counter[str]()
+    sizes, seen = Counter(map(_plate, rows)), Counter[str]()
     for name, row in rows.items():
-        seen[plate := name.partition("[")[0]] += 1
-        if most is None or seen[plate] <= most or not name.endswith("]"):
+        seen[plate := _plate(name)] += 1
+        if most is None or seen[plate] <= most:
             lines.append([printable(name), *(cell(row.get(key)) for key in keys)])
         elif seen[plate] == most + 1:
             lines.append([f"… {sizes[plate] - most:,} more", *[""] * len(keys)])

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from ppl.algebra import rows
 from ppl.algebra.evaluate import over_draws
-from ppl.algebra.expr import Floats, Ints, Variable, count, sizes
+from ppl.algebra.expr import Floats, Ints, Variable, count, sizes, walk_deep
 from ppl.data import Dataset
 from ppl.distributions.family import mapped
 from ppl.errors import PplError
-from ppl.graph.model import Graph, Observation, Term
+from ppl.graph.model import Graph, Observation, Quantity, Term
 from ppl.graph.order import name_graph
 from ppl.graph.site import sites_in
 
@@ -120,3 +120,11 @@ def hiding(graph: Graph, names: Collection[str]) -> Dataset:
         values.flat[observed_cells(graph, name)] = np.nan
         data[name] = data[name].with_values(values)
     return data
+
+
+def is_statistic(graph: Graph, quantity: Quantity) -> bool:
+    """Whether it is one number computed from the data, and not a prediction at given inputs."""
+    body, observed = quantity.value.body, {o.term.origin.name for o in graph.observations}
+    read = {node.data.name for node in walk_deep(body) if node.op == "read"}
+    read |= nx.ancestors(dependencies(graph), quantity.name) if quantity.name in graph.derived else set()
+    return not quantity.value.axes and (body.static or not read.isdisjoint(observed))

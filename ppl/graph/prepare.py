@@ -14,7 +14,7 @@ from ppl.graph.model import Graph
 from ppl.graph.order import names_read
 from ppl.syntax import tree
 
-_ORIGIN = "the data that the model computes"
+PREPARED = "the data that the model computes"
 
 
 def prepared_data(
@@ -22,7 +22,7 @@ def prepared_data(
 ) -> Dataset:
     """A name that the data give in full, or that was computed before, stays as it is."""
     data = data | _vectors_of_one(program, data)
-    given = {name for name, own in data.items() if own.origin == _ORIGIN or not np.isnan(own.values).any()}
+    given = {name for name, own in data.items() if own.origin == PREPARED or not np.isnan(own.values).any()}
     wanted = tree.pruned(
         program.prepared, lambda s: isinstance(s, tree.Assign) and s.target.name.name not in given
     )
@@ -32,7 +32,7 @@ def prepared_data(
     computed = {}
     for name, quantity in build(replace(program, statements=wanted), data).quantities.items():
         values = np.array(known(quantity.value.body, quantity.value.axes))
-        computed[name] = Column(values, _ORIGIN, quantity.texts)  # type: ignore[arg-type]
+        computed[name] = Column(values, PREPARED, quantity.texts)  # type: ignore[arg-type]
     return data | computed
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.algebra.expr import Floats, Ints
 from ppl.data import Column, Dataset
 from ppl.data.cells import is_numeral, read_number
-from ppl.errors import PplError
+from ppl.errors import PplError, Span
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS
 from ppl.graph.model import Graph
 from ppl.graph.observations import observed_names
@@ -30,6 +30,7 @@ class Table:
     sizes: tuple[str, ...]  # numbers in the data that count the rows
     arrays: frozenset[str]  # every name with a value a row, latent and deterministic ones too
     single: bool = False  # the observed variable is one draw, with no axis for rows
+    factors: frozenset[Span] = frozenset()  # those that give a term a row, such as a censoring bound
 
     def take(self, data: Dataset, rows: Ints) -> Dataset:
         """These rows, counted from 0, which may repeat. A label that loses all its rows is still a level."""
@@ -109,26 +110,37 @@ def recoded(codes: Floats, labels: Collection[str], wanted: Collection[str]) -> 
     return np.asarray(table[np.nan_to_num(codes).astype(np.intp)])
 
 
-def find_table(graph: Graph, observed: Collection[str] = ()) -> Table:
+def find_tables(graph: Graph, observed: Collection[str] = ()) -> list[Table]:
     """The rows of the `observed` names, or of all that are observed. Those that share a column go together."""
     wanted, finder = observed_names(graph, observed), _Finder(graph)
     tables = {name: finder.table(name) for name in observed_names(graph)}
     linked = nx.utils.UnionFind(tables)
     for name, table in tables.items():
         linked.union(name, *table.columns, *table.sizes)
-    groups = {linked[name] for name in wanted}
-    parts = [table for name, table in tables.items() if linked[name] in groups]
-    if (len(groups) > 1 and not observed) or len({(part.count, part.single) for part in parts}) > 1:
-        names = ", ".join(f"`{name}`" for name in wanted)
+    groups = dict.fromkeys(linked[name] for name in wanted)
+    return [_merged([own for name, own in tables.items() if linked[name] == group]) for group in groups]
+
+
+def find_table(graph: Graph, observed: Collection[str] = ()) -> Table:
+    """One table. Names that are given as `observed` share their rows, if they have equally many."""
+    tables = find_tables(graph, observed)
+    return _merged(tables, allowed=len(tables) == 1 or bool(observed))
+
+
+def _merged(parts: list[Table], allowed: bool = True) -> Table:
+    observed = tuple(name for part in parts for name in part.observed)
+    if not allowed or len({(part.count, part.single) for part in parts}) > 1:
+        names = ", ".join(f"`{name}`" for name in observed)
         cause = f"{names} are each observed on rows of their own, so it is not clear what a row is"
-        raise PplError("ambiguous-rows", cause, fix=f"choose one, as in `--observed {wanted[0]}`")
+        raise PplError("ambiguous-rows", cause, fix=f"choose one, as in `--observed {observed[0]}`")
     return Table(
         parts[0].count,
-        tuple(part.observed[0] for part in parts),
+        observed,
         tuple(dict.fromkeys(name for part in parts for name in part.columns)),
         tuple(dict.fromkeys(name for part in parts for name in part.sizes)),
         frozenset().union(*(part.arrays for part in parts)),
         parts[0].single,
+        frozenset().union(*(part.factors for part in parts)),
     )
 
 
@@ -157,7 +169,13 @@ class _Finder:
 
     def __init__(self, graph: Graph) -> None:
         self.data = graph.data
-        self.sites = [s for s in sites_in(graph.program.statements) if not isinstance(s.node, tree.Factor)]
+        sites = list(sites_in(graph.program.statements))
+        self.sites = [site for site in sites if not isinstance(site.node, tree.Factor)]
+        self.factors = {
+            s.node.span: self._read_by_factor(s)
+            for s in sites
+            if isinstance(s.node, tree.Factor) and s.plates
+        }
         self.shapes = {name: column.values.shape for name, column in graph.data.items()}
         self.shapes |= {name: quantity.value.shape for name, quantity in graph.quantities.items()}
         self.events = {unknown.name: len(unknown.event) for unknown in graph.unknowns}
@@ -167,7 +185,12 @@ class _Finder:
         if len(self.shapes[name]) == self.events[name]:
             return Table(1, (name,), (name,), (), frozenset([name]), single=True)
         count, found, sizes = self.shapes[name][0], [name], []
+        factors = set()
         for array in found:  # which grows
+            for span, names in self.factors.items():
+                if array in names:
+                    factors.add(span)
+                    found += [n for n in names if n not in found and self.shapes.get(n, ())[:1] == (count,)]
             for site in (site for site in self.sites if site.name == array):
                 read = list(self._read_by_row(site))
                 for node in (node for span in first_axis_ranges(site) for node in span.walk()):
@@ -179,7 +202,15 @@ class _Finder:
                 vectors = [other for other in read if len(self.shapes[other]) == self.events.get(other)]
                 found += [other for other in read if other not in found + vectors]
         columns = tuple(array for array in found if array in self.data)
-        return Table(count, (name,), columns, tuple(dict.fromkeys(sizes)), frozenset(found))
+        return Table(
+            count, (name,), columns, tuple(dict.fromkeys(sizes)), frozenset(found), False, frozenset(factors)
+        )
+
+    @staticmethod
+    def _read_by_factor(site: Site) -> list[str]:
+        indexed = (node for node in site.right.walk() if isinstance(node, tree.Index))
+        by_row = (node for node in indexed if site.plates[0].index.name in plain_names(node.indices[0]))
+        return list(dict.fromkeys(name for node in by_row for name in plain_names(node.base)))
 
     def _read_by_row(self, site: Site) -> Iterator[str]:
         indices = site.target.indices

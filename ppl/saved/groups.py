@@ -36,6 +36,7 @@ from ppl.saved import OPTIONAL_GROUPS
 from ppl.saved.labelling import Labeller, as_integers, input_array, positional, sampled
 from ppl.saved.netcdf import Array, Group, add
 from ppl.workflow.fitting import draws_of
+from ppl.workflow.generative import check_replicable
 from ppl.workflow.simulate import generator
 from ppl.workflow.transfer import behind, carried, completed
 
@@ -211,6 +212,7 @@ class Export:
     def _posterior_predictive(self) -> Group:
         """The outcomes drawn again, at the same inputs, from each posterior draw of all the rest."""
         self._afford(self._count * sum(self.graph.data[name].values.size for name in self._last))
+        check_replicable(self.graph, self._last)
         again = build_graph(self.graph.program, hiding(self.graph, self._last))
         unknowns = behind(again, {v for n in self._last for v in again.quantities[n].value.body.variables})
         given = [unknown for unknown in unknowns if unknown.name not in self._last]

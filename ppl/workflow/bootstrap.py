@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppl.algebra.expr import Floats, walk_deep
-from ppl.algebra.tensor import Tensor
+from ppl.algebra.expr import Floats
+from ppl.algebra.tensor import Tensor, whole
 from ppl.errors import Message, PplError
 from ppl.estimate.errors import evaluate
 from ppl.estimate.fit import Estimate
@@ -21,11 +21,13 @@ from ppl.estimate.objective import Values
 from ppl.estimate.recipe import Progress, Recipe, run_tasks, tasks
 from ppl.estimate.roles import names_of
 from ppl.graph.model import Quantity
-from ppl.graph.observations import observed_names
+from ppl.graph.observations import is_statistic, observed_names
+from ppl.workflow.generative import check_replicable, trick_warnings
 from ppl.workflow.refit import moves_its_bounds
 from ppl.workflow.resample import Replicate, Resampling, leave_out, resample
 
 _MOST_BLOCKS = {True: 400, False: 50}  # of the jackknife, by whether the model is compiled once
+_WILD = 5
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Resamples:
 
     def of_expression(self, quantity: Quantity) -> Floats:
         graph = self.found.recipe.graph
-        if quantity.name not in self.job.statistics and _is_statistic(quantity, observed_names(graph)):
+        if quantity.name not in self.job.statistics and is_statistic(graph, quantity):
             cause = f"`{quantity.name}` is computed from the data, and the resamples' data were not kept"
             raise PplError("not-a-parameter", cause, fix="pass it as a `query`")
         return self.of(quantity.name, quantity.value)
@@ -105,12 +107,6 @@ class Resamples:
         }
 
 
-def _is_statistic(query: Quantity, observed: Sequence[str]) -> bool:
-    """Whether it is a number computed from the data, and not a prediction at given inputs."""
-    read = {node.data.name for node in walk_deep(query.value.body) if node.op == "read"}
-    return not query.value.axes and (query.value.body.static or not read.isdisjoint(observed))
-
-
 def _start(found: Estimate) -> tuple[Floats, Floats | None]:
     """A climb from a boundary would stay there, where the coordinates are flat."""
     mode = found.optimum.mode
@@ -131,13 +127,19 @@ def bootstrap(
     """`scheme` has `parametric`, `by`, `observed` and `bump`."""
     graph, parameters = found.recipe.graph, found.objective.roles.parameters
     observed, names = observed_names(graph), names_of(parameters)
+    if scheme["parametric"]:
+        check_replicable(graph, observed)
+        for factor in graph.factors:
+            cause = "a parametric bootstrap simulates data from the model, and a `factor` cannot be simulated"
+            raise PplError("not-generative", cause, factor.origin.span, "resample the rows instead")
+    shown = [rows.quantity for rows in found.reported(queries)]
     data = plugged_in(found)
     job = Resampling(
         Recipe.of(graph, replace(found.recipe.options, over=tuple(names))),
         [found.optimum.values[unknown.variable][0] for unknown in parameters],
         {name: data[name] for name in names},
         *_start(found),
-        statistics=tuple(query.name for query in queries if _is_statistic(query, observed)),
+        statistics=tuple(dict.fromkeys(own.name for own in shown if is_statistic(graph, own))),
         **scheme,
     )
     for_resamples, for_jackknife, for_blocks = seed.spawn(3)
@@ -155,7 +157,24 @@ def bootstrap(
         job.blocks, job.bump = np.random.default_rng(for_blocks).permutation(job.units.count) % blocks, False
         left_out = run_tasks(leave_out, job, tasks(for_jackknife, blocks), executor)
         jackknife = [result for result in left_out if isinstance(result, Replicate)]
-    return Resamples(found, job, replicates, jackknife, _doubts(job, replicates, failures, count))
+    resamples = Resamples(found, job, replicates, jackknife, _doubts(job, replicates, failures, count))
+    resamples.warnings += _runaways(resamples)
+    return resamples
+
+
+def _runaways(resamples: Resamples) -> Iterator[Message]:
+    """A climb towards infinity ends anywhere. It shows as a spread far beyond both the bulk's and the curvature's."""
+    for unknown in resamples.job.roles.parameters:
+        value = whole(unknown.variable)
+        drawn, expected = resamples.of(unknown.name, value), resamples.found.errors.figures(value).se
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            bulk = np.diff(np.nanquantile(drawn, [0.25, 0.5, 0.75], axis=0), axis=0).min(axis=0) / 0.6745
+            wild = np.nanstd(drawn, axis=0) > _WILD * np.maximum(bulk, expected)
+        if wild.any() and not unknown.variable.integer:
+            cause = f"some resamples put `{unknown.name}` far out or at infinity, so its SE, bias and mean say little"
+            yield Message(
+                "irregular-bootstrap", cause, unknown.span, "go by the intervals, or use `--method map`"
+            )
 
 
 def _doubts(
@@ -171,7 +190,16 @@ def _doubts(
                 f"{lost:,} resamples have no data on some of `{unknown.name}`, whose figures use the others"
             )
             found.append(Message("failed-resamples", cause, unknown.span, "use `--parametric`"))
-    if not job.parametric and moves_its_bounds(job.recipe.graph):
+    graph = job.recipe.graph
+    if job.parametric:
+        return found + trick_warnings(graph, observed_names(graph))
+    held = (
+        t for t in graph.evidence_terms if t not in job.units.of_term and (t.axes or t not in graph.factors)
+    )
+    for origin in dict.fromkeys(term.origin for term in held):
+        cause = "this is the same in every resample, so the errors leave out its share"
+        found.append(Message("irregular-bootstrap", cause, origin.span))
+    if moves_its_bounds(graph):
         cause = "the parameters bound the data, and resampled rows say too little about an extreme"
         found.append(Message("irregular-bootstrap", cause, fix="use `--parametric`"))
     return found

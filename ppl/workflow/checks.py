@@ -24,6 +24,7 @@ from ppl.graph.values import Labels, label_text
 from ppl.posterior.marginal import Marginal
 from ppl.posterior.result import Result
 from ppl.workflow.fitting import draws_of, fit_warnings, mean_error
+from ppl.workflow.generative import check_replicable, trick_warnings
 from ppl.workflow.predict import predict
 from ppl.workflow.transfer import Values, behind, carried, completed
 
@@ -148,6 +149,7 @@ def check(result: Result, texts: Collection[str], observed: Collection[str], see
     """Each replicate draws the outcomes again, at the same inputs, from one posterior draw of all the rest."""
     graph, chains = result.plan.graph, result.chains
     names = observed_names(graph, observed) if observed else last_of(graph, observed_names(graph))
+    check_replicable(graph, names)
     again = build_graph(graph.program, hiding(graph, names))
     written = [_written(graph, again, text, names) for text in texts]
     quantities = [*(again.quantities[name] for name in names), *(after for _, after in written)]
@@ -161,7 +163,7 @@ def check(result: Result, texts: Collection[str], observed: Collection[str], see
     values = carried(graph, source, again, [u for u in unknowns if u.name not in names], len(kept))
     values = completed(unknowns, values, len(kept), np.random.default_rng(seed))
     replicate = functools.partial(over_draws, values=values, draws=len(kept))
-    found = Criticism([], [], fit_warnings(result))
+    found = Criticism([], [], fit_warnings(result) + trick_warnings(graph, names))
     for name in names:
         quantity, cells, column = again.quantities[name], observed_cells(graph, name), graph.data[name]
         data = column.values.ravel()[cells]

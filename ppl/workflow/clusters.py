@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import networkx as nx
@@ -17,8 +17,10 @@ from ppl.data import Dataset
 from ppl.errors import PplError
 from ppl.estimate.roles import Roles
 from ppl.graph.model import Graph, Term
-from ppl.graph.observations import dependencies
-from ppl.graph.table import Table, find_table
+from ppl.graph.observations import dependencies, observed_names
+from ppl.graph.order import names_read
+from ppl.graph.site import sites_in
+from ppl.graph.table import Table, find_table, find_tables
 
 # "apart": no latent ties two units together. "shared": none belongs to single units. "tangled": neither.
 Layout = Literal["apart", "shared", "tangled"]
@@ -26,36 +28,53 @@ Layout = Literal["apart", "shared", "tangled"]
 
 @dataclass(frozen=True)
 class Units:
-    table: Table
-    of_row: Ints
+    tables: list[Table]  # independent samples, each of which keeps its size
+    of_row: Ints  # through the tables in turn
     of_term: dict[Term, Ints]  # the unit at each position, for the observations that are resampled
 
     @staticmethod
     def of(graph: Graph, by: str | None, observed: Collection[str]) -> Units:
-        table = find_table(graph, observed)
-        table.take(graph.data, np.arange(table.count))  # which refuses a single observation
-        of_row = np.arange(table.count) if by is None else _groups(graph, table, by)
-        if of_row.max() < 1:
-            cause = f"there is only one {'group' if by else 'row'}, so every resample would be the same"
-            raise PplError("no-rows", cause, fix="use `--parametric`")
-        links = dependencies(graph)
-        for name in sorted(table.arrays & set(links)) if by is None else ():
-            if any(nx.has_path(links, child, name) for child in links.successors(name)):
-                cause = f"each element of `{name}` depends on others, so its rows cannot be shuffled"
-                raise PplError("no-rows", cause, fix="use `--parametric`, or `--by` for separate series")
-        of_term = {}
-        for observation in graph.observations:
-            if (name := observation.term.origin.name) in table.observed:
-                rows = observation.cells[:, 0] // math.prod(graph.quantities[name].value.shape[1:])
-                of_term[observation.term] = of_row[rows].reshape(sizes(observation.term.axes))
-        return Units(table, of_row, of_term)
+        tables, links = _samples(graph, by, observed), dependencies(graph)
+        of_row, of_term = np.zeros(0, np.int64), {}
+        for table in tables:
+            table.take(graph.data, np.arange(table.count))  # which refuses a single observation
+            own = np.arange(table.count) if by is None else _groups(graph, table, by)
+            if own.max() < 1:
+                cause = f"there is only one {'group' if by else 'row'}, so every resample would be the same"
+                raise PplError("no-rows", cause, fix="use `--parametric`")
+            for name in sorted(table.arrays & set(links)) if by is None else ():
+                if any(nx.has_path(links, child, name) for child in links.successors(name)):
+                    cause = f"each element of `{name}` depends on others, so its rows cannot be shuffled"
+                    raise PplError("no-rows", cause, fix="use `--parametric`, or `--by` for separate series")
+            own = own + len(of_row)
+            for observation in graph.observations:
+                if (name := observation.term.origin.name) in table.observed:
+                    rows = observation.cells[:, 0] // math.prod(graph.quantities[name].value.shape[1:])
+                    of_term[observation.term] = own[rows].reshape(sizes(observation.term.axes))
+            for term in graph.factors:
+                if term.origin.span in table.factors and sizes(term.axes)[:1] == (table.count,):
+                    of_term[term] = np.broadcast_to(own, sizes(term.axes)[::-1]).T
+            of_row = np.concatenate([of_row, own])
+        return Units([_with_spare_columns(graph, table) for table in tables], of_row, of_term)
 
     @property
     def count(self) -> int:
         return int(self.of_row.max()) + 1
 
+    def _by_table(self) -> list[Ints]:
+        return np.split(self.of_row, np.cumsum([table.count for table in self.tables[:-1]], dtype=int))
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        """How many times each unit is drawn."""
+        counts = [int(np.ptp(own)) + 1 for own in self._by_table()]
+        return np.concatenate([np.bincount(rng.integers(n, size=n), minlength=n) for n in counts])
+
     def dataset(self, data: Dataset, times: Ints) -> Dataset:
-        return self.table.take(data, np.repeat(np.arange(self.table.count), times[self.of_row]))
+        taken = dict(data)
+        for table, own in zip(self.tables, self._by_table()):
+            rows = table.take(data, np.repeat(np.arange(table.count), times[own]))
+            taken |= {name: rows[name] for name in (*table.columns, *table.sizes)}
+        return taken
 
     def layout(self, roles: Roles) -> Layout:
         """From the graph that joins each row of each term to its unit and to the latent elements that it reads."""
@@ -90,6 +109,30 @@ class Units:
             return "apart"
         pairs = (np.unique(np.concatenate(own, axis=1), axis=1) for own in seen.values())
         return "tangled" if any(len(np.unique(cells)) == len(cells) for cells, _ in pairs) else "shared"
+
+
+def _samples(graph: Graph, by: str | None, observed: Collection[str]) -> list[Table]:
+    """Samples of equal length may be pairs, and drawing them as pairs is right even if they are not."""
+    tables = find_tables(graph, observed)
+    if by is not None or len({table.count for table in tables}) == 1:
+        return [find_table(graph, observed_names(graph, observed))]
+    return tables
+
+
+def _with_spare_columns(graph: Graph, table: Table) -> Table:
+    """A column that no statement reads still goes with its rows, since a query may read it."""
+    read = {
+        name
+        for site in sites_in(graph.program.statements)
+        for root in site.roots
+        for name in names_read(root)
+    }
+    spare = (
+        name
+        for name, column in graph.data.items()
+        if column.values.shape[:1] == (table.count,) and name not in read and name not in graph.quantities
+    )
+    return replace(table, columns=tuple(dict.fromkeys((*table.columns, *spare))))
 
 
 def _groups(graph: Graph, table: Table, by: str) -> Ints:

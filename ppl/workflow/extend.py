@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+import networkx as nx
 import numpy as np
 
 from ppl.algebra.evaluate import number
@@ -14,11 +15,13 @@ from ppl.errors import PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
 from ppl.graph.observations import last_of
-from ppl.graph.order import names_read
+from ppl.graph.order import name_graph, names_read
+from ppl.graph.prepare import PREPARED
 from ppl.graph.site import Site, sites_in
 from ppl.graph.table import Table, find_table, first_axis_ranges, row_plates, summarises
 from ppl.graph.values import MOST_ELEMENTS
 from ppl.syntax import tree
+from ppl.workflow.generative import check_no_constraints
 
 _Rule = Callable[[tree.Node], tree.Node | None]
 _FITTED = " (as fitted)"  # marks a copy of a column that does not grow
@@ -201,10 +204,35 @@ def _named(column: Column) -> Column:
     return replace(column, origin="the new rows") if column.origin in ("the data", "--set") else column
 
 
+def _with_prepared_inputs(graph: Graph, new: Dataset, observed: Collection[str]) -> Graph:
+    """Columns that `prepare` computed, and that the new rows lack, become statements, and so reach the new rows."""
+    program, table = graph.program, find_table(graph, observed)
+    links = name_graph(list(sites_in(program.prepared)))
+    columns = {
+        name
+        for name in links
+        if graph.data[name].origin == PREPARED and graph.data[name].values.shape[:1] == (table.count,)
+    } - {*new, *graph.quantities}
+    wanted = columns.intersection(table.columns)
+    moved = wanted | columns & {above for name in wanted for above in nx.ancestors(links, name)}
+    if not moved:
+        return graph
+
+    def is_moved(statement: tree.Statement) -> bool:
+        return isinstance(statement, tree.Assign) and statement.target.name.name in moved
+
+    statements = tree.pruned(program.prepared, is_moved) + program.statements
+    data = {name: column for name, column in graph.data.items() if name not in moved}
+    return build_graph(replace(program, statements=statements, prepared=()), data)
+
+
 def extend(graph: Graph, new: Dataset, rows: int | None, observed: Collection[str]) -> Extension:
     """The targets are `observed`; or else the outcomes, preferring those that the new rows do not give."""
     new = {name: _named(column) for name, column in new.items()}
-    extender = _Extender(graph, table := find_table(graph, observed), new)
+    graph = _with_prepared_inputs(graph, new, observed)
+    table = find_table(graph, observed)
+    check_no_constraints(graph, observed or table.observed)
+    extender = _Extender(graph, table, new)
     outcomes = last_of(graph, table.observed)
     absent = [name for name in outcomes if name not in new or np.isnan(new[name].values).all()]
     targets = list(observed) or absent or outcomes

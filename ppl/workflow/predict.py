@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
 from ppl.workflow.extend import Extension, extend
 from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
+from ppl.workflow.generative import trick_warnings
 from ppl.workflow.transfer import Values, behind, carried, check_drawable, completed, pinned
 
 _CHECKED_DRAWS = 3
@@ -92,7 +93,12 @@ def predict(
     extension = extend(old, new, rows, observed)
     _check_unchanged(result, extension.graph)
     graph = extension.informed or extension.graph
-    forecast = Forecast({}, _new_groups(old, graph, extension), fit_warnings(result) + _ignored(old, new))
+    doubts = [
+        *_ignored(old, new),
+        *_new_labels(old, graph, extension),
+        *trick_warnings(old, extension.targets),
+    ]
+    forecast = Forecast({}, _new_groups(old, graph, extension), fit_warnings(result) + doubts)
     if point is not None:
         graph = _plugged_in(old, point, graph)
         names = ", ".join(dict.fromkeys(f"`{variable.name}`" for variable in point))
@@ -211,6 +217,16 @@ def _ignored(graph: Graph, new: Dataset) -> list[Message]:
         for name, column in new.items()
         if name not in graph.data and (name in graph.quantities or not column.values.ndim)
     ]
+
+
+def _new_labels(old: Graph, graph: Graph, extension: Extension) -> Iterator[Message]:
+    """A label that names no group is only compared, as in `sex == "F"`, where a misspelling passes for the rest."""
+    groups = {label for own in graph.quantities.values() for labels in own.labels for label in labels or ()}
+    for name in (name for name in extension.table.columns if name in old.data):
+        had, has = old.data[name].labels or (), graph.data[name].labels or ()
+        if added := sorted({*has} - {*had} - groups):
+            cause = f"the fitted data have no row in which `{name}` is {', '.join(map(repr, added[:8]))}"
+            yield Message("new-label", cause, fix=suggestion(added[0], had) or "check the spelling")
 
 
 def _new_groups(old: Graph, graph: Graph, extension: Extension) -> list[str]:

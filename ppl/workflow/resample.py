@@ -61,7 +61,8 @@ class Resampling(Portable):
     @functools.cached_property
     def units(self) -> Units:
         units = Units.of(self.recipe.graph, self.by, self.observed)
-        if own := [unknown for unknown in self.roles.parameters if unknown.name in units.table.arrays]:
+        by_row = {name for table in units.tables for name in table.arrays}
+        if own := [unknown for unknown in self.roles.parameters if unknown.name in by_row]:
             cause = f"{quoted(own)} has a value for each row, so it means something else in each resample"
             raise PplError("no-rows", cause, own[0].span, "use `--parametric`, or leave it out of `--over`")
         return units
@@ -108,7 +109,12 @@ class Resampling(Portable):
             score, point = density.with_gradient(self.start)[1], ascend(density, self.start, self.axes)
             if not np.isfinite(density(point)):
                 raise PplError("no-start", "the resample is impossible at the estimate")
-            idle = (score == 0) & (density.with_gradient(self.start + 0.01)[1] == 0)
+            idle = score == 0
+            for shift in (
+                (0.01, 1e6 * (1 + abs(self.start))) if idle.any() else ()
+            ):  # a median's top is flat too
+                slope = density.with_gradient(self.start + idle * shift)[1]
+                idle &= (slope == 0) | np.isnan(slope)
             values = objective.values(np.where(idle, np.nan, point)[None])
         fresh = self._listed(objective.climb(rng), objective) if self.bump else None
         graph = data and build_graph(self.recipe.program, data)
@@ -159,8 +165,7 @@ def resample(job: Resampling, task: Task) -> Replicate | PplError:
             graph = job.recipe.graph
             fake = simulate(graph, job.as_data, observed_names(graph), rng)
             return job.rebuilt(graph.data | {name: fake.data[name] for name in fake.outcomes}, task[1])
-        count = job.units.count
-        return job.with_units(np.bincount(rng.integers(count, size=count), minlength=count), task[1], rng)
+        return job.with_units(job.units.draw(rng), task[1], rng)
     except PplError as error:
         return error
 

@@ -10,21 +10,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import SeedSequence
 
+from ppl.algebra.evaluate import over_draws
 from ppl.algebra.expr import Ints
 from ppl.data import Dataset
 from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Unknown
-from ppl.graph.observations import Mask, evidence_variables
+from ppl.graph.observations import Mask, evidence_variables, places
 from ppl.posterior.result import Result
 from ppl.syntax import tree
 from ppl.workflow.crossval import Scorer, Validation, Validator, Waic, waic, waic_warnings
 from ppl.workflow.evidence import Estimate, evidence, improper, log_mass, no_evidence, solved_part
-from ppl.workflow.fitting import Fitter, Runner, fit_warnings
+from ppl.workflow.fitting import Fitter, Runner, draws_of, fit_warnings
 from ppl.workflow.local import without_local_latents
 from ppl.workflow.subsets import exact_masses, subset, subset_mass
 
 EVERYTHING = frozenset({"evidence", "loo", "waic", "maximum"})
+
+_CHECKED_DRAWS = 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Maximum:
     parameters: list[str]
     size: int
     observations: int
+    regular: bool = True  # whether the likelihood is a parabola there
 
     @property
     def aic(self) -> float:
@@ -132,7 +136,7 @@ def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.G
         rest = subset(result.plan.graph, units < 0)
         if not evidence_variables(rest).isdisjoint(unknown.variable for unknown in graph.unknowns):
             raise PplError("unsuitable-method", "the observations that are not scored share its unknowns")
-    size = int(units.max()) + 1
+    size = _informative(result, units)
     if not graph.unknowns:
         return Maximum(solved_part(Fitter().plan(graph)), [], 0, size)
     # What a null leaves of a vector is still a parameter, and not missing data.
@@ -142,7 +146,21 @@ def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.G
     if not math.isfinite(optimum.mode.log):
         raise PplError("no-maximum", "the likelihood has no finite maximum")
     free = objective.density.size + sum(unknown.variable.size for unknown in objective.discrete)
-    return Maximum(optimum.mode.log, list(dict.fromkeys(u.name for u in parameters)), free, size)
+    names = list(dict.fromkeys(u.name for u in parameters))
+    return Maximum(optimum.mode.log, names, free, size, bool(optimum.mode.regular.all()))
+
+
+def _informative(result: Result, units: Ints) -> int:
+    """The number of units, less the bounds that say nothing, such as the censoring limit of a value that was seen."""
+    graph = result.plan.graph
+    bounds = [o.distribution.certain is not None for o in graph.observations] + [True] * len(graph.factors)
+    counted = units >= 0
+    for term, place, is_bound in zip(graph.evidence_terms, places(graph), bounds):
+        if is_bound:
+            values = {v: own[:_CHECKED_DRAWS] for v, own in draws_of(result, term.body.variables).items()}
+            logs = over_draws(term.body, term.axes, values, min(_CHECKED_DRAWS, result.draws.count))
+            counted[place] &= (logs != 0).any(axis=0).ravel()
+    return max(1, len(np.unique(units[counted])))
 
 
 def score(result: Result, units: Ints, scoring: Scoring, seed: SeedSequence, run: Runner) -> Score:
@@ -173,6 +191,12 @@ def score(result: Result, units: Ints, scoring: Scoring, seed: SeedSequence, run
                 cause = "with one observation, BIC charges nothing for a parameter, since log 1 = 0"
                 fix = "go by the evidence, or give each trial as an observation"
                 found.warnings.append(Message("unreliable", cause, fix=fix))
+            if not found.maximum.regular:
+                cause = f"AIC and BIC charge for {found.maximum.size:,} parameters, but the likelihood has no regular "
+                cause += "peak in them: it is on a boundary or a ridge, as in a non-centred hierarchy"
+                found.warnings.append(
+                    Message("unreliable", cause, fix="go by the evidence or by leave-one-out")
+                )
     found.warnings = list(dict.fromkeys(found.warnings))
     return found
 

@@ -22,6 +22,7 @@ from ppl.graph.site import sites_in
 from ppl.graph.table import recoded
 from ppl.posterior.files import as_text
 from ppl.syntax import tree
+from ppl.workflow.generative import check_no_constraints, trick_warnings
 from ppl.workflow.transfer import Values, behind, check_drawable, completed, with_fixed
 
 
@@ -36,6 +37,7 @@ class Generator:
 
 def generator(graph: Graph, fixed: Dataset, observed: Collection[str]) -> Generator:
     """The outcomes are the random variables that no other depends on: those in the data, if there are any."""
+    check_no_constraints(graph)
     sites = sites_in(graph.program.statements)
     random = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
     given = observed_names(graph) if graph.observations else []
@@ -55,7 +57,7 @@ def generator(graph: Graph, fixed: Dataset, observed: Collection[str]) -> Genera
             "factor-ignored", "a `factor` counts as an observation, so it plays no part here", f.origin.span
         )
         for f in forward.factors
-    ]
+    ] + trick_warnings(graph, outcomes)
     forward = replace(forward, observations=[], factors=[], warnings=warnings)
     check_drawable(behind(forward, [u.variable for u in forward.unknowns if u.name in outcomes]))
     drawable = [u for u in forward.unknowns if all(_is_proper(p) for p in behind(forward, [u.variable]))]

@@ -125,3 +125,55 @@ def test_a_level_that_a_resample_loses_is_not_counted():
     boot = ppl.compile("a[1:2] ~ Flat(); y ~ Normal(a[g], 1)", data).bootstrap(resamples=50, seed=1)
     assert 5 < np.isnan(boot["a[2]"]).sum() < 35
     assert [warning.code for warning in boot.warnings] == ["failed-resamples"]
+
+
+def _codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+def test_statistics_of_the_data_follow_the_resampled_rows():
+    rng = np.random.default_rng(0)
+    x, spare = rng.normal(size=(2, 60))
+    y = x + rng.normal(size=60)
+    text = "a ~ Flat(); b ~ Flat(); s ~ HalfFlat(); y ~ Normal(a + b * x, s); r2 = 1 - s^2 / mean((y - mean(y))^2)"
+    model = ppl.compile(text, {"x": x, "y": y, "spare": spare})
+    boot = model.bootstrap(resamples=300, query="mean(spare)", seed=1)
+    rows = rng.integers(60, size=(5000, 60))
+    expected = stats.pearsonr(x[rows], y[rows], axis=1).statistic ** 2
+    assert boot["r2"].std() == pytest.approx(expected.std(), rel=4.5 / 600**0.5)
+    assert boot["mean(spare)"].std() == pytest.approx(spare.std() / 60**0.5, rel=4.5 / 600**0.5)
+    assert np.isnan(boot.fit.se("r2"))
+
+
+def test_samples_of_different_sizes_are_drawn_each_on_its_own():
+    a, b = np.array([4.1, 5.2, 6.3, 5.5, 4.8, 5.9, 6.1]), np.array([3.1, 4.4, 2.9, 3.8, 4.9])
+    model = ppl.compile("m ~ Flat(); n ~ Flat(); a ~ Normal(m, 1); b ~ Normal(n, 1)", {"a": a, "b": b})
+    boot = model.bootstrap(resamples=800, seed=1)
+    assert boot["m - n"].std() == pytest.approx((a.var() / 7 + b.var() / 5) ** 0.5, rel=4.5 / 1600**0.5)
+    assert not boot.warnings
+    assert _codes(model.bootstrap(resamples=20, observed="a", seed=1)) == ["irregular-bootstrap"]
+
+
+def test_a_censoring_bound_goes_with_its_row():
+    rng = np.random.default_rng(0)
+    life = rng.exponential(size=40)
+    seen, time = life < 0.7, np.minimum(life, 0.7)
+    text = "r ~ HalfFlat(); for i in 1:40 { t[i] ~ Exponential(r); factor log(t[i] >= limit[i]) }"
+    model = ppl.compile(text, {"t": np.where(seen, life, np.nan), "limit": np.where(seen, 0, 0.7)})
+    boot, rows = model.bootstrap(resamples=600, seed=1), rng.integers(40, size=(5000, 40))
+    expected = seen[rows].sum(axis=1) / time[rows].sum(axis=1)
+    assert stats.ks_2samp(boot["r"], expected).pvalue > 1e-4 and not boot.warnings
+    with pytest.raises(ppl.PplError, match="not-generative"):
+        model.bootstrap(parametric=True)
+
+
+def test_resamples_that_separate_the_classes_are_reported():
+    data = {"x": np.arange(16), "y": [0, 0, 0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1, 1, 1]}
+    model = ppl.compile("a ~ Normal(0, 5); b ~ Normal(0, 5); y ~ Bernoulli(inv_logit(a + b * x))", data)
+    assert "irregular-bootstrap" in _codes(model.bootstrap(resamples=100, seed=1))
+    assert not model.bootstrap("map", resamples=100, seed=1).warnings
+
+
+def test_a_flat_top_is_not_a_lack_of_data():
+    model = ppl.compile("m ~ Flat(); y ~ Laplace(m, 1)", {"y": [12, 15, 9, 22, 31, 17, 14, 40, 11, 19]})
+    assert np.isfinite(model.bootstrap(resamples=50, seed=1)["m"]).all()

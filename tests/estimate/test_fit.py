@@ -233,3 +233,8 @@ def test_the_command_sets_both_intervals_side_by_side():
     assert result["test"]["wald"] == pytest.approx(0.2**2 / 0.021, rel=1e-5)
     text = CliRunner().invoke(app, arguments).stdout
     assert "confidence interval" in text and "credible interval" in text
+
+
+def test_a_query_is_not_abridged_with_its_plate():
+    model = ppl.compile("m[1:12] ~ Flat(); y ~ Normal(m, 1)", {"y": np.arange(12)})
+    assert "m[2] - m[1]" in repr(model.fit(query="m[2] - m[1]"))
