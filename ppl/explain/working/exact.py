@@ -25,15 +25,16 @@ from ppl.distributions.family import as_tensor
 from ppl.explain.document import Block, Equations, Heading, Line, Prose, Table, say
 from ppl.explain.working.conditionals import Update, kernel
 from ppl.explain.working.elimination import Elimination, eliminate
-from ppl.explain.working.factors import Factor, distribution, law_of
+from ppl.explain.working.factors import Factor, Law, distribution, law_of
 from ppl.explain.working.model import DIGITS, Symbolic, compiled_terms, density, given, names
 from ppl.explain.working.normals import Normals, normal_block
-from ppl.explain.working.symbols import Abbreviation, Range, Symbol, reduced, value_of
+from ppl.explain.working.symbols import Abbreviation, Range, Symbol, reduced, reindexed, value_of
 from ppl.explain.working.tidy import tidy
 from ppl.explain.working.updates import Worked, agree, natural, set_off
 from ppl.graph.model import log_density
 
 _LONGEST_EVIDENCE = 260
+_MOST_PREDICTIVES = 6  # that differ from row to row, and are given in numbers
 
 
 def exact_section(
@@ -316,15 +317,13 @@ class _Exact:
             printer, law = self.model.printer(child.ranges), law_of(member)
             shown, values = printer(law.written()), [value_of(a, given=self.known) for _, a in law.arguments]
             if all(value is not None for value in values):
-                figures = [
-                    (w, numbers(v, DIGITS)) for (w, _), v in zip(law.arguments, values) if v is not None
-                ]
-                shown = f.related(shown, "=", distribution(law.name, figures))
+                shown = f.related(shown, "=", _in_numbers(law, [v for v in values if v is not None]))
             varies = {axis for x in member.expressions() for axis in x.axes} & {
                 r.counter.axis for r in child.ranges
             }
             note: Prose = ["for a row like ", printer.array(child.point)] if varies else ""
             lines.append(Line(given(f.marked(child.symbol.formula, "tilde"), self.data), "~", shown, note))
+            lines += self._by_row(child, law) if varies else ()
         new = f.marked(self.data[0].formula if len(self.data) == 1 else f.name("y"), "tilde")
         body = f.product([density(new, self.symbols), density(self.symbols, self.data)])
         if self.data:
@@ -332,6 +331,30 @@ class _Exact:
             yield say("A new observation follows its likelihood, averaged over the posterior:")
             general = Line(density(new, self.data), "=", f.integral(body, [s.formula for s in self.symbols]))
             yield Equations([general, *lines])
+
+    def _by_row(self, child: Factor, law: Law) -> list[Line]:
+        """Each distinct predictive in numbers, at the first row that has it."""
+        point, ranges = as_tensor(child.point), child.ranges
+        places = [index + 1 for index in point.body.args if set(point.axes).isdisjoint(index.axes)]
+        found = [value_of(x, ranges, self.known) for x in (*places, *(a for _, a in law.arguments))]
+        is_ragged = any(each.first.axes or each.last.axes for each in ranges)
+        if is_ragged or any(value is None or not value.size for value in found):
+            return []
+        columns = [v.reshape(-1, *v.shape[len(ranges) :]) for v in found if v is not None]
+        indices, arguments = columns[: len(places)], columns[len(places) :]
+        table = np.hstack([values.reshape(len(values), -1) for values in arguments])
+        firsts = np.sort(np.unique(table, axis=0, return_index=True)[1])
+        assert child.symbol
+        lines = []
+        for row in firsts if len(firsts) <= _MOST_PREDICTIVES else ():
+            at = [*(f.number(index[row]) for index in indices), *[f.WHOLE] * len(point.axes)]
+            note: Prose = ["for a row like ", f.subscript(child.symbol.formula, *at)]
+            lines.append(Line(None, "=", _in_numbers(law, [np.asarray(a[row]) for a in arguments]), note))
+        return lines
+
+
+def _in_numbers(law: Law, values: Sequence[Floats]) -> Formula:
+    return distribution(law.name, [(w, numbers(v, DIGITS)) for (w, _), v in zip(law.arguments, values)])
 
 
 def predictive(member: Member | None, stages: Sequence[Worked]) -> Member | None:
@@ -350,7 +373,7 @@ def predictive(member: Member | None, stages: Sequence[Worked]) -> Member | None
                 [a if stage.inline or as_tensor(a).body.mentions(later) else s for (_, a), s in pairs]
             )
             alone = rewrite.replace_variables({local.symbol: _last_indices(local.variable)})
-            placed = parent.map(lambda expr, here=here: rewrite.replace(expr, here))  # type: ignore[misc]
+            placed = parent.map(lambda expr, here=here: reindexed(expr, here))  # type: ignore[misc]
             member = None if member is None else averaged(member.map(alone), local.variable, (), placed)
     return None if member is None else member.map(tidy)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -66,9 +67,14 @@ class Abbreviation(Symbol):
         changed = {
             old if old.op == "axis" else old + 1: (old, new) for old, new in zip(self.indices, indices)
         }
-        return rewrite.replace(
-            self.definition, {k: new + (k is not old) for k, (old, new) in changed.items()}
-        )
+        return reindexed(self.definition, {k: new + (k is not old) for k, (old, new) in changed.items()})
+
+
+def reindexed(expr: Expr, indices: Mapping[Expr, Expr]) -> Expr:
+    """With new indices for old. A sum over i must not capture the i of a new index such as g[i]."""
+    # `replace` renames the sums that bind an axis of one of its keys.
+    kept = {axis.at: axis.at for index in indices.values() for axis in index.axes}
+    return rewrite.replace(expr, {**kept, **indices})
 
 
 class PlateAxis(Axis):
@@ -82,6 +88,11 @@ class Counter(Variable):
         super().__init__(letter, (2,), integer=True)
         self.axis, self.levels = PlateAxis(2, letter), levels
         self.index = self(self.axis.at)
+
+    @functools.cached_property
+    def twin(self) -> Counter:
+        """For a sum over the same plate, within which this index is in use."""
+        return Counter(self.name, self.levels)
 
 
 class Element(Counter):
@@ -126,11 +137,18 @@ def reduced(ranges: Sequence[Range], body: Expr, op: str = "sum") -> Expr:
 
 
 def opened(node: Expr) -> tuple[Range | None, Expr]:
-    """The range of a sum over a plate, and its body in that range's own index, without the tally."""
+    """The range of a sum over a plate, and its body in that range's own index, without the tally.
+
+    The index is never one that is free in the sum.
+    """
     for inner in walk(node.args[0]):
         if inner.data is TALLY and inner.args[0].axes == (node.data,):
             counter = inner.args[0].data
             body = rewrite.replace(node.args[0], {inner: ONE})
+            while counter.axis in node.axes:
+                counter = counter.twin
+            if counter is not inner.args[0].data:
+                body = rewrite.replace(body, {inner.args[0]: counter(node.data.at)})
             return Range(counter, *inner.args[1:]), rewrite.substitute(body, {node.data: counter.axis.at})
     return None, node.args[0]
 

@@ -19,7 +19,16 @@ from ppl.algebra.build import (
 )
 from ppl.algebra.expr import ONE, REDUCTIONS, ZERO, Expr, walk
 from ppl.algebra.interval import is_nonnegative, is_positive
-from ppl.explain.working.symbols import Element, Literal, PlateAxis, Range, is_indicator, opened, reduced
+from ppl.explain.working.symbols import (
+    Element,
+    Literal,
+    PlateAxis,
+    Range,
+    is_indicator,
+    opened,
+    reduced,
+    reindexed,
+)
 
 
 def plain_logs(expr: Expr) -> Expr:
@@ -113,9 +122,7 @@ def _summed(each: Range | None, node: Expr, term: Expr) -> Expr:
         if factor.op == "eq" and factor.args[0] is index and isinstance(factor.args[1].data, Element):
             chosen, rest = factor.args[1], mul(*(other for other in factors(inside) if other is not factor))
             if each is None or each.last is chosen.data.size_of:  # Σₖ [k = u] x[k] is x[u]
-                return outside * tidy(
-                    rewrite.replace(rest, {index: chosen} if each else {axis.at: chosen - 1})
-                )
+                return outside * tidy(reindexed(rest, {index: chosen} if each else {axis.at: chosen - 1}))
     if each is None:
         return outside * build.total(axis, inside)
     return _spread(outside * (each.last - each.first + 1 if inside is ONE else reduced([each], inside)))
