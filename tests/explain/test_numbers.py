@@ -2,8 +2,9 @@
 
 import re
 
+import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import ppl
 
@@ -60,3 +61,28 @@ def test_a_chain_predicts_from_the_moves_out_of_each_state():
     text = "p[1:2, 1:2] ~ Dirichlet(1); for t in 2:6 { s[t] ~ Categorical(p[s[t - 1], :]) }"
     shown = flat(text, {"s": [1, 1, 1, 2, 1, 2]})
     assert "[0.5, 0.5]) for a row like s[2]" in shown and "[0.666667, 0.333333]) for a row like s[5]" in shown
+
+
+@pytest.mark.parametrize(
+    ("law", "power", "likelihood"),
+    [
+        ("Normal(0, s)", 2, lambda s: stats.norm.pdf([1, -2], 0, s)),
+        ("Normal(0, 1 / s)", 2, lambda s: stats.norm.pdf([1, -2], 0, 1 / s)),
+        ("Normal(0, var = s^3)", 3, lambda s: stats.norm.pdf([1, -2], 0, s**1.5)),
+    ],
+)
+def test_the_bounds_of_a_power_are_raised_to_it(law, power, likelihood):
+    shown = flat(f"s ~ Uniform(0.5, 5); y ~ {law}", {"y": [1, -2]})
+    pattern = r"= Truncated\((\w+)\(shape = (\S+), \w+ = (\S+)\), lower = (\S+), upper = ([\d.]+)\)"
+    family, *figures = re.search(pattern, shown).groups()
+    shape, second, lower, upper = map(float, figures)
+    assert (lower, upper) == (0.5**power, 5**power) and "1[s ≤ 5]" in shown
+    whole = stats.gamma(shape, scale=1 / second) if family == "Gamma" else stats.invgamma(shape, scale=second)
+    below, total = (integrate.quad(lambda s: np.prod(likelihood(s)), 0.5, end)[0] for end in (1.2, 5))
+    at = whole.cdf([lower, 1.2**power, upper])
+    assert (at[1] - at[0]) / (at[2] - at[0]) == pytest.approx(below / total, rel=1e-5)
+
+
+def test_a_full_conditional_raises_its_bounds_too():
+    shown = flat("m ~ Cauchy(0, 1); s ~ Uniform(0, top); y ~ Normal(m, s)")
+    assert re.search(r"s\^2 \| rest ~ Truncated\(InverseGamma\([^()]*\), upper = top\^2\)", shown)

@@ -202,13 +202,19 @@ class Worked:
             else [f"That is {kind}:"]
         )
 
-    def named(self, arguments: Sequence[Formula]) -> Formula:
+    def named(self, arguments: Sequence[Formula], in_numbers: bool = False) -> Formula:
+        """The distribution of the `subject`, whose bounds are the variable's raised to the same power."""
         spelt = self.family not in (continuous.Beta, multivariate.Dirichlet)
         shown = distribution(
             self.family.name, [(w * spelt, a) for (w, _), a in zip(self.parameters, arguments)]
         )
         limits = zip(("lower", "upper"), (self.update.lower, self.update.upper))
-        cut = [(word, self.printer(end)) for word, end in limits if end is not NEVER and end is not INFINITY]
+        cut = []
+        for word, end in (
+            (w, x ** abs(self.power)) for w, x in limits if x is not NEVER and x is not INFINITY
+        ):
+            value = value_of(end) if in_numbers else None
+            cut.append((word, self.printer(end) if value is None else numbers(value, DIGITS)))
         return distribution("Truncated", [("", shown), *cut]) if cut else shown
 
     def values(self, known: Mapping[Variable, Floats]) -> list[Floats | None]:
@@ -224,7 +230,7 @@ class Worked:
         figures = [None if v is None or self.local.ranges else numbers(v, DIGITS) for v in values]
         whole = self.named(formulas if self.inline else [printer.array(short) for short in self.short])
         if None not in figures:
-            whole = f.related(whole, "=", self.named(list(filter(None, figures))))
+            whole = f.related(whole, "=", self.named(list(filter(None, figures)), in_numbers=True))
         yield Line(left, "~", whole)
         for short, (_, argument), figure in zip(() if self.inline else self.short, self.parameters, figures):
             yield self.definition(short, argument, None if None not in figures else figure)
