@@ -222,9 +222,9 @@ class _Prior:
 
         before = mean()
         own[:, element] = 2 * bound - own[:, element] - sign * variable.integer
-        valid = (check.holds.all() for check in graph.doubts if variable in check.holds.body.variables)
+        valid = (check.holds.body for check in graph.doubts if variable in check.holds.body.variables)
         at_one = Evaluator({other: draws[:1] for other, draws in values.items()})
-        if any(holds.variables <= values.keys() and not at_one(holds).all() for holds in valid):
+        if any(holds.variables <= values.keys() and not at_one(holds, holds.axes).all() for holds in valid):
             return -np.inf
         return mean() - before
 
