@@ -11,7 +11,7 @@ import networkx as nx
 
 from ppl.data import Dataset
 from ppl.distributions import FAMILIES
-from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Parameter
+from ppl.distributions.family import COUNT, DEFINITE, NONNEGATIVE, POSITIVE, Parameter
 from ppl.errors import PplError
 from ppl.graph.functions import REDUCTIONS
 from ppl.graph.laws import bind
@@ -103,13 +103,14 @@ class Outline:
     def positive(self) -> set[str]:
         """The inputs that are factors of an argument that cannot be negative."""
         found: set[str] = set()
-        pending = [
-            node
+        given = [
+            (parameter.alternatives.get(word, [parameter.domain])[0], node)
             for site in self.sites
             for call in families_in(site.right)
             for parameter, word, node in arguments(call)
-            if parameter.alternatives.get(word, [parameter.domain])[0] in (POSITIVE, NONNEGATIVE)
         ]
+        pending = [node for domain, node in given if domain in (POSITIVE, NONNEGATIVE)]
+        pending += self._multipliers([node for domain, node in given if domain is DEFINITE])
         while pending:
             match pending.pop():
                 case tree.Name(name=name) if name not in found:
@@ -121,6 +122,24 @@ class Outline:
                 case tree.Operation(operator="*" | "/", operands=operands):
                     pending += operands
         return found.intersection(self.inputs)
+
+    def _multipliers(self, matrices: list[tree.Node]) -> Iterator[tree.Node]:
+        """The single numbers that scale these matrices. A matrix's own entries may have either sign."""
+        ranks, seen = self.ranks() | {name: column.values.ndim for name, column in self.data.items()}, set()
+        while matrices:
+            match node := matrices.pop():
+                case tree.Name(name=name) if name not in seen:
+                    seen.add(name)
+                    matrices += [s.right for s in self.unindexed(name) if not getattr(s.node, "link", None)]
+                    yield from [node] * (name in self.inputs and not ranks[name])
+                case tree.Index(indices=indices) if all(
+                    isinstance(index, tree.Number) or index.span.text in self.indices for index in indices
+                ):
+                    yield node
+                case tree.Call(function=tree.Name(name="inverse" | "sqrt"), arguments=(inner,)):
+                    matrices.append(inner)
+                case tree.Operation(operator="*" | "/", operands=operands):
+                    matrices += operands
 
     def ranks(self) -> dict[str, int]:
         """For the absent names: what their use demands, and otherwise a value for each row where that is natural."""
