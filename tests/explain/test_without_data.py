@@ -22,3 +22,19 @@ def test_a_number_that_scales_a_covariance_is_positive(mean):
     shown = flat(f"S ~ IW(nu, L); {mean}; for i in 1:n {{ y[i, 1:d] ~ MVN(mu, S) }}")
     assert "k input one value taken as positive" in shown and "a matrix taken as positive" not in shown
     assert "S | y ~ InverseWishart" in shown and "Not conjugate" not in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("p ~ Mixture([w, 1 - w], [Beta(a, b), Beta(c, d)]); y ~ Bin(n, p)", "Beta(c + y, d + n − y)"),
+        ("z ~ Categorical([w, 1 - w]); y ~ Normal(z, 1)", "w input one value"),
+        ("p ~ Dirichlet([w, b, c]); y ~ Multinomial(n, p)", "w input one value"),
+        ("p ~ Dirichlet(w * [1, 2, 3]); y ~ Multinomial(n, p)", "w input one value"),
+        ("m ~ MVN([0, 0], [[w, r], [r, w]]); y ~ MVN(m, S)", "w input one value"),
+        ("m ~ MVN([0, 0], w * identity(2)); y ~ MVN(m, S)", "w input one value"),
+        ("p ~ Dirichlet(2 * w); y ~ Multinomial(n, p)", "w input a vector"),
+    ],
+)
+def test_a_name_within_an_array_is_not_the_array(text, wanted):
+    assert wanted in flat(text)

@@ -20,6 +20,7 @@ from ppl.graph.resolve import cycle_error
 from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
 
+_BUILDERS = ("identity", "repeat", "diag")
 _LEAST_RANK = {
     **dict.fromkeys([*REDUCTIONS, "length", "levels", "cumsum", "softmax", "dot", "diag"], 1),
     **dict.fromkeys(["inverse", "logdet", "cholesky", "transpose"], 2),
@@ -148,10 +149,8 @@ class Outline:
         indexed = (node for node in self.nodes if isinstance(node, tree.Index))
         ranks |= {node.base.name: len(node.indices) for node in indexed if isinstance(node.base, tree.Name)}
         for node, rank in self._demands():
-            names = [name for name in names_read(node) if name not in self.indices]
-            absent = [name for name in names if name in self.inputs]
-            if isinstance(node, tree.Name) or (absent and not any(name in self.defining for name in names)):
-                ranks |= {name: ranks.get(name, rank) for name in names[:1]}
+            for name, own in self._carriers(node, rank):
+                ranks.setdefault(name, own)
         hyperparameters = {
             n for name in self.latent for s in self.defining[name] for n in names_read(s.right)
         }
@@ -160,6 +159,16 @@ class Outline:
             if spans_rows or not site.target.indices:
                 self._give_rows(site, ranks, hyperparameters)
         return {name: ranks.get(name, 0) for name in self.absent}
+
+    def _carriers(self, node: tree.Node, rank: int) -> Iterator[tuple[str, int]]:
+        """The names that must be arrays for the node to have this rank."""
+        if isinstance(node, tree.Name):
+            yield from [(node.name, rank)] * (rank > 0 and node.name not in self.indices)
+        elif isinstance(node, tree.Vector):
+            for item in node.items:
+                yield from self._carriers(item, rank - 1)
+        elif not _has_own_shape(node) and self.defining.keys().isdisjoint(names_read(node)):
+            yield from next(filter(None, (list(self._carriers(x, rank)) for x in node.children())), ())
 
     def _demands(self) -> Iterator[tuple[tree.Node, int]]:
         for node in self.nodes:
@@ -204,6 +213,18 @@ class Outline:
         family = FAMILIES[calls[0].function.name] if calls else None
         is_total = family is not None and any(parameter.domain is COUNT for parameter in family.parameters)
         ranks.setdefault(site.name, (family.rank if family else 0) + (varies or not is_total))
+
+
+def _has_own_shape(node: tree.Node) -> bool:
+    """Whether it is an array by its form, and not by broadcasting a name in it."""
+    match node:
+        case tree.Call(function=tree.Name(name=name)) if name in _BUILDERS:
+            return True
+        case tree.Index(indices=indices):
+            return any(isinstance(index, tree.Whole | tree.Range) for index in indices)
+        case tree.Vector() | tree.Range() | tree.Operation(operator="@"):
+            return True
+    return any(map(_has_own_shape, node.children()))
 
 
 def _nodes(site: Site) -> Iterator[tree.Node]:
