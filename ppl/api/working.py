@@ -37,4 +37,7 @@ def explain_program(
     if any(name not in dataset for name in wanted) or (lacks_inputs and not has_observations):
         outline.check()
         return Explanation.of(program, dataset, None, wanted)
-    return Model(program, data).explain(method, without=without, proposal=proposal)
+    model = Model(program, data)
+    if outline.absent:  # a plan would be for the prior, which need not even be proper
+        return Explanation.of(program, dataset, None, graph=model._graph)
+    return model.explain(method, without=without, proposal=proposal)

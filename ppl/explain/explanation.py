@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ppl.errors import Message
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ppl.compiler.plan import Plan
     from ppl.data import Dataset
     from ppl.explain.document import Block
+    from ppl.graph.model import Graph
     from ppl.syntax import tree
 
 
@@ -24,13 +25,28 @@ class Explanation:
 
     @staticmethod
     def of(
-        program: tree.Program, data: Dataset, plan: Plan | None, observed: Sequence[str] = ()
+        program: tree.Program,
+        data: Dataset,
+        plan: Plan | None,
+        observed: Sequence[str] = (),
+        graph: Graph | None = None,
     ) -> Explanation:
         """With no plan, the data are incomplete, and the working is in symbols alone."""
         from ppl.explain.working.assumptions import Outline
         from ppl.explain.working.derivation import derivation
 
-        return Explanation(derivation(Outline(program, data, observed), plan), plan.warnings if plan else ())
+        outline, graph = Outline(program, data, observed), plan.graph if plan else graph
+        warnings = plan.warnings if plan else graph.warnings if graph else []
+        if outline.absent:
+            # The working takes the outcomes as observed, so their absence matters only beside unused data.
+            plan, unused = None, any(name not in outline.inputs for name in data)
+            cause = "no variable is observed, so the working is in symbols"
+            warnings = [
+                replace(each, cause=cause) if each.code == "no-observations" else each
+                for each in warnings
+                if unused or each.code != "no-observations"
+            ]
+        return Explanation(derivation(outline, plan, graph), warnings)
 
     def _rendered(self, style: str) -> str:
         from ppl.explain.render import RENDERERS

@@ -38,3 +38,26 @@ def test_a_number_that_scales_a_covariance_is_positive(mean):
 )
 def test_a_name_within_an_array_is_not_the_array(text, wanted):
     assert wanted in flat(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("m ~ Flat(); y ~ Normal(m, 1)", "prec′ = n"),
+        ("l ~ Jeffreys(); y ~ Poisson(l)", "l | y ~ Gamma("),
+        ("l ~ Jeffreys(); y ~ Exponential(l)", "l | y ~ Gamma(shape = n, rate = Σ_i y[i])"),
+        ("m ~ Normal(0, 10); y ~ Normal(m, 1)", "prec′ = 1 / 10^2 + n"),
+    ],
+)
+def test_an_outcome_is_taken_as_observed_though_no_input_is_absent(text, wanted):
+    shown = flat(text)
+    assert wanted in shown and "observed depends" not in shown and not ppl.derive(text)._warnings
+
+
+def test_a_misnamed_outcome_is_still_pointed_out():
+    (warning,) = ppl.derive("m ~ Flat(); height ~ Normal(m, 1)", {"heights": [1, 2]})._warnings
+    assert "`heights`" in warning.fix
+
+
+def test_a_compiled_model_does_not_plan_the_prior_below_its_posterior():
+    assert "observed depends" not in str(ppl.compile("m ~ Normal(0, 10); y ~ Normal(m, 1)").explain())

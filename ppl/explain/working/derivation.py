@@ -16,26 +16,27 @@ from ppl.explain.working.model import DIGITS, Symbolic, density, names
 from ppl.explain.working.sampled import conditionals_section, rewrites_section
 from ppl.explain.working.statement import model_section
 from ppl.explain.working.symbols import Symbol
+from ppl.graph.model import Graph
 from ppl.posterior.closed import marginal_of
 
 _BLANKS = (37, 41)  # stand-ins for the length of a vector draw, too long to be written out
 _MOST_ROWS = 8  # of one variable, in a table
 
 
-def derivation(outline: Outline, plan: Plan | None) -> list[Block]:
+def derivation(outline: Outline, plan: Plan | None, graph: Graph | None) -> list[Block]:
     """Where a length had to be made up, derive again with another, and keep only what does not change."""
-    model = Symbolic(outline, _BLANKS[0], plan)
+    model = Symbolic(outline, _BLANKS[0], plan, graph)
     blocks = list(_sections(model))
     if not model.guessed:
         return blocks
-    again = list(_sections(Symbolic(outline, _BLANKS[1], plan)))
+    again = list(_sections(Symbolic(outline, _BLANKS[1], plan, graph)))
     lines = [line for block in again if isinstance(block, Equations) for line in block.lines]
     kept = [Equations([x for x in b.lines if x in lines]) if isinstance(b, Equations) else b for b in blocks]
     return [b for b in kept if (b.lines if isinstance(b, Equations) else b in again)]
 
 
 def _sections(model: Symbolic) -> Iterator[Block]:
-    plan, working, sampled = None if model.outline.absent else model.plan, list[Block](), list[Symbol]()
+    plan, working, sampled = model.plan, list[Block](), list[Symbol]()
     for symbols, factors in model.parts():
         wanted = {symbol.name for symbol in symbols}
         solutions = [
@@ -60,11 +61,7 @@ def _sections(model: Symbolic) -> Iterator[Block]:
     yield from working
     if plan:
         yield from _closed_forms(plan)
-    if model.plan and not plan:
-        yield Heading("As it stands")
-        yield say("Nothing is observed, so a run would give the prior.")
-    if model.plan:
-        yield from list(plan_section(model.plan))[not plan :]
+        yield from plan_section(plan)
     elif sampled:
         yield say("Which sampler is used, and what is integrated out first, depends on the data's sizes.")
 

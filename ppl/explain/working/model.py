@@ -18,18 +18,19 @@ from ppl.explain.working.factors import Factor, Factors, Law, law_of
 from ppl.explain.working.notation import Textbook
 from ppl.explain.working.reader import Scope
 from ppl.explain.working.symbols import Range, Symbol
-from ppl.graph.model import Term
+from ppl.graph.model import Graph, Term
 from ppl.syntax import tree
 
 DIGITS = 6
 
 
 class Symbolic(Factors):
-    """`plan` is the compiler's, where the data allow one."""
+    """`plan` is the compiler's, where the data allow one. A `graph` needs only the inputs."""
 
-    def __init__(self, outline: Outline, blank: int, plan: Plan | None) -> None:
+    def __init__(self, outline: Outline, blank: int, plan: Plan | None, graph: Graph | None = None) -> None:
         super().__init__(outline, blank)
         self.plan, self.printed = plan, set[Symbol]()
+        self.graph = plan.graph if plan else graph
         self.written = list(self.statements())
         self.joint = [self.factor(s, rows) for s, rows in self.written if not isinstance(s.node, tree.Assign)]
         self.observed = [self.symbol(name) for name in outline.observed]
@@ -49,7 +50,7 @@ class Symbolic(Factors):
 
     def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
         """`Jeffreys` and `MaxEnt` come to a family at fixed numbers, which the compiler has found."""
-        unknowns = self.plan.graph.unknowns if self.plan and not scope.as_written else ()
+        unknowns = self.graph.unknowns if self.graph and not scope.as_written else ()
         for unknown in (
             u for u in unknowns if u.span.start <= call.span.start and call.span.end == u.span.end
         ):

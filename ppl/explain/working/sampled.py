@@ -181,7 +181,7 @@ def _nearby(model: Symbolic, local: Local, spoilers: Sequence[Piece]) -> list[In
 
 
 def _for_these_data(model: Symbolic, symbol: Symbol) -> str | None:
-    if model.plan and not model.outline.absent:
+    if model.plan:
         graph, terms = model.plan.graph, compiled_terms(model.plan)
         with contextlib.suppress(NoClosedFormError, PplError):
             found = [conjugate(unknown, terms) for unknown in graph.unknowns if unknown.name == symbol.name]
