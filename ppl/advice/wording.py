@@ -16,6 +16,7 @@ from ppl.graph.order import name_graph, names_read
 from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
 
+_NORMALS = ("Normal", "N", "LogNormal")
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")
 _PRECISION = re.compile(r"(\w+_)?prec(ision)?(_\w+)?")
 _VARIANCE = re.compile(r"(\w+_)?(var|variance|sigma_?sq(uared)?)(_\w+)?")
@@ -52,11 +53,12 @@ class _Text:
         for site in self.sites:
             for call in site.right.walk() if isinstance(site.node, tree.Draw) else ():
                 match call:
-                    case tree.Call(
-                        function=tree.Name(name="Normal" | "N" | "LogNormal"), arguments=(mean, spread)
+                    case tree.Call(function=tree.Name(name=family), arguments=(_, spread)) if (
+                        family in _NORMALS
                     ):
-                        text, family = spread.span.text, call.function.name
-                        if sign := self._sign_of_precision(site, mean, spread):
+                        text = spread.span.text
+                        sign = None if self._is_spike(site, call) else self._narrowness(site, call)
+                        if sign := sign or self._why_a_precision(spread):
                             code, word, kind = "looks-like-precision", "prec", "precision"
                         elif sign := self._sign_of_variance(spread):
                             code, word, kind = "looks-like-variance", "var", "variance"
@@ -70,15 +72,26 @@ class _Text:
                         )
                         yield Message(code, cause, spread.span, fix)
 
-    def _sign_of_precision(self, site: Site, mean: tree.Node, spread: tree.Node) -> str | None:
-        value, centre = self._number(spread), self._number(mean)
+    def _is_spike(self, site: Site, call: tree.Call) -> bool:
+        """A narrow component of a mixture is meant to be narrow if another is not."""
+        lists = (node.items for node in site.right.walk() if isinstance(node, tree.Vector))
+        return any(
+            any(call in item.walk() for item in items)
+            and not all(any(self._narrowness(site, node) for node in item.walk()) for item in items)
+            for items in lists
+        )
+
+    def _narrowness(self, site: Site, call: tree.Node) -> str | None:
+        if not isinstance(call, tree.Call) or call.function.name not in _NORMALS or len(call.arguments) != 2:
+            return None
+        centre, value = map(self._number, call.arguments)
         if value is not None and value > 0 and centre is not None and site.name not in self.data:
             is_round = math.isclose(math.log10(value), round(math.log10(value)))
             if (value <= 1e-3 and centre == 0) or (value <= 1e-4 and is_round and abs(centre) >= 1):
                 return (
                     f"looks like a BUGS precision: it holds `{site.name}` within {2 * value:g} of {centre:g}"
                 )
-        return self._why_a_precision(spread)
+        return None
 
     def _why_a_precision(self, spread: tree.Node) -> str | None:
         """Why it seems to be one, if it does."""

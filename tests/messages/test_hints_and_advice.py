@@ -13,3 +13,17 @@ def test_a_pile_is_found_where_each_row_has_a_check(mean):
     """With c at most 1 the means stay below 6, and the counts reach 30."""
     model = ppl.compile(f"c ~ Uniform(0, 1); {mean}; y ~ Poisson(v)", {"y": [3, 8, 26, 30]})
     assert "piled-at-bound" in [w.code for w in model.run(seed=1, warmup=300, draws=300).warnings]
+
+
+@pytest.mark.parametrize(
+    ("components", "warned"),
+    [
+        ("N(0, 0.001), N(0, 1)", False),
+        ("Cauchy(0, 1), Truncated(N(0, 0.001), lower = -1)", False),
+        ("N(0, 0.001), N(0, 1e-6)", True),
+        ("N(0, prec_b), N(0, 1)", True),
+    ],
+)
+def test_a_spike_beside_a_slab_is_not_taken_for_a_precision(components, warned):
+    text = f"prec_b = 4; b ~ Mixture([0.5, 0.5], [{components}]); y ~ Normal(b, 1)"
+    assert ("looks-like-precision" in repr(ppl.check(text, {"y": 1}))) == warned
