@@ -217,3 +217,10 @@ def test_running_a_model_does_not_load_matplotlib():
         f"import sys, ppl, ppl.cli.main; ppl.compile({COIN!r}).run(); sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_prediction_has_no_likelihood():
+    text = "t ~ Uniform(0, 10); y ~ Uniform(0, t); z ~ Uniform(0, t); twice = 2 * z; half = t / 2"
+    posterior = run(text, {"y": [3.1, 4.5, 2]})
+    assert set(lines(posterior, "z")) == set(lines(posterior, "twice")) == {"prior", "posterior"}
+    assert LIKELIHOOD in lines(posterior, "t") and LIKELIHOOD in lines(posterior, "half")

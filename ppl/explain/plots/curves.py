@@ -236,9 +236,11 @@ def curves(result: Result, element: Element) -> Curves:
         divisor = None if heights is None else smooth(heights)
 
     likelihood, area = None, 1.0
+    # No observation depends on a prediction, so its posterior over its prior is no likelihood of the model's.
+    is_predicted = any(u.variable in body.variables for step in result.plan.forward for u in step.unknowns)
     if direct:
         likelihood = special.softmax(direct(x))
-    elif prior and divisor is not None and graph.evidence_terms:
+    elif prior and divisor is not None and graph.evidence_terms and not is_predicted:
         likelihood = np.where(divisor > 0, posterior / divisor, np.nan)
         estimated = (
             [] if discrete or (marginal and prior.exact) else [draws] if prior.exact else [draws, prior.draws]
