@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppl.errors import Message, PplError, Span
 from ppl.graph.elaborate import is_levels, suggestion
+from ppl.graph.functions import REDUCTIONS
 from ppl.graph.lazy import CircularError
 from ppl.graph.site import Site
 from ppl.graph.statements import Statements
@@ -197,6 +199,10 @@ def _shape_mismatch(fault: _Fault) -> Message:
     shapes = {name: shape for name in names if (shape := _shape(name, model))}
     origins = ", and ".join(f"`{name}` {_origin(name, shapes[name], model)}" for name in shapes)
     message = replace(fault.message, cause=f"{fault.message.cause}. {origins}") if origins else fault.message
+    if product := _matrix_product(fault, message.cause):
+        return replace(
+            message, fix=f"`*` multiplies element by element; for a matrix product, write `{product}`"
+        )
     for name, shape in shapes.items():
         if name not in model.data and len(shape) == 1 and (group := _group_column(name, shape[0], model)):
             row = f"[{site.plates[-1].index.name}]" if site.plates else ""
@@ -209,6 +215,54 @@ def _shape_mismatch(fault: _Fault) -> Message:
     if all(name in model.data for name in shapes) and len(shapes) > 1 and not site.plates:
         return replace(message, fix="check that these data belong together, and that none has lost a value")
     return message
+
+
+def _matrix_product(fault: _Fault, cause: str) -> str | None:
+    """A matrix, or its row, times a vector, where one value for each row is what was wanted."""
+    model, plates = fault.model, fault.site.plates
+    for factors in _products(fault.site.right, model, {fault.site.name}):
+        for left, right in itertools.permutations(factors, 2):
+            rows, vector = _written_shape(left, model), _written_shape(right, model)
+            if len(vector) != 1 or rows[-1:] != vector:
+                continue
+            if len(rows) == 2 and re.search(rf"{shape_text(rows[:1])}\b", cause):
+                return f"{left.span.text} @ {right.span.text}"
+            if (
+                "is one number" in cause
+                and isinstance(left, tree.Index)
+                and len(left.indices) > len(rows) == 1
+            ):
+                return f"{left.span.text} @ {right.span.text}"
+            if "is one number" in cause and isinstance(left, tree.Name) and len(rows) == 2 and plates:
+                return f"{left.name}[{plates[-1].index.name}, :] @ {right.span.text}"
+    return None
+
+
+def _products(node: tree.Node, model: Statements, seen: set[str]) -> Iterator[list[tree.Node]]:
+    """The factors of each product whose shape reaches the node, through definitions too."""
+    if isinstance(node, tree.Name) and node.name not in seen:
+        seen.add(node.name)
+        for site in model.defining.get(node.name, ()):
+            if isinstance(site.node, tree.Assign):
+                yield from _products(site.right, model, seen)
+    elif not (isinstance(node, tree.Call) and node.function.name in REDUCTIONS):
+        yield _factors(node)
+        for child in node.children():
+            yield from _products(child, model, seen)
+
+
+def _factors(node: tree.Node) -> list[tree.Node]:
+    if isinstance(node, tree.Operation) and node.operator == "*":
+        return [factor for operand in node.operands for factor in _factors(operand)]
+    return [node]
+
+
+def _written_shape(node: tree.Node, model: Statements) -> tuple[int, ...]:
+    """Of a name, or of the dimensions that a `:` keeps of one."""
+    if isinstance(node, tree.Index):
+        sizes = zip(_written_shape(node.base, model), node.indices)
+        return tuple(size for size, index in sizes if isinstance(index, tree.Whole))
+    return _shape(node.name, model) if isinstance(node, tree.Name) else ()
 
 
 def _shape(name: str, model: Statements) -> tuple[int, ...]:
