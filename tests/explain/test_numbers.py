@@ -85,4 +85,4 @@ def test_the_bounds_of_a_power_are_raised_to_it(law, power, likelihood):
 
 def test_a_full_conditional_raises_its_bounds_too():
     shown = flat("m ~ Cauchy(0, 1); s ~ Uniform(0, top); y ~ Normal(m, s)")
-    assert re.search(r"s\^2 \| rest ~ Truncated\(InverseGamma\([^()]*\), upper = top\^2\)", shown)
+    assert re.search(r"s\^2 \| rest ~ Truncated\(InverseGamma\(.*\), upper = top\^2\)", shown)

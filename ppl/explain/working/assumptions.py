@@ -102,7 +102,7 @@ class Outline:
         ]
 
     def positive(self) -> set[str]:
-        """The inputs that are factors of an argument that cannot be negative."""
+        """The inputs that are factors of an argument that cannot be negative, or of a size."""
         found: set[str] = set()
         given = [
             (parameter.alternatives.get(word, [parameter.domain])[0], node)
@@ -112,6 +112,8 @@ class Outline:
         ]
         pending = [node for domain, node in given if domain in (POSITIVE, NONNEGATIVE)]
         pending += self._multipliers([node for domain, node in given if domain is DEFINITE])
+        ranges = (node for node in self.nodes if isinstance(node, tree.Range))
+        pending += [each.last for each in ranges if each.first.span.text == "1"]
         while pending:
             match pending.pop():
                 case tree.Name(name=name) if name not in found:
