@@ -33,6 +33,8 @@ def test_a_number_that_scales_a_covariance_is_positive(mean):
         ("p ~ Dirichlet(w * [1, 2, 3]); y ~ Multinomial(n, p)", "w input one value"),
         ("m ~ MVN([0, 0], [[w, r], [r, w]]); y ~ MVN(m, S)", "w input one value"),
         ("m ~ MVN([0, 0], w * identity(2)); y ~ MVN(m, S)", "w input one value"),
+        ("v ~ IG(a, c); b ~ MVN(m, v * W); y ~ N(X @ b, var = v)", "W input a matrix"),
+        ("c ~ Exp(1); p ~ Dirichlet(c * w); y ~ Multinomial(n, p)", "w input a vector"),
         ("p ~ Dirichlet(2 * w); y ~ Multinomial(n, p)", "w input a vector"),
     ],
 )

@@ -169,8 +169,18 @@ class Outline:
         elif isinstance(node, tree.Vector):
             for item in node.items:
                 yield from self._carriers(item, rank - 1)
-        elif not _has_own_shape(node) and self.defining.keys().isdisjoint(names_read(node)):
-            yield from next(filter(None, (list(self._carriers(x, rank)) for x in node.children())), ())
+        elif not _has_own_shape(node) and not any(map(self._may_be_array, names_read(node))):
+            parts = (x for x in node.children() if not set(self.inputs).isdisjoint(names_read(x)))
+            yield from next(filter(None, (list(self._carriers(x, rank)) for x in parts)), ())
+
+    def _may_be_array(self, name: str) -> bool:
+        """Whether the model defines it, and as anything but a lone draw of one number."""
+        return any(
+            not isinstance(site.node, tree.Draw)
+            or site.target.indices
+            or any(FAMILIES[call.function.name].rank for call in families_in(site.right))
+            for site in self.defining.get(name, ())
+        )
 
     def _demands(self) -> Iterator[tuple[tree.Node, int]]:
         for node in self.nodes:
