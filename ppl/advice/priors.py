@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri_exp
 
 from ppl.algebra.evaluate import Evaluator, in_chunks, known
 from ppl.algebra.expr import Expr, Floats, Variable
-from ppl.algebra.tensor import Tensor, whole
+from ppl.algebra.tensor import Tensor
 from ppl.compiler.conditional import mentioning
 from ppl.distributions.combinators import Censored, Truncated
 from ppl.distributions.discrete import DiscreteUniform
@@ -23,7 +23,6 @@ from ppl.distributions.distribution import Distribution, Member
 from ppl.distributions.family import as_tensor
 from ppl.errors import Message
 from ppl.graph.model import Unknown, log_density
-from ppl.posterior.convergence import ESS_WANTED
 from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
 
@@ -32,8 +31,6 @@ _LEAST_PULL = 0.25  # in posterior standard deviations
 _EDGE = 0.1  # the share of the prior, next to a bound, that a pile's median lies in
 _MOST_EXAMINED = 3  # elements of one statement
 _PROBES = 32  # draws at which the likelihood is tried beyond a bound
-_MOST_ROUNDED = 0.01
-_FAR = 1e6
 _LEVELS = np.array([0.1, ndtr(-1), 0.5, ndtr(1), 0.9])
 
 
@@ -47,45 +44,7 @@ def prior_warnings(result: Result, summary: Summary) -> list[Message]:
     tests = sum(prior.unknown.variable.size for prior in priors)
     with np.errstate(all="ignore"):
         found = [next(prior.piles(), None) or next(prior.conflicts(tests), None) for prior in priors]
-    return [message for message in (*found, _runaway(result, summary), _rounded(result)) if message]
-
-
-def _runaway(result: Result, summary: Summary) -> Message | None:
-    """Under an improper prior, draws that go far out, and either never settle or span many orders of magnitude."""
-    reach = np.fmax(abs(summary.lower), abs(summary.upper))
-    unsettled = (summary.ess_bulk < ESS_WANTED) | (summary.r_hat > 1.1)
-    far = (reach > _FAR) & (unsettled | (reach > _FAR * np.fmax(abs(summary.median), 1)))
-    sampled = {unknown for problem in result.plan.problems for unknown in problem.unknowns}
-    for row in np.flatnonzero(far):
-        name = summary.names[row]
-        for unknown in (u for u in sampled if u.name == name.partition("[")[0]):
-            if unknown.distribution and not unknown.distribution.normalised:
-                cause = f"the draws of `{name}` run off to {reach[row]:.0e}, and its prior is improper, "
-                cause += "so the posterior is probably improper too, and these results mean nothing"
-                return Message("may-be-improper", cause, unknown.span, "give it a proper prior")
-    return None
-
-
-def _rounded(result: Result) -> Message | None:
-    """Moves hand each other plain floats. One rounded at a bound has the wrong log, which misleads its parents."""
-    for problem in (problem for problem in result.plan.problems if len(problem.moves) > 1):
-        for unknown in problem.unknowns:
-            variable, prior = unknown.variable, unknown.distribution
-            if variable.integer or variable.interval.lower != 0 or not result.keeps(unknown.name):
-                continue
-            own = next(step for step in problem.moves if unknown in step.unknowns)
-            others = [u for u in problem.unknowns if u not in own.unknowns]
-            if parents := [u.name for u in others if prior and u.variable in prior.variables]:
-                draws = result.draws.of(whole(variable))
-                share = np.mean((draws < 1e-290) | ((variable.interval.upper == 1) & (draws > 1 - 1e-15)))
-                if share > _MOST_ROUNDED:
-                    cause = (
-                        f"{share:.0%} of the draws of `{unknown.name}` are too near a bound to tell from it, "
-                    )
-                    cause += f"which biases `{parents[0]}`"
-                    fix = f"give `{parents[0]}` a prior that keeps it further from 0"
-                    return Message("rounded-to-bound", cause, unknown.span, fix)
-    return None
+    return [message for message in found if message]
 
 
 def _fixed_prior(unknown: Unknown) -> Distribution | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl import data as datasets
 from ppl.advice.priors import prior_warnings
+from ppl.advice.reach import reach_warnings
 from ppl.advice.switching import switching_warnings
 from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
@@ -67,6 +68,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         summary = next(iter(self._summaries.values()), None) or self.summary()
         result = self._result
         advice = [*switching_warnings(result), *prior_warnings(result, summary)]
+        advice += reach_warnings(result, summary, self._queries)
         return [*result.warnings, *advice, *result.doubts(summary, self._queries)]
 
     @guarded

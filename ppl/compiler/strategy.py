@@ -20,6 +20,7 @@ from ppl.graph.model import Term, Unknown
 
 # Costs are counts of multiplications, for each evaluation of the density.
 _CHEAP_BLOCK = 2_000
+_BLOCK_AGAINST_MODES = 200_000  # where the chains would otherwise not mix at all
 _MOST_SUMMED_PER_ROW = 400
 _MOST_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a table of all their values
 _MOST_BLOCK_PER_ROW = 60
@@ -58,9 +59,9 @@ class Strategy:
         # would leave the normals with several modes.
         choices = {unknown.variable for unknown in self.unknowns if finite.is_finite(unknown)}
         picked = [u for u in self.continuous if u.distribution and u.distribution.variables & choices]
-        if (picked and linear_gaussian(picked, self.terms)) or 0 < sum(
-            variable.size for variable in choices
-        ) <= _MOST_SUMMED_TOGETHER:
+        if picked and linear_gaussian(picked, self.terms):
+            self.integrate_normals(at_most=_BLOCK_AGAINST_MODES)
+        elif 0 < sum(variable.size for variable in choices) <= _MOST_SUMMED_TOGETHER:
             self.integrate_normals()
         self._reduce()
         # Beside discrete moves, exact draws mix as well as anything, and cost least.
@@ -225,7 +226,7 @@ class Strategy:
                 return candidates
             candidates = [unknown for unknown in candidates if unknown.variable not in parents]
 
-    def integrate_normals(self) -> None:
+    def integrate_normals(self, at_most: int = _CHEAP_BLOCK) -> None:
         if "gaussian" in self.without:
             return
         normals = self._without_latent_children(linear_gaussian(self.unknowns, self.terms))
@@ -248,7 +249,7 @@ class Strategy:
         with contextlib.suppress(NoClosedFormError):
             block = GaussianBlock(normals, self.terms)
             affordable = _MOST_BLOCK_PER_ROW * _rows(block.terms) if funnel else 0
-            if block.scale or block.work <= max(_CHEAP_BLOCK, affordable):
+            if block.scale or block.work <= max(at_most, affordable):
                 self.integrate(block)
 
     def integrate_conjugates(self, candidates: list[Unknown]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ppl.algebra.expr import ZERO, Data, Expr, Floats
 from ppl.algebra.tensor import Tensor, stored, summed
 from ppl.errors import PplError, Span
 from ppl.graph.limits import MOST_SORTED, check_limit
-from ppl.graph.values import Value, new_dim
+from ppl.graph.values import Value, as_numbers, new_dim
 
 _MOST_IN_NETWORK = 6
 
@@ -41,8 +42,9 @@ def concat(span: Span, *values: Value) -> Value:
             lambda k: where(k < size, first(apply("min", k, size - 1)), second(apply("max", k - size, 0))),
         )
 
-    parts = [part for part in map(_flat, values) if len(part)] or [_flat(values[0])]
-    return _vector(span, functools.reduce(join, parts))
+    coded, labels = as_numbers(list(values))
+    parts = [part for part in map(_flat, coded) if len(part)] or [_flat(coded[0])]
+    return replace(_vector(span, functools.reduce(join, parts)), labels=labels)
 
 
 def repeat(span: Span, value: Value, times: Floats) -> Value:

@@ -82,3 +82,25 @@ def test_truncated_draws_near_and_far_in_the_tail():
     lower = np.array([0, 1.8, 9])
     means = stats.truncnorm.mean(lower, np.inf)
     assert_means(ppl.compile(text, {"lo": lower}).run(seed=1), {f"x[{i + 1}]": means[i] for i in range(3)})
+
+
+def test_many_spikes_and_slabs_agree_with_a_sum_over_all_subsets():
+    rng, size = np.random.default_rng(0), 12
+    x = rng.normal(size=(30, size))
+    y = 3 * x[:, 0] - 0.6 * x[:, 1] + rng.normal(size=30)
+    text = "z[1:12] ~ Bern(0.2); b[1:12] ~ N(0, ifelse(z, 3, 0.01)); s ~ LogNormal(0, 1e-5); y ~ N(X @ b, s)"
+    summary = ppl.compile(text, {"X": x, "y": y}).run(seed=1, draws=500, warmup=200).summary()
+    subsets = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
+    covariances = (x * np.where(subsets, 9, 1e-4)[:, None]) @ x.T + np.eye(30)
+    logs = -0.5 * (np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y) @ y)
+    weights = np.exp(logs + np.log(0.25) * subsets.sum(axis=1))
+    expected = weights @ subsets / weights.sum()
+    assert (abs(summary.mean[:size] - expected) < 4.5 * np.fmax(summary.mcse[:size], 1e-3)).all()
+
+
+def test_two_columns_of_labels_share_their_levels():
+    text = "a[levels(concat(home, away))] ~ N(0, 1); y ~ N(a[home] - a[away], 1)"
+    summary = ppl.compile(text, {"home": ["x", "z"], "away": ["y", "x"], "y": [1, 2]}).run().summary()
+    design = np.array([[1, -1, 0], [-1, 0, 1]])
+    assert summary.names == ["a[x]", "a[y]", "a[z]"]
+    assert summary.mean == pytest.approx(np.linalg.solve(design.T @ design + np.eye(3), design.T @ [1, 2]))
