@@ -55,6 +55,11 @@ class Strategy:
         return [unknown for unknown in self.unknowns if not unknown.variable.integer]
 
     def auto(self) -> Problem:
+        if self._is_mean_and_covariance():
+            self.compress()
+            moves = self.normal_block()
+            rest = [u for u in self.unknowns if not any(u in move.unknowns for move in moves)]
+            return self.problem(moves + [self.single_move(unknown) for unknown in rest])
         # Summing out a change point, a model indicator or the choice between a spike and a slab first
         # would leave the normals with several modes.
         choices = {unknown.variable for unknown in self.unknowns if finite.is_finite(unknown)}
@@ -95,6 +100,17 @@ class Strategy:
             )
             moves = [Step("elliptical", moves[0].unknowns, reason)]
         return self.problem(moves)
+
+    def _is_mean_and_covariance(self) -> bool:
+        """They are nearly independent given the data, so exact draws in turn beat a walk through the matrix."""
+        matrices = [unknown for unknown in self.unknowns if unknown.support.structure == "covariance"]
+        means = [unknown for unknown in self.unknowns if unknown not in matrices]
+        return (
+            bool(matrices and means)
+            and all(u.distribution and not u.distribution.variables for u in self.unknowns)
+            and len(linear_gaussian(means, self.terms)) == len(means)
+            and all(self.single_move(unknown).conditional for unknown in self.unknowns)
+        )
 
     def nuts(self) -> Problem:
         if not self.continuous:
