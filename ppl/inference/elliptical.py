@@ -29,6 +29,8 @@ _GRADIENT_COST = 4.0  # in densities, with the tree that is built around it
 _FEWEST_FITTED = 40  # draws behind the first t
 _LEAST_MOVED = 0.8  # a t that fits worse than this may hide a tail that the warm-up has not met
 _MOST_MEMORY = 2.0  # kept draws for each effective one; several steps make one draw if need be
+_PROBED = (5, -5, 9, -9)  # standard deviations
+_STICKY, _NEGLIGIBLE = math.log(20), math.log(1e-5)  # of the density: over the t's, and over its own top
 
 # The state opens with these numbers; then come the t's centre, the whitened point, and scratch.
 _STEPS, _DEGREES, _EXCESS, _EVALUATIONS, _MEMORY, _NUTS_COST, _HEADER = 0, 1, 2, 3, 4, 5, 8
@@ -146,7 +148,9 @@ class Elliptical(Nuts):
             ):
                 own[_NUTS_COST], covariance = _GRADIENT_COST * evaluations, self._covariance(space)
                 # For a normal, the mean is x + Σ∇log p(x) at every x.
-                self._aim(space, draws.mean(axis=0) + covariance @ slope, covariance)
+                centre = draws.mean(axis=0) + covariance @ slope
+                if not self._has_shelf(space, centre, covariance):
+                    self._aim(space, centre, covariance)
             return
         own[_MEMORY] = _memory(draws)
         moved = np.count_nonzero(np.diff(draws[:, 0])) / len(draws)
@@ -162,6 +166,27 @@ class Elliptical(Nuts):
             self._aim(space, centre, share * spread + (1 - share) * factor @ factor.T)
         self.history.restart(space, coming)
 
+    def _has_shelf(self, space: Workspace, centre: Floats, covariance: Floats) -> bool:
+        """Whether some coordinate has real mass far out, where the t has much less.
+
+        A Gamma(ε, ε) precision often has. The ellipses would go there too seldom, and then stay too long.
+        """
+        point, degrees = space[self.packed.point][: self.size], _degrees(self.size)
+        here, directions = point.copy(), covariance / np.sqrt(covariance.diagonal())[:, None]
+
+        def height(at: Floats) -> float:
+            point[...] = at
+            space.run(self.plain)
+            return float(space[self.log_density])
+
+        top, found = height(centre), False
+        for reach in _PROBED:
+            of_t = -0.5 * (degrees + self.size) * math.log1p(reach**2 / degrees)
+            level = top + max(of_t + _STICKY, _NEGLIGIBLE)
+            found = found or any(height(at) > level for at in centre + reach * directions)
+        height(here)
+        return found
+
     def _covariance(self, space: Workspace) -> Floats:
         stored, rank = space[self.metric][:, : self.size], int(space[self.state][trajectory.RANK])
         root = stored[0, :, None] * (
@@ -175,7 +200,7 @@ class Elliptical(Nuts):
             space[self.factor][...] = factor = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
             return
-        z, degrees = np.linalg.solve(factor, space[self.packed.point][:size] - centre), 4.0 + size
+        z, degrees = np.linalg.solve(factor, space[self.packed.point][:size] - centre), _degrees(size)
         space.run(self.plain)
         own[_HEADER : _HEADER + size], own[_HEADER + size : _HEADER + 2 * size] = centre, z
         own[_EXCESS] = space[self.log_density] + 0.5 * (degrees + size) * math.log1p(z @ z / degrees)
@@ -198,6 +223,10 @@ class Elliptical(Nuts):
             "elliptical_chains": int(elliptical.sum()),
             "densities_per_draw": densities,
         }, warnings
+
+
+def _degrees(size: int) -> float:
+    return 4.0 + size
 
 
 def _memory(draws: Floats) -> float:

@@ -104,3 +104,16 @@ def test_two_columns_of_labels_share_their_levels():
     design = np.array([[1, -1, 0], [-1, 0, 1]])
     assert summary.names == ["a[x]", "a[y]", "a[z]"]
     assert summary.mean == pytest.approx(np.linalg.solve(design.T @ design + np.eye(3), design.T @ [1, 2]))
+
+
+def test_a_precision_with_a_long_shelf_is_explored():
+    y, se = np.random.default_rng(1).normal(size=30), 0.7
+    y = (y - y.mean()) / y.std() * 1.05
+    text = f"m ~ Laplace(0, 1e6); t ~ Gamma(0.001, 0.001); y ~ N(m, var = 1 / t + {se}^2)"
+    t = np.exp(np.linspace(-5, 11, 4000))
+    variance = 1 / t + se**2
+    weights = t**0.001 * np.exp(-0.001 * t - 0.5 * y @ y / variance) * variance**-14.5
+    posterior = ppl.compile(text, {"y": y}).run(seed=1, draws=10_000, query="t > 50")
+    row = posterior.summary()["t > 50"]
+    assert posterior.to_dict()["diagnostics"][0]["elliptical_chains"] == 0
+    assert row["mean"] == pytest.approx(weights[t > 50].sum() / weights.sum(), abs=4.5 * row["mcse"])
