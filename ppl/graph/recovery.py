@@ -33,7 +33,7 @@ _ABOUT_SHAPE = {
     *("shape-mismatch", "wrong-indices", "unknown-size", "bad-plate", "ragged-vector"),
     *("index-out-of-range", "undefined-element", "defined-twice", "text-as-index"),
 }
-_ABOUT_VALUE = {"not-fixed", "bad-range", "unknown-label", "text-as-number", "swapped-arguments"}
+_ABOUT_VALUE = {"cycle", "not-fixed", "bad-range", "unknown-label", "text-as-number", "swapped-arguments"}
 _ABOUT_WORDS = {"unknown-function", "unknown-distribution", "not-a-distribution", "wrong-arguments"}
 _ONCE_FOR_ALL_USES = {"unknown-name", "unknown-size", "missing-input", "undefined-element", "not-a-number"}
 
@@ -182,6 +182,8 @@ class Recovering(Checker):
             elaborate = Elaborator(self, indices)
             tried(elaborate, part)
             tried(self.check_uses, elaborate.uses if sound else (), indices)
+        for part in (part for root in site.roots[1:] for part in _values_in(root, False)):
+            tried(Elaborator(self, indices), part)
         for node in (node for root in site.roots for node in root.walk()):
             if isinstance(node, tree.Name) and node.name not in indices:
                 tried(self.whole, node)
