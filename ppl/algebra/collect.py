@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ppl.algebra import rewrite
 from ppl.algebra.build import add, equal, log, split_factors, summands, total_over, where
 from ppl.algebra.expr import FALSE, ONE, TRUE, ZERO, Axes, Expr, Variable, walk
+from ppl.algebra.factor import multiplied_out
 from ppl.algebra.interval import bounds, decide
 
 _MOST_CASES = 64  # how often one expression may be split on a condition
@@ -91,7 +92,7 @@ class _Collector:
         return None
 
     def factor(self, node: Expr) -> Expr | None:
-        """Under a log or a power, aθ + bθ is (a + b)θ, and a − aθ is a(1 − θ)."""
+        """Under a log or a power, aθ + bθ is (a + b)θ, and a − aθ is a(1 − θ). A log's terms may also all cancel."""
         if node.op not in ("log", "pow") or node.args[0].op != "add":
             return None
         multiples: dict[Expr, Expr] = {}
@@ -100,7 +101,8 @@ class _Collector:
             multiples[bound] = multiples.get(bound, ZERO) + free
         offset = multiples.pop(ONE, ZERO)
         if len(multiples) != 1:
-            return None
+            whole = add(*(piece for term in summands(node.args[0]) for piece in multiplied_out(term)))
+            return None if node.op != "log" or self.depends(whole) else log(whole)
         ((bound, slope),) = multiples.items()
         if _vanishes(offset):
             inner = slope * bound

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.algebra.build import add, apply, equal, exp, lgamma, log, reduce, total, where
-from ppl.algebra.expr import FALSE, NEVER, TRUE, ZERO, Axes, Axis, Data, Expr, Operand, const, positions
+from ppl.algebra.expr import FALSE, NEVER, ONE, TRUE, ZERO, Axes, Axis, Data, Expr, Operand, const, positions
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
@@ -82,7 +82,8 @@ def log1m_exp(x: Expr) -> Expr:
 
 
 def log_beta(a: Expr, b: Expr) -> Expr:
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
+    """B(a, 1) = 1 / a, in which form a Gamma prior is conjugate to it."""
+    return -log(a * b) if a is ONE or b is ONE else lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:

@@ -22,7 +22,7 @@ def _product(powers: dict[Expr, float], sign: int) -> Expr:
     return mul(*(Expr.make("pow", (base, const(sign * exponent))) for base, exponent in powers.items()))
 
 
-def _expanded(term: Expr) -> list[Expr]:
+def multiplied_out(term: Expr) -> list[Expr]:
     choices: list[tuple[Expr, ...]] = []
     for factor in factors(term):
         base, exponent = split_power(factor)
@@ -55,7 +55,7 @@ class Factoring:
         lowest = {base: min(own.get(base, 0) for own in powers) for base in bases}
         common = _product(lowest, 1)
         terms = [self._tidy(term * _product(lowest, -1)) for term in node.args]
-        rest = add(*(self._tidy(piece) for term in terms for piece in _expanded(term)))
+        rest = add(*(self._tidy(piece) for term in terms for piece in multiplied_out(term)))
         if rest.op != "add" or rest.static:
             return common * rest
         if common is ONE and len(summands(rest)) >= len(terms):

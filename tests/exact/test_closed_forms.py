@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import linalg, optimize, special, stats
+from scipy import integrate, linalg, optimize, special, stats
 
 import ppl
 
@@ -238,3 +238,22 @@ def test_data_near_a_billion_keep_six_digits():
         design = np.column_stack([x, np.ones(8)])
         summary = run(f"{line}; v ~ LogFlat(); y ~ N(m, var = v)", y=y, x=x, X=design).summary()
         assert summary["b[1]"]["sd"] == pytest.approx(((yy - xy**2 / xx) / 4 / xx) ** 0.5, 1e-6)
+
+
+def test_hardy_weinberg_proportions_count_alleles():
+    text = "p ~ Beta(1, 1); y ~ Multinomial(40, [p^2, 2 * p * (1 - p), (1 - p)^2])"
+    posterior = ppl.compile(text, {"y": [5, 20, 15]}).run()
+    evidence = integrate.quad(
+        lambda p: stats.multinomial.pmf([5, 20, 15], 40, stats.binom.pmf([2, 1, 0], 2, p)), 0, 1
+    )
+    assert posterior.summary()["p"]["distribution"] == "Beta(31, 51)"
+    assert posterior.log_evidence == pytest.approx(np.log(evidence[0]))
+
+
+def test_the_exponent_of_a_power_law_on_the_unit_interval():
+    posterior = ppl.compile("a ~ Gamma(2, 3); y ~ Beta(a, 1)", {"y": [0.2, 0.5]}).run()
+    evidence = integrate.quad(
+        lambda a: stats.gamma.pdf(a, 2, scale=1 / 3) * stats.beta.pdf([0.2, 0.5], a, 1).prod(), 0, 50
+    )
+    assert posterior.exact and posterior.summary()["a"]["mean"] == pytest.approx(4 / (3 - np.log(0.1)))
+    assert posterior.log_evidence == pytest.approx(np.log(evidence[0]))
