@@ -62,7 +62,7 @@ def broken_checks(graph: Graph) -> list[Check]:
         holds = check.holds.body
         usable = _moderate(values, holds.variables, trials)
         chunks = in_chunks([holds], values, trials)
-        if any((at(holds, holds.axes)[usable[chunk]] == 0).any() for chunk, at in chunks):
+        if any(((at(holds, holds.axes) == 0).T & usable[chunk]).any() for chunk, at in chunks):
             broken.append(check)
     return broken
 

@@ -95,7 +95,7 @@ class Starter:
                 continue
             if np.isinf([bounds.lower, bounds.upper]).all() and unknown.levels is None:
                 draws = draw_forward([unknown], {}, 4 * _CANDIDATES, rng)[unknown.variable]
-                if (draws.std(axis=0) < _BOX / 2).all():
+                if (abs(draws) < 1e100).all() and (draws.std(axis=0) < _BOX / 2).all():
                     values[unknown.variable] = draws[:_CANDIDATES]
         return values
 

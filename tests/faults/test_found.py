@@ -32,6 +32,8 @@ def test_refused(text, code):
     "text",
     [
         "z[1:3] ~ Bern(0.5); y ~ Normal(sum(z), 1); data { y = 1 }",
+        "r ~ Gamma(1, 1); y ~ Exp(r); endless = Inf / r; data { y = 1 }",
+        "b ~ StudentT(1e-94, 0, 10); y ~ Normal(b, 1); data { y = 1 }",
         "m ~ Normal(0, 1); factor log(cdf(Normal(m, 1), 1)) + log_density(MVN(m, identity(2)), [0, 1])",
         "m[1:2] ~ Normal(0, 1); y ~ Normal(concat(1, m) + repeat(m[1], 3), 1); data { y = [1, 2, 3] }",
         "m[1:2] ~ Normal(0, 1); y ~ Normal(interpolate(0.3, [0, 1], m) + outer(m, m)[1, 2], 1); data { y = 1 }",
@@ -82,3 +84,7 @@ def test_evidence_from_a_uniform_prior_counts_its_constant_once(method, proposal
     phi = stats.norm.cdf
     truth = math.log((phi(2) - phi(-1)) / 3 * (phi(1) - phi(-1)) / 2)
     assert abs(run["log_evidence"] - truth) < 4 * run["log_evidence_error"]
+
+
+def test_a_doubt_that_no_draw_changes_beside_an_error():
+    assert campaign.trial("wild", 1064) != campaign.RAN

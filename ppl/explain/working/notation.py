@@ -93,7 +93,7 @@ class Textbook(Printer):
 
     def product(self, scale: float, rest: Expr) -> Formula:
         halves = scale / LOG_ROOT_TAU
-        if halves >= 1 and math.isclose(halves, round(halves)):
+        if 1 <= halves < math.inf and math.isclose(halves, round(halves)):
             scale, rest = round(halves) / 2, rest * Expr.make("log", (_TWO_PI,))
         column, others = split_factors(rest, self.is_column)
         if column is not ONE and set(self.hidden) <= set(rest.axes):  # an outer product
