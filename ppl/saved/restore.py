@@ -66,6 +66,13 @@ class SavedResult(Result):
         return self.recorded_steps
 
 
+def _migrated(fields: Json) -> Json:
+    """A record of any earlier format, in today's. Nothing else in opening asks which format a file has."""
+    if fields["format"] == 1:
+        fields = fields | {"format": 2}
+    return fields
+
+
 class _Reader:
     def __init__(self, file: Any, path: str) -> None:
         if GROUP not in file and "ppl_format" not in file.attrs:
@@ -79,7 +86,7 @@ class _Reader:
         text = file[f"{GROUP}/record"][()].tobytes()
         if zlib.crc32(text) != file[f"{GROUP}/record_crc32"][()]:
             raise ValueError("its record fails its checksum")
-        self.file, self.fields = file, json.loads(text)
+        self.file, self.fields = file, _migrated(json.loads(text))
         self.source = Source(self.fields["model"]["name"], self.fields["model"]["text"])
         self.data = {name: self.column(own) for name, own in self.fields["data"].items()}
         if digest(self.data) != self.fields["data_hash"]:

@@ -155,7 +155,7 @@ def test_foreign_files_are_refused(folder, tmp_path):
 
 def test_a_newer_format_is_refused_whatever_its_layout(copy):
     with h5py.File(copy, "r+") as file:
-        file.attrs["ppl_format"] = 2
+        file.attrs["ppl_format"] = 3
         del file["ppl"]
     assert refusal(copy) == "newer-result"
 

@@ -181,7 +181,7 @@ def test_the_file_says_how_it_was_made(tmp_path):
     posterior.save(tmp_path / "result.nc")
     with h5py.File(tmp_path / "result.nc") as file:
         top, record = dict(file.attrs), json.loads(file["ppl/record"][()].tobytes())
-    assert (top["ppl_format"], top["model_text"], top["model_dialect"], top["seed"]) == (1, COIN, "ppl", "3")
+    assert (top["ppl_format"], top["model_text"], top["model_dialect"], top["seed"]) == (2, COIN, "ppl", "3")
     assert top["data_hash"] == digest(ppl.data.load({"y": 7}))
     assert record["queries"] == ["2 * theta"]
     assert record["diagnostics"] == posterior.to_dict()["diagnostics"]
