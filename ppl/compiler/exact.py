@@ -30,7 +30,7 @@ from ppl.compiler.compound import averaged
 from ppl.compiler.conditional import Conditional, NoClosedFormError, improper
 from ppl.compiler.conjugacy import Conjugate, conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
-from ppl.compiler.plan import ClosedForm, Solution, Step
+from ppl.compiler.plan import ClosedForm, ExactComponent, Step
 from ppl.distributions.combinators import Censored, Mixture, Truncated
 from ppl.distributions.discrete import Listed
 from ppl.distributions.distribution import Distribution, Member
@@ -124,7 +124,7 @@ def solve(
     weights = np.exp(logs - log_evidence)
     cases = {variable: values[weights > 1e-300] for variable, values in cases.items()}
     steps = _steps(conditionals, [u for u in written if u.variable in cases], size, written, observed)
-    return Solved(Solution(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps))
+    return Solved(ExactComponent(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps))
 
 
 def _can_list(unknowns: list[Unknown], terms: list[Term]) -> bool:
@@ -232,7 +232,7 @@ def _steps(
 class Solved:
     """Finds marginals by name, for a solution's own unknowns and for their children."""
 
-    solution: Solution
+    solution: ExactComponent
 
     def marginals(self) -> Iterator[tuple[Variable, ClosedForm]]:
         solution = self.solution

@@ -83,7 +83,7 @@ class ClosedForm:
 
 
 @dataclass(frozen=True)
-class Solution:
+class ExactComponent:
     """An independent part that is solved exactly.
 
     To draw from it, choose a row of `cases` by `weights`, and go through `conditionals` from last to first.
@@ -97,7 +97,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Problem:
+class SampledComponent:
     """An independent part that is sampled: `moves` run on `terms`, and `integrated` is drawn back, last first."""
 
     terms: tuple[Term, ...]
@@ -114,8 +114,8 @@ class Plan:
     graph: Graph
     method: str
     options: tuple[Any, ...] = ()  # with which `make_plan` makes it again from the graph
-    solutions: list[Solution] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    solutions: list[ExactComponent] = field(default_factory=list)
+    problems: list[SampledComponent] = field(default_factory=list)
     forward: list[Step] = field(default_factory=list)
     marginals: dict[Variable, ClosedForm] = field(default_factory=dict)
     log_constant: float = 0.0  # of the observations that involve no unknown

@@ -14,7 +14,7 @@ from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
 from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
-from ppl.compiler.plan import Method, Problem, Step
+from ppl.compiler.plan import Method, SampledComponent, Step
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown
 
@@ -47,14 +47,14 @@ class Strategy:
     integrated: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def problem(self, moves: list[Step]) -> Problem:
-        return Problem(tuple(self.terms), tuple(moves), tuple(self.integrated))
+    def problem(self, moves: list[Step]) -> SampledComponent:
+        return SampledComponent(tuple(self.terms), tuple(moves), tuple(self.integrated))
 
     @property
     def continuous(self) -> list[Unknown]:
         return [unknown for unknown in self.unknowns if not unknown.variable.integer]
 
-    def auto(self) -> Problem:
+    def auto(self) -> SampledComponent:
         if self._is_mean_and_covariance():
             self.compress()
             moves = self.normal_block()
@@ -112,7 +112,7 @@ class Strategy:
             and all(self.single_move(unknown).conditional for unknown in self.unknowns)
         )
 
-    def nuts(self) -> Problem:
+    def nuts(self) -> SampledComponent:
         if not self.continuous:
             raise self.unsuited(
                 "NUTS follows gradients", "has no continuous unknown to follow them in", "gibbs"
@@ -126,12 +126,12 @@ class Strategy:
             )
         return self.problem([self.single_move(u) for u in self.unknowns if u.variable.integer] + moves)
 
-    def gibbs(self) -> Problem:
+    def gibbs(self) -> SampledComponent:
         if _rows(self.terms) >= _FEWEST_COMPRESSED_FOR_GIBBS:
             self.compress()
         return self.problem([self.single_move(u) for u in sorted(self.unknowns, key=lambda u: -u.stage)])
 
-    def mh(self) -> Problem:
+    def mh(self) -> SampledComponent:
         self.compress()
         moves = [
             Step("mh", (u,), "symmetric jumps between whole numbers")
@@ -148,7 +148,7 @@ class Strategy:
             )
         return self.problem(moves)
 
-    def importance(self, from_prior: bool) -> Problem:
+    def importance(self, from_prior: bool) -> SampledComponent:
         if from_prior:
             if any(not (u.distribution and u.distribution.normalised) for u in self.unknowns):
                 cause = "importance sampling from the prior must draw from it, and this prior cannot be drawn from"
@@ -165,16 +165,16 @@ class Strategy:
         )
         return self.problem([Step("importance", tuple(self.unknowns), reason)])
 
-    def as_written(self, method: Method, reason: str) -> Problem:
+    def as_written(self, method: Method, reason: str) -> SampledComponent:
         self.compress()
         return self.problem([Step(method, tuple(self.unknowns), reason)])
 
-    def rejection(self) -> Problem:
+    def rejection(self) -> SampledComponent:
         return self.as_written(
             "rejection", "each proposal is kept with the chance that the envelope gives it"
         )
 
-    def inversion(self) -> Problem:
+    def inversion(self) -> SampledComponent:
         return self.as_written("inversion", "a uniform draw is put through the inverse of its CDF")
 
     def _reduce(self) -> None:
@@ -183,19 +183,19 @@ class Strategy:
         self.integrate_normals()
         self.integrate_conjugates(self.continuous)
 
-    def grid(self) -> Problem:
+    def grid(self) -> SampledComponent:
         self._reduce()
         return self.as_written("grid", "the density is evaluated in every cell of a grid")
 
-    def smc(self) -> Problem:
+    def smc(self) -> SampledComponent:
         self._reduce()
         return self.as_written("smc", "particles are tempered from across the prior to the posterior")
 
-    def vi(self) -> Problem:
+    def vi(self) -> SampledComponent:
         self._reduce()
         return self.as_written("vi", "the normal nearest the posterior, on the unconstrained scale")
 
-    def laplace(self) -> Problem:
+    def laplace(self) -> SampledComponent:
         self._reduce()
         if len(self.continuous) < len(self.unknowns):
             raise self.unsuited(

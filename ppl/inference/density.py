@@ -11,7 +11,7 @@ from ppl.algebra.evaluate import number, over_draws
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.gradient import without_derivative
 from ppl.algebra.tensor import whole
-from ppl.compiler.plan import Problem, Step
+from ppl.compiler.plan import SampledComponent, Step
 from ppl.compiler.transforms import Coordinates
 from ppl.graph.model import Term, Unknown, log_density
 from ppl.inference.initial import Chosen
@@ -147,7 +147,7 @@ class Density:
 
     def start(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Floats:
         """A random point at which the density is above zero."""
-        starter = Starter(Problem(self.terms, (Step("mh", self.unknowns, ""),)), self.inputs)
+        starter = Starter(SampledComponent(self.terms, (Step("mh", self.unknowns, ""),)), self.inputs)
 
         def point(values: Mapping[Variable, Floats]) -> Floats:
             return self.points(

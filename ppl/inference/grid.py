@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from ppl.algebra.expr import Floats
-from ppl.compiler.plan import Plan, Problem
+from ppl.compiler.plan import Plan, SampledComponent
 from ppl.errors import Message, PplError
 from ppl.inference.density import Density
 from ppl.inference.mode import ascend
@@ -44,7 +44,7 @@ class _Grid:
         return [shares.sum(axis=tuple(axes - {axis})) for axis in axes]
 
 
-def _box(density: Density, problem: Problem, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _box(density: Density, problem: SampledComponent, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Start around the modes. Widen a side that holds probability, and draw in one that holds none."""
     tops = np.array([density.start(rng) for _ in range(_STARTS)])
     tops = tops if density.whole.any() else np.array([ascend(density, top) for top in tops])

@@ -10,7 +10,7 @@ from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Axes
 from ppl.compiler.conditional import NoClosedFormError
 from ppl.compiler.conjugacy import conjugate
-from ppl.compiler.plan import Plan, Problem
+from ppl.compiler.plan import Plan, SampledComponent
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
 from ppl.graph.model import Unknown
@@ -18,7 +18,7 @@ from ppl.inference.outcome import Outcome
 from ppl.inference.settings import Settings
 
 
-def _to_invert(unknown: Unknown, problem: Problem) -> tuple[Axes, Distribution | None]:
+def _to_invert(unknown: Unknown, problem: SampledComponent) -> tuple[Axes, Distribution | None]:
     """Its own distribution where there are no data, and otherwise its posterior."""
     if all(term.origin.role in ("prior", "support") for term in problem.terms):
         return unknown.axes, unknown.distribution

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy import special
 
-from ppl.compiler.plan import Plan, Problem
+from ppl.compiler.plan import Plan, SampledComponent
 from ppl.errors import Message, PplError
 from ppl.inference.density import Density
 from ppl.inference.mode import MOST_CURVED, Mode, ascend, find_mode
@@ -19,7 +19,9 @@ _STARTS = 4
 _LEAST_SHARE = 0.25  # of the draws that they must be worth, if weighted toward the true posterior
 
 
-def _modes(density: Density, problem: Problem, settings: Settings, rng: np.random.Generator) -> list[Mode]:
+def _modes(
+    density: Density, problem: SampledComponent, settings: Settings, rng: np.random.Generator
+) -> list[Mode]:
     """The highest, then any other that holds a fair share of the probability."""
     names = ", ".join(f"`{name}`" for name in problem.moves[0].names)
     if density.size > MOST_CURVED:

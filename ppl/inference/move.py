@@ -10,7 +10,7 @@ import numpy as np
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import tabulate
-from ppl.compiler.plan import Problem, Step
+from ppl.compiler.plan import SampledComponent, Step
 from ppl.compiler.transforms import Coordinates, Packed
 from ppl.errors import Message
 from ppl.inference.settings import Settings
@@ -22,7 +22,7 @@ from ppl.native.routine import routine
 @dataclass(frozen=True)
 class Context:
     program: Program
-    problem: Problem
+    problem: SampledComponent
     settings: Settings
     warming: Variable  # 1 during warm-up, and 0 after it
 

@@ -15,7 +15,7 @@ from ppl.algebra.expr import ZERO, Expr, Floats, Variable, walk
 from ppl.algebra.tensor import whole
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.limits import Limits
-from ppl.compiler.plan import Problem
+from ppl.compiler.plan import SampledComponent
 from ppl.compiler.transforms import Coordinates
 from ppl.errors import PplError
 from ppl.graph.model import Term
@@ -35,7 +35,7 @@ def _impossible(term: Term) -> Expr:
 
 
 class Starter:
-    def __init__(self, problem: Problem, inputs: Values | None = None) -> None:
+    def __init__(self, problem: SampledComponent, inputs: Values | None = None) -> None:
         """`inputs` has one draw of each variable in the terms that is not the problem's own."""
         self.problem, self.inputs = problem, inputs or {}
         self.coordinates = Coordinates(problem.unknowns, problem.terms, self.inputs)

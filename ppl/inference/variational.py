@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ppl.algebra.expr import Floats
-from ppl.compiler.plan import Plan, Problem
+from ppl.compiler.plan import Plan, SampledComponent
 from ppl.errors import Message, PplError
 from ppl.inference.bell import Bell
 from ppl.inference.density import Density
@@ -94,7 +94,9 @@ def _best(density: Density, full: bool, starts: int, rng: np.random.Generator) -
     return _fitted(density, Bell(bell.centre, np.diag(bell.factor)), noise)[1:] if full else (converged, bell)
 
 
-def _unsuited(problem: Problem, why: str, fix: str = "use `--method auto` or `--method smc`") -> PplError:
+def _unsuited(
+    problem: SampledComponent, why: str, fix: str = "use `--method auto` or `--method smc`"
+) -> PplError:
     names = ", ".join(f"`{name}`" for name in problem.moves[0].names)
     return PplError(
         "unsuitable-method", f"a normal cannot stand in for {names}: {why}", problem.unknowns[0].span, fix

@@ -12,7 +12,7 @@ from ppl.algebra.tensor import Tensor, whole
 from ppl.compiler.conditional import Conditional
 from ppl.compiler.conjugacy import Conjugate
 from ppl.compiler.forward import draw_forward
-from ppl.compiler.plan import Plan, Solution
+from ppl.compiler.plan import ExactComponent, Plan
 from ppl.errors import PplError
 
 MOST_BYTES = 8_000_000_000  # of draws held at once
@@ -74,7 +74,7 @@ class Draws:
         return over_draws(value.body, value.axes, self.values(value.body.variables), self.count)
 
 
-def draw_solution(solution: Solution, count: int, rng: np.random.Generator) -> dict[Variable, Floats]:
+def draw_solution(solution: ExactComponent, count: int, rng: np.random.Generator) -> dict[Variable, Floats]:
     """Independent draws: a case by its weight, and then each conditional given those eliminated after it."""
     chosen = rng.choice(len(solution.weights), count, p=solution.weights / solution.weights.sum())
     values = {variable: cases[chosen] for variable, cases in solution.cases.items()}

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.compiler import draws, transforms
-from ppl.compiler.plan import Plan, Problem, Step
+from ppl.compiler.plan import Plan, SampledComponent, Step
 from ppl.inference.chains import Sampler, iterate
 from ppl.inference.settings import Settings
 from ppl.native.program import Workspace
@@ -136,7 +136,7 @@ def test_elliptical_steps_leave_the_joint_distribution_alone():
     s, b, y = graph.unknowns
     terms = tuple(term for unknown in graph.unknowns for term in unknown.terms)
     sampler = Sampler(
-        Plan(graph, "auto", problems=[Problem(terms, (Step("elliptical", (s, b), ""),))]), Settings()
+        Plan(graph, "auto", problems=[SampledComponent(terms, (Step("elliptical", (s, b), ""),))]), Settings()
     )
     rng, (move,) = np.random.default_rng(1), sampler.moves
     space, sampled = Workspace(sampler.program, rng), {"s": [], "b": [], "y": []}

@@ -18,7 +18,7 @@ from ppl.algebra.show import numbers
 from ppl.algebra.tensor import Tensor
 from ppl.compiler.compound import averaged
 from ppl.compiler.conjugacy import Conjugate
-from ppl.compiler.plan import Solution
+from ppl.compiler.plan import ExactComponent
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
@@ -38,7 +38,7 @@ _MOST_PREDICTIVES = 6  # that differ from row to row, and are given in numbers
 
 
 def exact_section(
-    model: Symbolic, symbols: list[Symbol], factors: list[Factor], solutions: Sequence[Solution]
+    model: Symbolic, symbols: list[Symbol], factors: list[Factor], solutions: Sequence[ExactComponent]
 ) -> list[Block] | None:
     """None if there is no closed form that holds for all data."""
     prior = factors[[factor.symbol for factor in factors].index(symbols[0])]
@@ -83,7 +83,11 @@ def _mixture(model: Symbolic, prior: Factor, factors: list[Factor]) -> list[Bloc
 
 class _Exact:
     def __init__(
-        self, model: Symbolic, symbols: list[Symbol], factors: list[Factor], solutions: Sequence[Solution]
+        self,
+        model: Symbolic,
+        symbols: list[Symbol],
+        factors: list[Factor],
+        solutions: Sequence[ExactComponent],
     ) -> None:
         self.model, self.symbols, self.factors, self.solutions = model, symbols, factors, solutions
         self.data, self.known = model.data_in(factors), dict[Variable, Floats]()
