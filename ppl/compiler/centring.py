@@ -1,7 +1,7 @@
 """Forms between centred and non-centred, for unknowns whose spread is set by other unknowns.
 
-Each element's likelihood is stood in for by a normal, its guide. The coordinates are then those in which
-prior times guide is a standard normal. With no information from the data that is the non-centred form, and
+Each element's likelihood is stood in for by a normal. The coordinates are then those in which
+prior times that normal is a standard normal. With no information from the data that is the non-centred form, and
 with much it is the centred one. It is the exact conditional where all is normal (compare Kleppe 2019).
 """
 
@@ -20,8 +20,8 @@ from ppl.algebra.gradient import NoDerivativeError, derivative
 from ppl.algebra.rewrite import opened, replace, replace_variables, substitute
 from ppl.algebra.rows import flatten
 from ppl.algebra.tensor import Tensor, cholesky, inverse, logdet, stored, summed
-from ppl.compiler.chart import LINE, Chart, Guide
 from ppl.compiler.conditional import mentioning
+from ppl.compiler.transform import LINE, CentringParameters, Transform
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor
@@ -39,7 +39,7 @@ _FAMILIES = (
 )
 
 
-def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
+def can_recentre(unknown: Unknown, usable: Collection[Variable]) -> bool:
     """Whether other unknowns set its spread, and so make a funnel with it."""
     member, variable = unknown.distribution, unknown.variable
     if not isinstance(member, Member) or member.family not in _FAMILIES:
@@ -55,39 +55,45 @@ def can_be_guided(unknown: Unknown, usable: Collection[Variable]) -> bool:
     return not spread.static and member.variables <= {*usable, variable}
 
 
-def guided_chart(unknown: Unknown) -> Chart:
+def recentred_transform(unknown: Unknown) -> Transform:
     member, variable = unknown.distribution, unknown.variable
     assert isinstance(member, Member)
     free, shift = (Variable(variable.name, variable.shape, LINE) for _ in range(2))
     precision = Variable("precision", variable.shape, LINE._replace(lower=0, lower_open=False))
-    guide = Guide(precision, shift, member.family is continuous.LogNormal)
-    return (_vectors if unknown.event else _numbers)(unknown, free, guide, *member.arguments[-2:])
+    centring = CentringParameters(precision, shift, member.family is continuous.LogNormal)
+    return (_vectors if unknown.event else _numbers)(unknown, free, centring, *member.arguments[-2:])
 
 
-def _numbers(unknown: Unknown, free: Variable, guide: Guide, mean: Expr, sd: Expr) -> Chart:
+def _numbers(
+    unknown: Unknown, free: Variable, centring: CentringParameters, mean: Expr, sd: Expr
+) -> Transform:
     """x = m + u/√λ, where λ = 1/σ² + precision and m = (μ/σ² + shift)/λ."""
     variable, axes, at = unknown.variable, unknown.axes, positions(unknown.axes)
-    spread = sd * (1 + guide.precision(*at) * sd**2) ** -0.5
-    centre = mean + spread**2 * (guide.shift(*at) - guide.precision(*at) * mean)
+    spread = sd * (1 + centring.precision(*at) * sd**2) ** -0.5
+    centre = mean + spread**2 * (centring.shift(*at) - centring.precision(*at) * mean)
     value, log_slope = centre + spread * free(*at), log(spread)
-    back = ((log(variable(*at)) if guide.of_log else variable(*at)) - centre) / spread
-    if guide.of_log:
+    back = ((log(variable(*at)) if centring.of_log else variable(*at)) - centre) / spread
+    if centring.of_log:
         value, log_slope = exp(value), log_slope + value
     if variable in value.variables:
         chain = replace_variables({variable: _chain(unknown, value)})
         value, log_slope = chain(variable(*at)), chain(log_slope)
-    return Chart(unknown, free, Tensor(axes, value), Tensor(axes, back), Tensor(axes, log_slope), guide=guide)
+    return Transform(
+        unknown, free, Tensor(axes, value), Tensor(axes, back), Tensor(axes, log_slope), centring=centring
+    )
 
 
-def _vectors(unknown: Unknown, free: Variable, guide: Guide, mean: Tensor, cov: Tensor) -> Chart:
+def _vectors(
+    unknown: Unknown, free: Variable, centring: CentringParameters, mean: Tensor, cov: Tensor
+) -> Transform:
     """x = m + Lu, where LLᵀ = Λ⁻¹, Λ = Σ⁻¹ + diag(precision) and m = μ + Λ⁻¹(shift − precision μ)."""
     row, d, (k,) = positions(unknown.axes), len(mean), axes_for(unknown.event)
     prior = inverse(cov)
-    total = Tensor.of((d, d), lambda i, j: prior(i, j) + equal(i, j) * guide.precision(*row, i))
+    total = Tensor.of((d, d), lambda i, j: prior(i, j) + equal(i, j) * centring.precision(*row, i))
     spread = inverse(total)
     lower, pull = (
         cholesky(spread),
-        Tensor.of((d,), lambda j: guide.shift(*row, j) - guide.precision(*row, j) * mean(j)),
+        Tensor.of((d,), lambda j: centring.shift(*row, j) - centring.precision(*row, j) * mean(j)),
     )
     centre = Tensor.of((d,), lambda i: mean(i) + summed(d, lambda j: spread(i, j) * pull(j))).map(stored)
     value = centre(k.at) + summed(d, lambda j: lower(k.at, j) * free(*row, j))
@@ -95,13 +101,13 @@ def _vectors(unknown: Unknown, free: Variable, guide: Guide, mean: Tensor, cov: 
         (d,), lambda i: summed(d, lambda j: total(i, j) * (unknown.variable(*row, j) - centre(j)))
     )
     back, axes = summed(d, lambda i: lower(i, k.at) * force.map(stored)(i)), (*unknown.axes, k)
-    return Chart(
+    return Transform(
         unknown,
         free,
         Tensor(axes, value),
         Tensor(axes, back),
         Tensor(unknown.axes, -0.5 * logdet(total)),
-        guide=guide,
+        centring=centring,
     )
 
 

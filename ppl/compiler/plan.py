@@ -65,7 +65,7 @@ class Step:
     unknowns: tuple[Unknown, ...]
     reason: str
     conditional: Conditional | None = None  # where the step draws from one
-    guided: tuple[Unknown, ...] = ()  # whose centring is chosen during warm-up
+    recentred: tuple[Unknown, ...] = ()  # whose centring is chosen during warm-up
 
     @property
     def names(self) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ppl.algebra.expr import Variable, count
 from ppl.algebra.gradient import without_derivative
 from ppl.compiler import finite
-from ppl.compiler.centring import can_be_guided
+from ppl.compiler.centring import can_recentre
 from ppl.compiler.compress import compress
 from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conjugacy import conjugate
@@ -92,7 +92,7 @@ class Strategy:
         if (
             few
             and [move.method for move in moves] == ["nuts"]
-            and not moves[0].guided
+            and not moves[0].recentred
             and "elliptical" not in self.without
         ):
             reason = (
@@ -334,11 +334,11 @@ class Strategy:
                 moves.append(single if single.conditional else Step("slice", (unknown,), why))
         if smooth:
             live = [unknown.variable for unknown in self.unknowns]
-            guided = tuple(u for u in smooth if "recentre" not in self.without and can_be_guided(u, live))
+            recentred = tuple(u for u in smooth if "recentre" not in self.without and can_recentre(u, live))
             size = sum(unknown.variable.size for unknown in smooth)
             reason = f"a smooth density in {size:,} dimension{'s' * (size > 1)}"
-            if guided:
-                names = ", ".join(dict.fromkeys(unknown.name for unknown in guided))
+            if recentred:
+                names = ", ".join(dict.fromkeys(unknown.name for unknown in recentred))
                 reason += f"; warm-up sets how far {names} is centred, by how much its data say"
-            moves.append(Step("nuts", tuple(smooth), reason, guided=guided))
+            moves.append(Step("nuts", tuple(smooth), reason, recentred=recentred))
         return moves

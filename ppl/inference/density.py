@@ -11,8 +11,8 @@ from ppl.algebra.evaluate import number, over_draws
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.gradient import without_derivative
 from ppl.algebra.tensor import whole
+from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
-from ppl.compiler.transforms import Coordinates
 from ppl.graph.model import Term, Unknown, log_density
 from ppl.inference.initial import Chosen
 from ppl.inference.start import Starter
@@ -67,13 +67,15 @@ class Density:
         self.unknowns, self.terms, self.inputs = tuple(unknowns), tuple(terms), dict[Variable, Floats]()
         coordinates = Coordinates(unknowns, terms, inputs, jacobian=jacobian)
         self.size, self._packed = coordinates.size, coordinates.packed(padded(max(coordinates.size, 1)))
-        charts = coordinates.charts
+        transforms = coordinates.transforms
         self.whole = np.repeat(
-            [c.free.integer for c in charts], [c.free.size for c in charts] or 0
+            [c.free.integer for c in transforms], [c.free.size for c in transforms] or 0
         )  # by coordinate
         # With no Jacobian the density may rise for ever toward a bound, so it ends where floats reach the bound.
-        walled = [not jacobian and _runs_to_a_bound(chart.unknown) for chart in charts]
-        self._walled = np.flatnonzero(np.repeat(walled, [chart.free.size for chart in charts] or 0))
+        walled = [not jacobian and _runs_to_a_bound(transform.unknown) for transform in transforms]
+        self._walled = np.flatnonzero(
+            np.repeat(walled, [transform.free.size for transform in transforms] or 0)
+        )
         point, program = self._packed.point, Program()
         still = [term for term in terms if not term.body.mentions(own)]
         self._constant = number(log_density([term for term in still if term.body.static])())

@@ -10,8 +10,8 @@ import numpy as np
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import tabulate
+from ppl.compiler.coordinates import Coordinates, Packed
 from ppl.compiler.plan import SampledComponent, Step
-from ppl.compiler.transforms import Coordinates, Packed
 from ppl.errors import Message
 from ppl.inference.settings import Settings
 from ppl.native.memory import padded
@@ -71,7 +71,7 @@ class FreeMove(Move):
     def __init__(self, context: Context, step: Step) -> None:
         self.context, self.step, self.alone = context, step, len(context.problem.moves) == 1
         self.coordinates = Coordinates(
-            step.unknowns, context.problem.terms, context.others(step), step.guided
+            step.unknowns, context.problem.terms, context.others(step), step.recentred
         )
 
     def pack(self) -> Packed:
@@ -90,8 +90,10 @@ class FreeMove(Move):
         shifts = any(not array.variables.isdisjoint(self.context.others(self.step)) for _, array in enter)
         self.sweep = inner if self.alone else program.sequence([self.enter] * shifts + [inner, self.leave])
 
-    def surround_charts(self, inner: Code) -> None:
-        enter = [(own.free, tabulate(own.inverse.axes, own.inverse.body)) for own in self.coordinates.charts]
+    def surround_transforms(self, inner: Code) -> None:
+        enter = [
+            (own.free, tabulate(own.inverse.axes, own.inverse.body)) for own in self.coordinates.transforms
+        ]
         self.surround(inner, enter, self.coordinates.to_values())
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.gradient import NoDerivativeError
 from ppl.compiler.centring import children_of, slopes
-from ppl.compiler.chart import Chart
 from ppl.compiler.plan import Step
+from ppl.compiler.transform import Transform
 from ppl.errors import Message
 from ppl.graph.model import log_density
 from ppl.inference import metric, trajectory
@@ -24,15 +24,18 @@ _LEAST_E_BFMI = 0.3
 
 
 class _Guiding:
-    """Fits one unknown's guide to the slope and curvature of its likelihood."""
+    """Fits one unknown's centring parameters to the slope and curvature of its likelihood."""
 
-    def __init__(self, context: Context, chart: Chart) -> None:
-        assert chart.guide is not None
-        self.guide, self.variable = chart.guide, chart.unknown.variable
+    def __init__(self, context: Context, transform: Transform) -> None:
+        assert transform.centring is not None
+        self.centring, self.variable = transform.centring, transform.unknown.variable
         self.slopes = [Variable("slope", self.variable.shape) for _ in range(2)]
-        program, children = context.program, children_of(chart.unknown, context.problem.terms)
+        program, children = context.program, children_of(transform.unknown, context.problem.terms)
         try:
-            self.code, self.probes = program.assign(*zip(self.slopes, slopes(chart.unknown, children))), False
+            self.code, self.probes = (
+                program.assign(*zip(self.slopes, slopes(transform.unknown, children))),
+                False,
+            )
         except NoDerivativeError:
             slope = {self.variable: self.slopes[0]}
             self.code, self.probes = (
@@ -47,7 +50,7 @@ class _Guiding:
         That is right where the elements do not interact, and right on average where they do (Hutchinson 1990).
         """
         x, slope = space[self.variable], space[self.slopes[0]]
-        place, size = x.copy(), abs(x) if self.guide.of_log else abs(x).mean()
+        place, size = x.copy(), abs(x) if self.centring.of_log else abs(x).mean()
         step = _PROBE * size * space.rng.choice([-1.0, 1.0], x.shape)
         x += step
         space.run(self.code)
@@ -56,14 +59,14 @@ class _Guiding:
         return np.asarray((beyond - slope) / step)
 
     def look(self, space: Workspace) -> Floats:
-        """The place, slope and curvature of each element, on the guide's own scale."""
+        """The place, slope and curvature of each element, on the scale that is recentred."""
         with np.errstate(all="ignore"):
             space.run(self.code)
             second = self._probe(space) if self.probes else space[self.slopes[1]]
             x, first = space[self.variable], space[self.slopes[0]]
             return np.array(
                 [np.log(x), x * first, x * first + x * x * second]
-                if self.guide.of_log
+                if self.centring.of_log
                 else [x, first, second]
             )
 
@@ -72,7 +75,7 @@ class _Guiding:
             x, first, second = looks.mean(axis=0)
             precision, shift = -second, first - second * x
             usable = np.isfinite(precision + shift) & (precision > 0)
-        space[self.guide.precision][...], space[self.guide.shift][...] = np.where(
+        space[self.centring.precision][...], space[self.centring.shift][...] = np.where(
             usable, [precision, shift], 0
         )
 
@@ -109,7 +112,9 @@ class Nuts(FreeMove):
         self.surround(inner, [(point, self.packed.from_values)], self.packed.to_values())
         program.export(self.evaluate)
         self.density = (self.evaluate, self.log_density) if self.alone else None
-        self.guides = [_Guiding(context, chart) for chart in self.coordinates.charts if chart.guide]
+        self.guides = [
+            _Guiding(context, transform) for transform in self.coordinates.transforms if transform.centring
+        ]
 
     def _refresh(self, space: Workspace) -> None:
         space.run(self.evaluate)

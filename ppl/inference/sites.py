@@ -208,14 +208,14 @@ def jump(
 class SiteMove(FreeMove):
     def __init__(self, context: Context, step: Step) -> None:
         super().__init__(context, step)
-        program, (chart,) = context.program, self.coordinates.charts
-        free, colour = chart.free, Variable("colour", integer=True)
+        program, (transform,) = context.program, self.coordinates.transforms
+        free, colour = transform.free, Variable("colour", integer=True)
         colours, densities = local_densities(free, self.coordinates.terms, colour)
         logs, self.widths = Variable("logs", densities.shape), Variable("widths", (free.size + 1,))
         program.memory.place(self.widths)  # `start` sets them, though enumeration never reads them
         evaluate = program.assign((logs, densities))
-        values = finite.values_of(chart.unknown.variable) if finite.is_finite(chart.unknown) else 0
-        lowest = chart.unknown.variable.interval.lower if values else 0.0
+        values = finite.values_of(transform.unknown.variable) if finite.is_finite(transform.unknown) else 0
+        lowest = transform.unknown.variable.interval.lower if values else 0.0
         scratch = Variable("scratch", (logs.size * (values if step.method == "enumeration" else 8),))
         common = (evaluate, free, free.size, colours, colour, logs, scratch)
         if step.method == "slice":
@@ -224,7 +224,7 @@ class SiteMove(FreeMove):
             inner = program.invoke(enumerate_values, *common, lowest, values)
         else:
             inner = program.invoke(jump, *common, lowest, values, self.widths, context.warming)
-        self.surround_charts(inner)
+        self.surround_transforms(inner)
         if self.alone and logs.size == 1:
             self.density = evaluate, logs
 

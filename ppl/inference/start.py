@@ -13,10 +13,10 @@ from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import ZERO, Expr, Floats, Variable, walk
 from ppl.algebra.tensor import whole
+from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.limits import Limits
 from ppl.compiler.plan import SampledComponent
-from ppl.compiler.transforms import Coordinates
 from ppl.errors import PplError
 from ppl.graph.model import Term
 from ppl.inference.initial import Chosen, overlaid
@@ -101,13 +101,13 @@ class Starter:
 
     def _free(self, rng: np.random.Generator, spread: float, count: int) -> Values:
         free = {}
-        for chart in self.coordinates.charts:
-            noise = rng.uniform(-1, 1, (count, *chart.free.shape))
-            free[chart.free] = spread * noise
-            if chart.free.integer:
+        for transform in self.coordinates.transforms:
+            noise = rng.uniform(-1, 1, (count, *transform.free.shape))
+            free[transform.free] = spread * noise
+            if transform.free.integer:
                 lower, upper = np.zeros(()), np.full((), np.inf)
-                if chart.unknown.support.structure == "free":
-                    limits = self.limits[chart.unknown.variable]
+                if transform.unknown.support.structure == "free":
+                    limits = self.limits[transform.unknown.variable]
                     lower, upper = np.ceil(limits.lower), np.floor(limits.upper)
                 reach = np.floor(
                     abs(noise)
@@ -115,7 +115,7 @@ class Starter:
                         upper - lower + 1, 5 * spread + 1 if np.isinf(upper - lower).any() else np.inf
                     )
                 )
-                free[chart.free] = np.where(
+                free[transform.free] = np.where(
                     np.isfinite(lower), lower + reach, np.minimum(upper, np.rint(5 * spread * noise))
                 )
         return free
@@ -128,7 +128,7 @@ class Starter:
         """Redraw the elements that impossible rows involve, at every scale, while that does no harm."""
         terms = self.coordinates.terms
         faults = Scatter((len(terms),), [Part(t.axes, ZERO + n, _impossible(t)) for n, t in enumerate(terms)])
-        blame = {chart.free: self._blame(chart.free) for chart in self.coordinates.charts}
+        blame = {transform.free: self._blame(transform.free) for transform in self.coordinates.transforms}
         free = self._free(rng, 1.0, 1)
         for _ in range(_MOST_REPAIRS):
             at = Evaluator(free | self.inputs)

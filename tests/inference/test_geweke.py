@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import ppl
-from ppl.compiler import draws, transforms
+from ppl.compiler import coordinates, draws
 from ppl.compiler.plan import Plan, SampledComponent, Step
 from ppl.inference.chains import Sampler, iterate
 from ppl.inference.settings import Settings
@@ -160,11 +160,11 @@ def test_it_catches_a_conjugate_draw_with_the_wrong_shape(monkeypatch):
 
 
 def test_it_catches_a_missing_jacobian(monkeypatch):
-    right = transforms._interval_map
+    right = coordinates._interval_map
 
     def wrong(lower, upper):
         forth, back, slope = right(lower, upper)
         return forth, back, lambda u: 0.8 * slope(u)
 
-    monkeypatch.setattr(transforms, "_interval_map", wrong)
+    monkeypatch.setattr(coordinates, "_interval_map", wrong)
     assert geweke(logistic, "nuts", "nuts", without="sum-out") > MOST_ERRORS

@@ -76,7 +76,7 @@ CASES = {
 def outline(posterior):
     plan = posterior._result.plan
     rows = sum(count(term.axes) for problem in plan.problems for term in problem.terms)
-    return rows, [(step.method, step.names, len(step.guided)) for step in plan.steps]
+    return rows, [(step.method, step.names, len(step.recentred)) for step in plan.steps]
 
 
 def test_every_pass_has_a_case():

@@ -7,7 +7,7 @@ import pytest
 from numpy.random import SeedSequence
 
 import ppl
-from ppl.compiler import transforms
+from ppl.compiler import coordinates
 from ppl.inference.settings import Settings
 from ppl.workflow.calibrate import LOG_LIKELIHOOD, MOST_RANK, calibrate, uniformity
 from ppl.workflow.fitting import Fitter, Runner
@@ -67,8 +67,8 @@ def test_the_samplers_pass_on_a_hierarchical_model(method):
 
 @pytest.mark.slow
 def test_nuts_fails_without_the_jacobian_of_its_transform(monkeypatch):
-    right = transforms._interval_map
-    monkeypatch.setattr(transforms, "_interval_map", lambda *ends: (*right(*ends)[:2], lambda u: 0 * u))
+    right = coordinates._interval_map
+    monkeypatch.setattr(coordinates, "_interval_map", lambda *ends: (*right(*ends)[:2], lambda u: 0 * u))
     found = ppl.compile(HIERARCHY.replace("Gamma(6, 6)", "Gamma(3, 3)")).calibrate(
         "nuts", simulations=100, seed=1
     )

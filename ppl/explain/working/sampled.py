@@ -197,9 +197,9 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
         yield Heading("Integrated out")
     for step in integrated:
         yield from _integrated(model, _symbols(model, step.names))
-    guided = _symbols(model, [unknown.name for step in steps for unknown in step.guided])
+    recentred = _symbols(model, [unknown.name for step in steps for unknown in step.recentred])
     freed = [text for step in steps if step.method in _UNCONSTRAINED for text in _coordinates(step)]
-    if guided or freed:
+    if recentred or freed:
         yield Heading("Reparameterised")
     if freed:
         yield say(
@@ -207,7 +207,7 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
             *series(freed),
             ".",
         )
-    for symbol in guided:
+    for symbol in recentred:
         yield from _recentred(model, symbol)
 
 

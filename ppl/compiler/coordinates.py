@@ -15,9 +15,9 @@ from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, 
 from ppl.algebra.interval import meets_infinity
 from ppl.algebra.rewrite import Rewriter, replace_variables
 from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
-from ppl.compiler.centring import can_be_guided, guided_chart
-from ppl.compiler.chart import LINE, Chart
+from ppl.compiler.centring import can_recentre, recentred_transform
 from ppl.compiler.limits import Limits
+from ppl.compiler.transform import LINE, Transform
 from ppl.distributions.family import INFINITY
 from ppl.graph.model import Origin, Term, Unknown
 
@@ -71,16 +71,18 @@ def _ends(
     return ends, kept
 
 
-def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     variable = unknown.variable
     axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
     (lower, upper), kept = _ends(unknown, axes, terms, usable)
     forth, back, slope = _interval_map(lower, upper)
     u, x = free(*positions(axes)), variable(*positions(axes))
-    return Chart(unknown, free, Tensor(axes, forth(u)), Tensor(axes, back(x)), Tensor(axes, slope(u)), kept)
+    return Transform(
+        unknown, free, Tensor(axes, forth(u)), Tensor(axes, back(x)), Tensor(axes, slope(u)), kept
+    )
 
 
-def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     """The first element, and the logs of the gaps, on the scale where the bounds are gone."""
     variable, size = unknown.variable, unknown.event[0]
     axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
@@ -92,7 +94,7 @@ def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variabl
     own, before = (sign * back(variable(*row, place)) for place in (k, k - 1))
     jacobian = slope(sign * line) + where(k > 0, free(*row, k), 0)
     inverse = where(k > 0, log(own - before), own)
-    return Chart(
+    return Transform(
         unknown, free, Tensor(axes, forth(sign * line)), Tensor(axes, inverse), Tensor(axes, jacobian), kept
     )
 
@@ -103,17 +105,17 @@ def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
     return free, axes_for(shape), axes_for(free.shape)
 
 
-def _simplex(unknown: Unknown) -> Chart:
+def _simplex(unknown: Unknown) -> Transform:
     """Log ratios to the last element. The Jacobian is the product of all the elements."""
     (free, axes, inner), variable, last = _all_but_last(unknown), unknown.variable, unknown.event[0] - 1
     *row, k = positions(axes)
     ratios = Tensor.of(unknown.event, lambda j: where(j < last, free(*row, j), 0) if last else ZERO)
     logs = ratios(k) - stored(log_sum_exp(ratios.axes[0], ratios.body))
     inverse = log(variable(*positions(inner))) - log(variable(*positions(inner[:-1]), last))
-    return Chart(unknown, free, Tensor(axes, exp(logs)), Tensor(inner, inverse), Tensor(axes, logs))
+    return Transform(unknown, free, Tensor(axes, exp(logs)), Tensor(inner, inverse), Tensor(axes, logs))
 
 
-def _counts(unknown: Unknown) -> Chart:
+def _counts(unknown: Unknown) -> Transform:
     """The last count is what the others leave."""
     (free, axes, inner), last = _all_but_last(unknown), unknown.event[0] - 1
     *row, k = positions(axes)
@@ -121,7 +123,7 @@ def _counts(unknown: Unknown) -> Chart:
     left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
     value = where(k < last, free(*row, k), left) if last else left
     inside = apply("require", value >= 0)
-    return Chart(
+    return Transform(
         unknown,
         free,
         Tensor(axes, value),
@@ -130,7 +132,7 @@ def _counts(unknown: Unknown) -> Chart:
     )
 
 
-def _matrix(unknown: Unknown) -> Chart:
+def _matrix(unknown: Unknown) -> Transform:
     """LLᵀ, where row i of L is sᵢ(v₁, …, vᵢ₋₁, 1).
 
     A covariance has sᵢ = eᵘ and v = u. A correlation has unit rows and v = sinh u, which shortens its tails.
@@ -161,12 +163,12 @@ def _matrix(unknown: Unknown) -> Chart:
     lower = cholesky(Tensor.of((d, d), lambda *ij: variable(*at, *ij)))
     ratio = lower(a, b) / lower(a, a)
     inverse = log(ratio + (ratio**2 + 1) ** 0.5) if unit else where(equal(a, b), log(lower(a, a)), ratio)
-    return Chart(
+    return Transform(
         unknown, free, Tensor(axes, value(*positions(axes))), Tensor(inner, inverse), Tensor(axes, jacobian)
     )
 
 
-def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Chart:
+def transform(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     """`usable` are the variables that its bounds may depend on."""
     structure, variable = unknown.support.structure, unknown.variable
     if structure == "counts":
@@ -176,7 +178,7 @@ def chart(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable])
         lower, upper, *_ = variable.interval
         x = Tensor.of(variable.shape, free)
         inside = x.map(lambda u: apply("require", (u >= lower) & (u <= upper)))
-        return Chart(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
+        return Transform(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
     if structure == "free":
         return _elementwise(unknown, terms, usable)
     return (
@@ -196,36 +198,36 @@ class Coordinates:
         unknowns: Sequence[Unknown],
         terms: Sequence[Term],
         others: Collection[Variable] = (),
-        guided: Collection[Unknown] = (),
+        recentred: Collection[Unknown] = (),
         jacobian: bool = True,
     ) -> None:
         """`others` are the variables that stay put while these move."""
-        self.charts: list[Chart] = []
+        self.transforms: list[Transform] = []
         usable, values = set(others), dict[Variable, Tensor]()
         for unknown in sorted(unknowns, key=lambda u: (u.stage, 0 if u.levels is None else u.levels.min())):
             own = (
-                guided_chart(unknown)
-                if unknown in guided and can_be_guided(unknown, usable)
-                else chart(unknown, terms, usable)
+                recentred_transform(unknown)
+                if unknown in recentred and can_recentre(unknown, usable)
+                else transform(unknown, terms, usable)
             )
             earlier = replace_variables(dict(values))
             value = own.value.map(earlier)
-            if own.guide:  # too much work to repeat at each read
+            if own.centring:  # too much work to repeat at each read
                 value = Tensor(value.axes, stored(value.body))
-            self.charts.append(replace(own, value=value, log_jacobian=own.log_jacobian.map(earlier)))
+            self.transforms.append(replace(own, value=value, log_jacobian=own.log_jacobian.map(earlier)))
             values[unknown.variable] = value
             usable.add(unknown.variable)
         self.in_free: Rewriter = replace_variables(values)
-        settled = {own.unknown.variable for own in self.charts if own.keeps_bounds}
+        settled = {own.unknown.variable for own in self.transforms if own.keeps_bounds}
         open_terms = [t for t in terms if not (t.origin.role == "support" and t.origin.variable in settled)]
         self.terms = [term.map(self.in_free) for term in open_terms if term.body.mentions(values)]
-        for own in (own for own in self.charts if jacobian or own.free.integer):
+        for own in (own for own in self.transforms if jacobian or own.free.integer):
             origin = Origin("prior", own.unknown.name, own.unknown.span)
             self.terms.append(Term(own.log_jacobian.axes, own.log_jacobian.body, origin))
-        *self.firsts, self.size = np.cumsum([0, *(own.free.size for own in self.charts)]).tolist()
+        *self.firsts, self.size = np.cumsum([0, *(own.free.size for own in self.transforms)]).tolist()
 
     def to_values(self) -> list[tuple[Variable, Scatter]]:
-        return [(own.unknown.variable, tabulate(own.value.axes, own.value.body)) for own in self.charts]
+        return [(own.unknown.variable, tabulate(own.value.axes, own.value.body)) for own in self.transforms]
 
     def packed(self, size: int) -> Packed:
         return Packed(self, size)
@@ -237,7 +239,7 @@ class Packed:
     def __init__(self, coordinates: Coordinates, padded_size: int) -> None:
         self.coordinates, self.size = coordinates, coordinates.size
         self.point = Variable("point", (padded_size,), LINE)
-        places = list(zip(coordinates.charts, coordinates.firsts))
+        places = list(zip(coordinates.transforms, coordinates.firsts))
 
         def reader(free: Variable, first: int) -> Callable[..., Expr]:
             def read(*indices: Expr) -> Expr:
@@ -248,7 +250,7 @@ class Packed:
 
         pack = replace_variables({own.free: reader(own.free, first) for own, first in places})
         self.terms = [term.map(pack) for term in coordinates.terms]
-        self.values = [(own.unknown.variable, own.value.map(pack)) for own in coordinates.charts]
+        self.values = [(own.unknown.variable, own.value.map(pack)) for own in coordinates.transforms]
         parts = []
         for own, first in places:
             cell = flat_index(positions(own.inverse.axes), sizes(own.inverse.axes)) + first

@@ -12,7 +12,7 @@ LINE = Interval(lower_open=True, upper_open=True)
 
 
 @dataclass(frozen=True)
-class Guide:
+class CentringParameters:
     """A normal stand-in for what an unknown's children say of each element: exp(shift·x − ½ precision·x²)."""
 
     precision: Variable
@@ -21,7 +21,7 @@ class Guide:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Transform:
     """x = `value`(u) and u = `inverse`(x), where u is the variable `free`."""
 
     unknown: Unknown
@@ -30,4 +30,4 @@ class Chart:
     inverse: Tensor
     log_jacobian: Tensor  # to be summed
     keeps_bounds: bool = True  # whether the unknown's own bounds hold by construction
-    guide: Guide | None = None
+    centring: CentringParameters | None = None
