@@ -32,8 +32,8 @@ from ppl.algebra.expr import (
 from ppl.graph.model import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
-_FEWEST_ROWS = 9  # fewer fit in one vector anyway
-_MOST_DESIGN = 100_000_000
+MIN_ROWS = 9  # fewer fit in one vector anyway
+MAX_DESIGN = 100_000_000
 
 
 def compress(terms: Sequence[Term], squares_only: bool = False) -> list[Term]:
@@ -41,7 +41,7 @@ def compress(terms: Sequence[Term], squares_only: bool = False) -> list[Term]:
 
 
 def _compressed(term: Term, squares_only: bool) -> Iterator[Term]:
-    if count(term.axes) < _FEWEST_ROWS or term.body.static:
+    if count(term.axes) < MIN_ROWS or term.body.static:
         yield term
         return
     alike: dict[tuple[Axes, frozenset[Expr]], list[Monomial]] = {}
@@ -136,7 +136,7 @@ def _counted(term: Term, monomials: list[Monomial]) -> Term | None:
     summed = [total_over([axis for axis in term.axes if axis not in axes], m.weight) for m in monomials]
     found = (
         _groups(_columns(monomials[0].statistic, axes), axes, _WORTHWHILE * count(axes))
-        if count(axes) >= _FEWEST_ROWS
+        if count(axes) >= MIN_ROWS
         else None
     )
     if found is None:
@@ -169,14 +169,14 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
     square, scale = split_factors(
         monomial.statistic, lambda f: split_power(f)[1] == 2 and f.args[0].op == "add"
     )
-    if split_power(square)[1] != 2 or count(axes) < _FEWEST_ROWS:
+    if split_power(square)[1] != 2 or count(axes) < MIN_ROWS:
         return None
     atoms = _merged(collect(square.args[0], square.variables, by_cases=False))
     atoms.sort(key=lambda atom: (not _columns(atom.statistic, axes), atom.statistic is ONE))
     width = sum(count(atom.axes) for atom in atoms)
     local = [atom for atom in atoms if _columns(atom.statistic, axes)]
     local_width = sum(count(atom.axes) for atom in local)
-    if width * count(axes) > _MOST_DESIGN or width > _WORTHWHILE * count(axes):
+    if width * count(axes) > MAX_DESIGN or width > _WORTHWHILE * count(axes):
         return None
     columns = [
         column for expr in (scale, *(atom.statistic for atom in local)) for column in _columns(expr, axes)

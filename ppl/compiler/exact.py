@@ -38,8 +38,8 @@ from ppl.distributions.family import support
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown, log_density
 
-MOST_CASES = 40_000  # joint values of the finite unknowns that a mixture may run over
-MOST_CASE_WORK = 300_000_000  # cases times the rows that each must go through
+MAX_CASES = 40_000  # joint values of the finite unknowns that a mixture may run over
+MAX_CASE_WORK = 300_000_000  # cases times the rows that each must go through
 
 
 def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> tuple[list[Unknown], list[Term]]:
@@ -90,7 +90,7 @@ def solve(
     """`observed` serves only to name the likelihoods in the reasons."""
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
         raise NoClosedFormError(
-            f"a whole number with over {finite.MOST_VALUES:,} possible values cannot be summed out"
+            f"a whole number with over {finite.MAX_VALUES:,} possible values cannot be summed out"
         )
     written = list(unknowns)
     unknowns, terms = _with_indicators(unknowns, terms)
@@ -132,7 +132,7 @@ def _can_list(unknowns: list[Unknown], terms: list[Term]) -> bool:
     rows = 0.0
     for node in walk_deep(log_density(terms)(), enter=lambda node: not node.static):
         rows = max(rows, count(node.axes), getattr(node.data, "work", 0))
-    return log_cases <= math.log(min(MOST_CASES, MOST_CASE_WORK / max(rows, 1)))
+    return log_cases <= math.log(min(MAX_CASES, MAX_CASE_WORK / max(rows, 1)))
 
 
 def _all_cases(unknowns: list[Unknown]) -> dict[Variable, Floats]:

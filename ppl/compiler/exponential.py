@@ -22,7 +22,7 @@ from ppl.distributions.family import as_tensor
 from ppl.errors import PplError
 from ppl.graph.model import Graph, Observation, Term, Unknown
 
-_MOST_CELLS = 10_000_000  # of one statistic
+MAX_CELLS = 10_000_000  # of one statistic
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class _Collected:
                 found = None if m.statistic.op == "require" else _pattern(m.statistic, variable)
                 if m.statistic is ONE:
                     continue
-                if found is None or count(found[1]) > _MOST_CELLS:
+                if found is None or count(found[1]) > MAX_CELLS:
                     self.rest.append(replace(term, axes=term.axes + m.axes, body=m.body))
                 else:
                     entry = self.functions.setdefault(rewrite.standardised(found[0]), (*found[:2], []))

@@ -34,8 +34,8 @@ from ppl.compiler.ordering import eliminate
 from ppl.graph.model import Term, Unknown
 from ppl.native import buckets
 
-MOST_VALUES = 5_000  # of one element
-MOST_ENTRIES = 20_000_000  # in all the tables of one elimination
+MAX_VALUES = 5_000  # of one element
+MAX_ENTRIES = 20_000_000  # in all the tables of one elimination
 
 
 def values_of(variable: Variable) -> int:
@@ -44,7 +44,7 @@ def values_of(variable: Variable) -> int:
 
 def is_finite(unknown: Unknown) -> bool:
     lower, upper, *_ = unknown.variable.interval
-    return unknown.variable.integer and unknown.support.structure == "free" and upper - lower < MOST_VALUES
+    return unknown.variable.integer and unknown.support.structure == "free" and upper - lower < MAX_VALUES
 
 
 class Summed(Conditional):
@@ -108,18 +108,18 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
     return [(case, elements_in(case, variables)) for case in cases]
 
 
-def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], most_entries: float = MOST_ENTRIES) -> Summed:
+def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], max_entries: float = MAX_ENTRIES) -> Summed:
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
     found = factors(terms, variables)
     if (
         sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found)
-        > most_entries
+        > max_entries
     ):
-        raise NoClosedFormError(f"summing over it would take tables of over {most_entries:,.0f} entries")
+        raise NoClosedFormError(f"summing over it would take tables of over {max_entries:,.0f} entries")
     if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in found):
         return _Independent(unknowns[0], terms, found)
-    return _Network(unknowns, terms, found, most_entries)
+    return _Network(unknowns, terms, found, max_entries)
 
 
 def _at_values(term: Term, reads: list[Expr], axes: Axes) -> Expr:

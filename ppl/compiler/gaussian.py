@@ -44,8 +44,8 @@ from ppl.distributions.distribution import Distribution, Member
 from ppl.graph.model import Term, Unknown
 from ppl.native import sparse
 
-MOST_WORK = 2e9  # multiplications in one factorisation
-_MOST_ENTRIES = 50_000_000
+MAX_WORK = 2e9  # multiplications in one factorisation
+MAX_ENTRIES = 50_000_000
 
 
 def linear_gaussian(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> list[Unknown]:
@@ -126,8 +126,8 @@ class GaussianBlock(Conditional):
         """Number the rows, order the cells, and give each entry of the design its slot."""
         *firsts, self.rows = np.cumsum([0, *(count(square.axes) for square in self.squares)]).tolist()
         entries = [(s, first, e) for s, first in zip(self.squares, firsts) for e in s.form.entries]
-        if sum(count(square.axes + entry.axes) for square, _, entry in entries) > _MOST_ENTRIES:
-            raise NoClosedFormError(f"its design has over {_MOST_ENTRIES:,} entries")
+        if sum(count(square.axes + entry.axes) for square, _, entry in entries) > MAX_ENTRIES:
+            raise NoClosedFormError(f"its design has over {MAX_ENTRIES:,} entries")
         found = [np.zeros((3, 0), np.int64)]
         for square, first, entry in entries:
             axes = square.axes + entry.axes
@@ -139,7 +139,7 @@ class GaussianBlock(Conditional):
         used = present != 0
         pairs = np.unique(row[used] * self.size + cell[used])
         self.order = eliminate(
-            self.size, pairs // self.size, pairs % self.size, lambda k: k * k / 2, MOST_WORK
+            self.size, pairs // self.size, pairs % self.size, lambda k: k * k / 2, MAX_WORK
         )
         column = self.order.position[np.where(used, cell, 0)]
         leading = np.full(self.rows, self.size)

@@ -34,7 +34,7 @@ class Elimination:
 
 
 def eliminate(
-    size: int, groups: Ints, cells: Ints, cost: Callable[[int], float], most_cost: float
+    size: int, groups: Ints, cells: Ints, cost: Callable[[int], float], max_cost: float
 ) -> Elimination:
     """Least degree first, for a graph in which the cells of each group are all neighbours.
 
@@ -43,9 +43,9 @@ def eliminate(
     neighbours: list[set[int]] = [set() for _ in range(size)]
     bounds = np.flatnonzero(np.diff(groups, prepend=-1, append=-1)).tolist()
     listed = cells.tolist()
-    too_costly = NoClosedFormError(f"eliminating it would take over {most_cost:.0e} steps")
+    too_costly = NoClosedFormError(f"eliminating it would take over {max_cost:.0e} steps")
     for group in {tuple(listed[a:b]) for a, b in itertools.pairwise(bounds) if b - a > 1}:
-        if cost(len(group)) > most_cost:
+        if cost(len(group)) > max_cost:
             raise too_costly
         for cell in group:
             neighbours[cell].update(group)
@@ -64,7 +64,7 @@ def eliminate(
         for clique in (ending[k:] for k in range(degree + 1)) if ending else [[cell, *own]]:
             position[clique[0]] = len(cliques)
             cliques.append(clique)
-            if (spent := spent + cost(len(clique))) > most_cost:
+            if (spent := spent + cost(len(clique))) > max_cost:
                 raise too_costly
         for other in () if ending else own:
             theirs = neighbours[other]

@@ -18,7 +18,7 @@ from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Member
 from ppl.graph.model import Term, Unknown
 
-_MOST_ROWS = 500  # distinct rows of a term that are expanded one by one
+MAX_ROWS = 500  # distinct rows of a term that are expanded one by one
 
 
 def check_proper(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> None:
@@ -61,7 +61,7 @@ def _expanded(term: Term, point: Expr, x: growth.Series) -> growth.Series:
         raise growth.UnknownGrowthError
     table = np.stack([known(node, term.axes).ravel() for node in (point * 0, *given)], axis=1)
     rows, counts = np.unique(table, axis=0, return_counts=True)
-    if len(rows) > _MOST_ROWS:
+    if len(rows) > MAX_ROWS:
         raise growth.UnknownGrowthError
     total = growth.Series()
     for row, times in zip(rows.tolist(), counts.tolist()):

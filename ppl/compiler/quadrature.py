@@ -24,7 +24,7 @@ from ppl.graph.model import Origin, Term, Unknown
 
 NODES = 25
 _ROUNDS = 5
-_MOST_SHRINKING = 6  # in one round, so that the new nodes still span the gap between two old ones
+MAX_SHRINKING = 6  # in one round, so that the new nodes still span the gap between two old ones
 
 
 def by_quadrature(unknown: Unknown, terms: Sequence[Term], nodes: int = NODES) -> list[Term]:
@@ -60,7 +60,7 @@ def by_quadrature(unknown: Unknown, terms: Sequence[Term], nodes: int = NODES) -
         log_total = tabulate(axes, log_sum_exp(k, logs))(*at)
         integral = log_total + log(spread(*at))
         mean, square = (total(k, exp(logs - log_total) * place(k.at) ** power) for power in (1, 2))
-        narrowing = apply("max", square - mean**2, _MOST_SHRINKING**-2) ** 0.5
+        narrowing = apply("max", square - mean**2, MAX_SHRINKING**-2) ** 0.5
         centre, spread = held(centre(*at) + spread(*at) * mean), held(spread(*at) * narrowing)
     rest = [term for term in terms if not term.body.mentions([variable])]
     constants = [term for term, reads in found if not reads]

@@ -21,13 +21,13 @@ from ppl.graph.model import Term, Unknown
 # Costs are counts of multiplications, for each evaluation of the density.
 _CHEAP_BLOCK = 2_000
 _BLOCK_AGAINST_MODES = 200_000  # where the chains would otherwise not mix at all
-_MOST_SUMMED_PER_ROW = 400
-_MOST_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a table of all their values
-_MOST_BLOCK_PER_ROW = 60
-_MOST_CONJUGATE_PARENTS = 50
-_MOST_ELLIPTICAL = 32  # dimensions
-_MOST_ENUMERATED = 200  # values of each element of a plate; past this a slice step is cheaper
-_FEWEST_COMPRESSED_FOR_GIBBS = 1_000
+MAX_SUMMED_PER_ROW = 400
+MAX_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a table of all their values
+MAX_BLOCK_PER_ROW = 60
+MAX_CONJUGATE_PARENTS = 50
+MAX_ELLIPTICAL = 32  # dimensions
+MAX_ENUMERATED = 200  # values of each element of a plate; past this a slice step is cheaper
+MIN_COMPRESSED_FOR_GIBBS = 1_000
 
 
 def _rows(terms: Sequence[Term]) -> int:
@@ -66,7 +66,7 @@ class Strategy:
         picked = [u for u in self.continuous if u.distribution and u.distribution.variables & choices]
         if picked and linear_gaussian(picked, self.terms):
             self.integrate_normals(at_most=_BLOCK_AGAINST_MODES)
-        elif 0 < sum(variable.size for variable in choices) <= _MOST_SUMMED_TOGETHER:
+        elif 0 < sum(variable.size for variable in choices) <= MAX_SUMMED_TOGETHER:
             self.integrate_normals()
         self._reduce()
         # Beside discrete moves, exact draws mix as well as anything, and cost least.
@@ -88,7 +88,7 @@ class Strategy:
                 ]
             )
         moves += self.smooth_moves(rest, self.rough)
-        few = sum(unknown.variable.size for unknown in self.unknowns) <= _MOST_ELLIPTICAL
+        few = sum(unknown.variable.size for unknown in self.unknowns) <= MAX_ELLIPTICAL
         if (
             few
             and [move.method for move in moves] == ["nuts"]
@@ -127,7 +127,7 @@ class Strategy:
         return self.problem([self.single_move(u) for u in self.unknowns if u.variable.integer] + moves)
 
     def gibbs(self) -> SampledComponent:
-        if _rows(self.terms) >= _FEWEST_COMPRESSED_FOR_GIBBS:
+        if _rows(self.terms) >= MIN_COMPRESSED_FOR_GIBBS:
             self.compress()
         return self.problem([self.single_move(u) for u in sorted(self.unknowns, key=lambda u: -u.stage)])
 
@@ -224,13 +224,13 @@ class Strategy:
         candidates = [unknown for unknown in self.unknowns if finite.is_finite(unknown)]
         if "sum-out" in self.without or not candidates or not self.continuous:
             return
-        most = _MOST_SUMMED_PER_ROW * _rows(self.terms)
+        most = MAX_SUMMED_PER_ROW * _rows(self.terms)
         for group in [candidates, *([u] for u in candidates if len(candidates) > 1)]:
             with contextlib.suppress(NoClosedFormError):
                 variables = [unknown.variable for unknown in group]
                 if all(unknown in self.unknowns for unknown in group):
                     tables = finite.factors(mentioning(self.terms, variables), variables)
-                    if all(len(reads) <= _MOST_SUMMED_TOGETHER for _, reads in tables):
+                    if all(len(reads) <= MAX_SUMMED_TOGETHER for _, reads in tables):
                         self.integrate(finite.sum_out(group, self.terms, most))
 
     def _without_latent_children(self, candidates: list[Unknown]) -> list[Unknown]:
@@ -251,7 +251,7 @@ class Strategy:
         if (
             not normals
             or not others
-            or sum(u.variable.size for u in others if u.variable.integer) > _MOST_CONJUGATE_PARENTS
+            or sum(u.variable.size for u in others if u.variable.integer) > MAX_CONJUGATE_PARENTS
         ):
             return
         # Without a shared spread there is no funnel, and NUTS learns the correlations for less.
@@ -264,7 +264,7 @@ class Strategy:
                 return
         with contextlib.suppress(NoClosedFormError):
             block = GaussianBlock(normals, self.terms)
-            affordable = _MOST_BLOCK_PER_ROW * _rows(block.terms) if funnel else 0
+            affordable = MAX_BLOCK_PER_ROW * _rows(block.terms) if funnel else 0
             if block.scale or block.work <= max(at_most, affordable):
                 self.integrate(block)
 
@@ -277,7 +277,7 @@ class Strategy:
                 discrete = sum(variable.size for variable in found.given if variable.integer)
                 if (
                     not found.truncated
-                    and discrete <= _MOST_CONJUGATE_PARENTS
+                    and discrete <= MAX_CONJUGATE_PARENTS
                     and (_is_hierarchy(unknown) or discrete)
                 ):
                     self.integrate(found)
@@ -296,11 +296,11 @@ class Strategy:
         found: Conditional
         if unknown.variable.integer:
             if not finite.is_finite(unknown) or (
-                unknown.axes and finite.values_of(unknown.variable) > _MOST_ENUMERATED
+                unknown.axes and finite.values_of(unknown.variable) > MAX_ENUMERATED
             ):
                 return Step("slice", (unknown,), "a whole number with too many values to list")
             with contextlib.suppress(NoClosedFormError):
-                found = finite.sum_out([unknown], self.terms, _MOST_SUMMED_PER_ROW * _rows(self.terms))
+                found = finite.sum_out([unknown], self.terms, MAX_SUMMED_PER_ROW * _rows(self.terms))
                 return Step("enumeration", (unknown,), found.reason, found)
             return Step(
                 "enumeration",
