@@ -20,7 +20,8 @@ import numpy as np
 
 import ppl
 from ppl.algebra.evaluate import Evaluator
-from ppl.compiler import gaussian, strategy
+from ppl.compiler import strategy
+from ppl.compiler.conditionals import gaussian
 from ppl.inference.chains import Sampler, iterate
 from ppl.inference.settings import Settings
 from ppl.native.memory import Memory

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri_exp
 from ppl.algebra.evaluate import Evaluator, in_chunks, known
 from ppl.algebra.expr import Expr, Floats, Variable
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.conditional import mentioning
+from ppl.compiler.conditionals.base import mentioning
 from ppl.distributions.combinators import Censored, Truncated
 from ppl.distributions.discrete import DiscreteUniform
 from ppl.distributions.distribution import Distribution, Member

@@ -20,7 +20,7 @@ from ppl.algebra.gradient import NoDerivativeError, derivative
 from ppl.algebra.rewrite import opened, replace, replace_variables, substitute
 from ppl.algebra.rows import flatten
 from ppl.algebra.tensor import Tensor, cholesky, inverse, logdet, stored, summed
-from ppl.compiler.conditional import mentioning
+from ppl.compiler.conditionals.base import mentioning
 from ppl.compiler.transform import LINE, CentringParameters, Transform
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member

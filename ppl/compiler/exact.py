@@ -25,11 +25,11 @@ from ppl.algebra.expr import (
     walk_deep,
 )
 from ppl.algebra.tensor import Tensor
-from ppl.compiler import finite
-from ppl.compiler.compound import averaged
-from ppl.compiler.conditional import Conditional, NoClosedFormError, improper
-from ppl.compiler.conjugacy import Conjugate, conjugate
-from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper
+from ppl.compiler.conditionals.compound import averaged
+from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.plan import ClosedForm, ExactComponent, Step
 from ppl.distributions.combinators import Censored, Mixture, Truncated
 from ppl.distributions.discrete import Listed

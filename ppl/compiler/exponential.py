@@ -13,9 +13,9 @@ from ppl.algebra.collect import Monomial, affine, collect, is_element
 from ppl.algebra.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Variable, count, walk
 from ppl.algebra.show import show
 from ppl.algebra.tensor import Share, Tensor, gather
-from ppl.compiler.conditional import NoClosedFormError, mentioning
-from ppl.compiler.conjugacy import conjugate
-from ppl.compiler.gaussian import linear_gaussian
+from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
+from ppl.compiler.conditionals.conjugacy import conjugate
+from ppl.compiler.conditionals.gaussian import linear_gaussian
 from ppl.compiler.structure import unobserved_below
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import as_tensor

@@ -12,7 +12,7 @@ from ppl.algebra.collect import affine
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import Axes, Data, Expr, Floats, Variable, const, positions, walk
-from ppl.compiler.conditional import Piece, pieces_of
+from ppl.compiler.conditionals.base import Piece, pieces_of
 from ppl.graph.model import Term
 
 

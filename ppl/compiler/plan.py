@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from ppl.algebra.expr import Axes, Floats, Variable
-from ppl.compiler.conditional import Conditional
+from ppl.compiler.conditionals.base import Conditional
 from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
 from ppl.graph.model import Graph, Term, Unknown

@@ -11,9 +11,10 @@ import numpy as np
 
 from ppl.algebra.evaluate import number
 from ppl.algebra.expr import Axes
-from ppl.compiler import doubts, finite, structure
-from ppl.compiler.compound import averaged
-from ppl.compiler.conditional import NoClosedFormError
+from ppl.compiler import doubts, structure
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.compiler.conditionals.compound import averaged
 from ppl.compiler.exact import Solved, solve
 from ppl.compiler.plan import ClosedForm, Plan, Step
 from ppl.compiler.strategy import Strategy

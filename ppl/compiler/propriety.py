@@ -12,8 +12,8 @@ from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import Expr, Variable, walk, walk_deep
 from ppl.algebra.interval import is_positive
-from ppl.compiler.conditional import NoClosedFormError, improper, mentioning
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.base import NoClosedFormError, improper, mentioning
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Member
 from ppl.graph.model import Term, Unknown

@@ -15,9 +15,9 @@ from ppl.algebra.build import apply, exp, log, total
 from ppl.algebra.compose import log_sum_exp, possible
 from ppl.algebra.expr import Axis, Data, Expr, axes_for, const, positions
 from ppl.algebra.tensor import Share, Tensor, gather, tabulate
-from ppl.compiler.conditional import NoClosedFormError, mentioning
+from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
+from ppl.compiler.conditionals.finite import factors
 from ppl.compiler.coordinates import Coordinates
-from ppl.compiler.finite import factors
 from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Member
 from ppl.graph.model import Origin, Term, Unknown

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from ppl.algebra.expr import Variable, count
 from ppl.algebra.gradient import without_derivative
-from ppl.compiler import finite
 from ppl.compiler.centring import can_recentre
 from ppl.compiler.compress import compress
-from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
-from ppl.compiler.conjugacy import conjugate
-from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
+from ppl.compiler.conditionals.conjugacy import conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.plan import Method, SampledComponent, Step
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown

@@ -13,9 +13,9 @@ from ppl.algebra.compose import clip
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.conditional import NoClosedFormError
-from ppl.compiler.conjugacy import Conjugate, conjugate
-from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.family import Argument, as_tensor
 from ppl.errors import PplError

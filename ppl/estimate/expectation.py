@@ -16,11 +16,11 @@ from ppl.algebra.build import where
 from ppl.algebra.compose import flat_index, log_add_exp, possible
 from ppl.algebra.expr import ONE, Axes, Expr, Interval, Variable, axes_for, positions, sizes
 from ppl.algebra.tensor import tabulate
-from ppl.compiler import finite
-from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning, pieces_of
-from ppl.compiler.conjugacy import conjugate
-from ppl.compiler.gaussian import GaussianBlock
-from ppl.compiler.squares import as_square
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning, pieces_of
+from ppl.compiler.conditionals.conjugacy import conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock
+from ppl.compiler.conditionals.squares import as_square
 from ppl.distributions.combinators import Mixture
 from ppl.errors import PplError
 from ppl.estimate.marginal import tractable

@@ -9,8 +9,8 @@ from scipy import special
 
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Expr, Floats
-from ppl.compiler import finite
-from ppl.compiler.conjugacy import Conjugate
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.conjugacy import Conjugate
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Member
 from ppl.estimate.errors import evaluate

@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ppl.compiler import finite
-from ppl.compiler.conditional import Conditional, NoClosedFormError
-from ppl.compiler.conjugacy import conjugate
-from ppl.compiler.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError
+from ppl.compiler.conditionals.conjugacy import conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.quadrature import NODES, by_quadrature
 from ppl.errors import PplError
 from ppl.estimate.roles import quoted

@@ -12,8 +12,8 @@ import numpy as np
 from ppl.algebra.build import log
 from ppl.algebra.evaluate import Evaluator, known
 from ppl.algebra.expr import Data, Floats, positions
-from ppl.compiler.conditional import NoClosedFormError, mentioning
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Member
 from ppl.errors import PplError

@@ -15,7 +15,7 @@ import numpy as np
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Axis, Floats, Variable, count, walk
 from ppl.algebra.rewrite import replace_variables
-from ppl.compiler.conditional import Conditional
+from ppl.compiler.conditionals.base import Conditional
 from ppl.compiler.plan import Plan, Step
 from ppl.compiler.strategy import Strategy
 from ppl.errors import PplError

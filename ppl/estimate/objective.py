@@ -16,8 +16,8 @@ import numpy as np
 from ppl.algebra.build import add, summands
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Axes, Expr, Floats, Variable
-from ppl.compiler import finite
 from ppl.compiler.compress import compress
+from ppl.compiler.conditionals import finite
 from ppl.compiler.forward import draw_forward
 from ppl.errors import PplError
 from ppl.estimate.closed import Updates

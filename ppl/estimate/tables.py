@@ -16,7 +16,7 @@ from ppl.algebra.build import lgamma
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import ONE, Axes, Data, Floats, Ints, count, positions, sizes
 from ppl.algebra.tensor import Share, Tensor, gather, stored
-from ppl.compiler.conditional import Conditional, pieces_of
+from ppl.compiler.conditionals.base import Conditional, pieces_of
 from ppl.distributions.distribution import Member
 from ppl.distributions.multivariate import Dirichlet
 from ppl.graph.model import Origin, Term, Unknown

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Axis, Floats, Variable
-from ppl.compiler import finite
+from ppl.compiler.conditionals import finite
 from ppl.data import Column, Dataset
 from ppl.errors import PplError
 from ppl.graph.model import Graph, Unknown

@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import Axes
-from ppl.compiler.conditional import NoClosedFormError
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.plan import Plan, SampledComponent
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError

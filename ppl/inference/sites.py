@@ -16,8 +16,8 @@ from ppl.algebra.arrays import Part, Scatter
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known_ints
 from ppl.algebra.expr import Data, Floats, Ints, Variable, positions
-from ppl.compiler import finite
-from ppl.compiler.conditional import NoClosedFormError, mentioning
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
 from ppl.compiler.plan import Step
 from ppl.graph.model import Term, log_density
 from ppl.inference.move import Context, FreeMove

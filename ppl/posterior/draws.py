@@ -9,8 +9,8 @@ import numpy as np
 from ppl.algebra.evaluate import in_chunks, over_draws
 from ppl.algebra.expr import Floats, Variable, in_order, positions
 from ppl.algebra.tensor import Tensor, whole
-from ppl.compiler.conditional import Conditional
-from ppl.compiler.conjugacy import Conjugate
+from ppl.compiler.conditionals.base import Conditional
+from ppl.compiler.conditionals.conjugacy import Conjugate
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import ExactComponent, Plan
 from ppl.errors import PplError

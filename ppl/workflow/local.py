@@ -20,8 +20,8 @@ from ppl.algebra.compose import flat_index, log_sum_exp, possible
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import Axis, Expr, Variable, axes_for, walk
 from ppl.algebra.tensor import Share, Tensor, gather
-from ppl.compiler import finite
-from ppl.compiler.conditional import NoClosedFormError, mentioning
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
 from ppl.graph.model import Graph, Term
 from ppl.graph.observations import Mask, evidence_variables, observation_count, places
 from ppl.workflow.transfer import behind

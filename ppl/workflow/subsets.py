@@ -14,10 +14,10 @@ from ppl.algebra.build import equal, where
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import over_draws
 from ppl.algebra.expr import Floats, Interval, Variable, count, positions, sizes, walk_deep
-from ppl.compiler import finite
-from ppl.compiler.conditional import NoClosedFormError
-from ppl.compiler.conjugacy import Conjugate, conjugate
-from ppl.compiler.gaussian import GaussianBlock
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
+from ppl.compiler.conditionals.gaussian import GaussianBlock
 from ppl.compiler.plan import Plan
 from ppl.data import Dataset
 from ppl.errors import PplError

@@ -13,7 +13,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.algebra.evaluate import Evaluator
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.graph.model import log_density
 
 quick = settings(max_examples=50, deadline=None, derandomize=True, database=None, phases=[Phase.generate])

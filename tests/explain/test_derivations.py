@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import ppl
 from ppl.algebra.evaluate import over_draws
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.family import as_tensor
 from ppl.explain.plan import METHOD_NAMES
 from ppl.explain.working.assumptions import Outline

@@ -9,7 +9,8 @@ import pytest
 from scipy import special, stats
 
 import ppl
-from ppl.compiler import coordinates, draws
+from ppl.compiler import coordinates
+from ppl.compiler.conditionals import draws
 from ppl.compiler.plan import Plan, SampledComponent, Step
 from ppl.inference.chains import Sampler, iterate
 from ppl.inference.settings import Settings

@@ -12,9 +12,9 @@ from ppl.algebra.collect import affine, collect, is_element
 from ppl.algebra.expr import NEVER, ONE, ZERO, Axis, Expr, Variable, axes_for, walk
 from ppl.algebra.interval import decide, is_nonnegative, is_positive
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.conditional import NoClosedFormError, Piece, pieces_of
-from ppl.compiler.conjugacy import Match, conjugate
-from ppl.compiler.squares import as_square
+from ppl.compiler.conditionals.base import NoClosedFormError, Piece, pieces_of
+from ppl.compiler.conditionals.conjugacy import Match, conjugate
+from ppl.compiler.conditionals.squares import as_square
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor

@@ -16,8 +16,8 @@ from ppl.algebra.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Variable
 from ppl.algebra.formula import Formula
 from ppl.algebra.show import numbers
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.compound import averaged
-from ppl.compiler.conjugacy import Conjugate
+from ppl.compiler.conditionals.compound import averaged
+from ppl.compiler.conditionals.conjugacy import Conjugate
 from ppl.compiler.plan import ExactComponent
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member

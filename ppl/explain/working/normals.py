@@ -13,9 +13,9 @@ from ppl.algebra.build import add, equal, total_over
 from ppl.algebra.expr import Expr
 from ppl.algebra.formula import Formula
 from ppl.algebra.rewrite import substitute
-from ppl.compiler.conditional import pieces_of
-from ppl.compiler.gaussian import linear_gaussian
-from ppl.compiler.squares import Square, as_square
+from ppl.compiler.conditionals.base import pieces_of
+from ppl.compiler.conditionals.gaussian import linear_gaussian
+from ppl.compiler.conditionals.squares import Square, as_square
 from ppl.distributions.family import Support
 from ppl.explain.document import Block, Equations, Inline, Line, say
 from ppl.explain.working.conditionals import kernel, term_of

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from ppl.algebra import formula as f
 from ppl.algebra.build import split_power
 from ppl.algebra.expr import walk
-from ppl.compiler.conditional import NoClosedFormError, Piece
-from ppl.compiler.conjugacy import conjugate
+from ppl.compiler.conditionals.base import NoClosedFormError, Piece
+from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.plan import Step
 from ppl.distributions import continuous
 from ppl.distributions.distribution import Member, is_unbounded

@@ -21,10 +21,17 @@ from ppl.algebra.expr import ONE, Axes, Expr, Variable, axes_for, const, positio
 from ppl.algebra.interval import decide
 from ppl.algebra.rewrite import replace_variables, standard_axis
 from ppl.algebra.tensor import Share, Tensor, gather, inverse, logdet, tabulate
-from ppl.compiler import draws
-from ppl.compiler.conditional import Conditional, NoClosedFormError, Piece, improper, mentioning, pieces_of
+from ppl.compiler.conditionals import draws
+from ppl.compiler.conditionals.base import (
+    Conditional,
+    NoClosedFormError,
+    Piece,
+    improper,
+    mentioning,
+    pieces_of,
+)
+from ppl.compiler.conditionals.squares import Square, as_square, shared_factor
 from ppl.compiler.limits import Limits
-from ppl.compiler.squares import Square, as_square, shared_factor
 from ppl.distributions import continuous, multivariate
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.distribution import Distribution, Member

@@ -29,8 +29,8 @@ from ppl.algebra.expr import (
     walk,
 )
 from ppl.algebra.tensor import Share, Tensor, gather, tabulate
-from ppl.compiler.conditional import Conditional, NoClosedFormError, mentioning
-from ppl.compiler.ordering import eliminate
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
+from ppl.compiler.conditionals.ordering import eliminate
 from ppl.graph.model import Term, Unknown
 from ppl.native import buckets
 

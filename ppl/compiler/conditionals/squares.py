@@ -13,7 +13,7 @@ from ppl.algebra.evaluate import known_ints
 from ppl.algebra.expr import Axes, Axis, Data, Expr, Variable, walk
 from ppl.algebra.rewrite import replace, standard_axis, standardised, substitute
 from ppl.algebra.tensor import Tensor
-from ppl.compiler.conditional import Piece
+from ppl.compiler.conditionals.base import Piece
 
 
 @dataclass(frozen=True)

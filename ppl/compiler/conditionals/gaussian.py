@@ -36,9 +36,9 @@ from ppl.algebra.expr import (
 )
 from ppl.algebra.tensor import cholesky, tabulate
 from ppl.compiler.compress import compress
-from ppl.compiler.conditional import Conditional, NoClosedFormError, improper, mentioning, pieces_of
-from ppl.compiler.ordering import eliminate
-from ppl.compiler.squares import Square, as_square, is_continuous, shared_factor
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper, mentioning, pieces_of
+from ppl.compiler.conditionals.ordering import eliminate
+from ppl.compiler.conditionals.squares import Square, as_square, is_continuous, shared_factor
 from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Distribution, Member
 from ppl.graph.model import Term, Unknown

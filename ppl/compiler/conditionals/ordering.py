@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.algebra.expr import Ints
-from ppl.compiler.conditional import NoClosedFormError
+from ppl.compiler.conditionals.base import NoClosedFormError
 
 
 @dataclass(frozen=True)
