@@ -16,7 +16,7 @@ from ppl.errors import PplError, Span
 class Column:
     """Numbers of any shape, with NaN where one is missing.
 
-    Text is held as 1-based codes into `labels`, its distinct values in sorted order.
+    Text is held as 1-based codes into `labels`, its distinct values in sorted order, unless it is `ordered`.
     """
 
     values: NDArray[np.float64]
@@ -27,6 +27,8 @@ class Column:
     stray: PplError | None = None
     levels: NDArray[np.float64] | None = None  # what `levels` reads, where that is more than the values
     spoiled: bool = False  # it does not serve as labels either, so `stray` is the error for any use
+    table: str | None = None  # shared by the columns whose first axis is the same rows; None for a bare array
+    ordered: bool = False  # `labels`, or `levels` for numbers, are an ordered categorical's, used or not
 
     def with_values(self, values: NDArray[np.float64]) -> Column:
         """Other values of the same variable, which keeps its levels even if some no longer occur."""
@@ -35,6 +37,10 @@ class Column:
 
 
 Dataset: TypeAlias = dict[str, Column]
+
+
+def in_table(data: Dataset, table: str) -> Dataset:
+    return {name: replace(column, table=table) for name, column in data.items()}
 
 
 def digest(data: Dataset) -> str:

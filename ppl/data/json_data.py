@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ppl.data.arrays import column_from_value
-from ppl.data.column import Dataset
+from ppl.data.column import Dataset, in_table
 from ppl.data.labels import distinct_names
 from ppl.errors import PplError, Source, Span
 
@@ -35,7 +35,10 @@ def parse_json(text: str, origin: str) -> Dataset:
     if isinstance(document, list) and document and all(isinstance(row, dict) for row in document):
         # A record that leaves a key out has a missing value there.
         names = dict.fromkeys(name for row in document for name in row)
-        document = {name: [row.get(name) for row in document] for name in names}
+        columns = {
+            name: column_from_value([row.get(name) for row in document], name, origin) for name in names
+        }
+        return in_table(columns, origin)
     if not isinstance(document, dict):
         fix = 'Write an object, such as {"N": 3, "y": [1, 0, 1]}.'
         raise PplError("bad-json", f"The values in {origin} have no names.", fix=fix)

@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from ppl.data.arrays import MAX_DIMENSIONS, column_from_value
-from ppl.data.column import Dataset
+from ppl.data.column import Dataset, in_table
 from ppl.data.labels import canonical
 from ppl.errors import PplError, Source, Span
 
@@ -42,7 +42,7 @@ def parse_rectangular(text: str, origin: str) -> Dataset:
             raise PplError("bad-r-data", cause, spans[-1], "Give each column once, numbered from 1.")
         array = table[:, list(columns)].reshape(len(table), *shape)
         dataset[name] = column_from_value(array, name, origin, spans[0])
-    return dataset
+    return in_table(dataset, origin)
 
 
 def _rows(source: Source, start: int, width: int) -> np.ndarray:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
+import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,12 +16,13 @@ import numpy as np
 
 from ppl.data import binary
 from ppl.data.arrays import column_from_value
-from ppl.data.column import Column, Dataset
+from ppl.data.column import Column, Dataset, in_table
 from ppl.data.file_options import STANDARD_INPUT, DataFile
 from ppl.data.json_data import parse_json
 from ppl.data.labels import canonical, distinct_names
 from ppl.data.r_data import looks_like_r, parse_r
 from ppl.data.rectangular import looks_rectangular, parse_rectangular
+from ppl.data.series import index_identity, with_order
 from ppl.data.table import split_table
 from ppl.errors import PplError
 from ppl.syntax import parse_literal
@@ -84,7 +87,7 @@ def read_file(name: str | os.PathLike[str]) -> Dataset:
     if file.suffix in (".parquet", ".feather", ".arrow"):
         file.takes_only()
         table = binary.read_arrow(file)
-        return _from_frame(table, table.column_names, file.origin)
+        return _from_frame(table, table.column_names, file.origin, file.origin)
     if file.suffix == ".npz":
         file.takes_only()
         return _from_keys(binary.read_archive(file), file.origin)
@@ -147,17 +150,23 @@ def _load_one(source: Any) -> Dataset:
 def _from_keys(source: Mapping[Any, Any], origin: str) -> Dataset:
     # A dataset is itself a mapping, so what is loaded can be loaded again.
     return {
-        name: value if isinstance(value, Column) else column_from_value(value, name, origin)
+        name: value
+        if isinstance(value, Column)
+        else replace(_column(value, name, origin), table=index_identity(value))
         for name, value in zip(distinct_names(map(str, source), origin), source.values())
     }
 
 
-def _from_frame(frame: Any, keys: list[Any], origin: str) -> Dataset:
+def _column(value: Any, name: str, origin: str) -> Column:
+    return with_order(column_from_value(value, name, origin), value, name)
+
+
+def _from_frame(frame: Any, keys: list[Any], origin: str, table: str | None = None) -> Dataset:
     """A column of records, bytes or uneven lists is an error only if the model uses it."""
     dataset: Dataset = {}
     for name, key in zip(distinct_names(map(str, keys), origin), keys):
         try:
-            dataset[name] = column_from_value(frame[key], name, origin)
+            dataset[name] = _column(frame[key], name, origin)
         except PplError as error:
             dataset[name] = Column(np.ones(len(frame)), origin, ("?",), stray=error, spoiled=True)
-    return dataset
+    return in_table(dataset, table or index_identity(frame) or f"frame {uuid.uuid4()}")

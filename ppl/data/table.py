@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from ppl.data.cells import Cells, column_from_cells, labels_from_cells, proven_decimal_mark
-from ppl.data.column import Dataset
+from ppl.data.column import Dataset, in_table
 from ppl.data.labels import distinct_names, quoted
 from ppl.data.layout import Layout, find_layout
 from ppl.data.totals import refuse_summary_rows
@@ -36,7 +36,7 @@ class Table:
             cause = f"`:labels=` names `{name}`, but {self.origin} has no such column."
             raise PplError("bad-file-option", cause, fix=f"Choose among {', '.join(self.columns)}.")
         marks = _decimal_marks(list(self.columns.values()), self.separator)
-        return {
+        columns = {
             name: labels_from_cells(self.columns.pop(name), self.origin)
             if name in labels
             else column_from_cells(
@@ -44,6 +44,7 @@ class Table:
             )
             for name, mark in zip(list(self.columns), marks)
         }
+        return in_table(columns, self.origin)
 
 
 def parse_table(text: str, origin: str) -> Dataset:

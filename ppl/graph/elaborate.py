@@ -247,7 +247,7 @@ class Elaborator:
         found = found[~np.isnan(found)]
         labels: Labels = tuple(found.tolist())
         if value.labels and is_text(value.labels):
-            labels = tuple(str(value.labels[int(code) - 1]) for code in found)
+            labels = tuple(sorted(str(value.labels[int(code) - 1]) for code in found))
         dim = new_dim(len(labels), span, labels)
         return Value((dim,), dim.axis.at + 1 if is_text(labels) else Data(found)(dim.axis.at), span, labels)
 

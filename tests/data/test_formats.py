@@ -318,3 +318,33 @@ def test_memory_is_a_small_multiple_of_the_file(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * (tmp_path / "d.csv").stat().st_size
+
+
+def test_columns_know_their_table():
+    frame = pd.DataFrame({"x": [1, 2], "y": [3, 4]}, index=["a", "b"])
+    frame.to_parquet("d.parquet")
+    sources = [write("d.csv", "x,y\n1,2\n"), write("d.json", '[{"x": 1, "y": 2}]'), workbook(s=ROWS)]
+    sources += ["d.parquet", pl.DataFrame(TABLE), pa.table(TABLE), pd.DataFrame(TABLE), frame]
+    tables = [{column.table for column in load(source).values()} for source in sources]
+    assert all(len(own) == 1 for own in tables) and len(set.union(*tables) - {None}) == len(sources)
+    data = load({"x": frame.x.copy(), "y": frame.y[::-1], "z": [1, 2]})
+    assert {data["x"].table} == tables[-1] != {data["y"].table}
+    assert data["z"].table is load(write("d.json", '{"z": [1, 2]}'))["z"].table is None
+
+
+def test_ordered_categories_keep_their_order():
+    order, given = ["low", "mid", "high"], ["high", None, "low"]
+    frame = pd.DataFrame({"g": pd.Categorical(given, order, ordered=True), "y": [4, 0, 2]})
+    frame.to_parquet("d.parquet")
+    frame.to_feather("d.feather")
+    enum = pl.DataFrame({"g": pl.Series(given, dtype=pl.Enum(order))})
+    for source in (frame, {"g": frame.g.array}, pa.table(frame), enum, "d.parquet", "d.feather"):
+        column = load(source)["g"]
+        assert (column.labels, column.ordered) == (tuple(order), True)
+        assert_equal(column.values, [3, nan, 1])
+    numbers = load({"g": pd.Categorical([1, 5], [5, 3, 1], ordered=True)})["g"]
+    assert_equal([numbers.values, numbers.levels, numbers.ordered], [[1, 5], [5, 3, 1], True])
+    assert not load({"g": pd.Categorical(given, order)})["g"].ordered
+    posterior = ppl.compile(GROUPS, frame.dropna()).run(seed=1)
+    assert posterior.summary()["a[high]"]["mean"] == pytest.approx(2)
+    assert posterior.predict({"g": ["low"]}).summary()["y[1]"]["mean"] == pytest.approx(1)
