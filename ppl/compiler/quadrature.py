@@ -35,7 +35,7 @@ def by_quadrature(unknown: Unknown, terms: Sequence[Term], nodes: int = NODES) -
     own = mentioning(terms, [variable])
     others = frozenset().union(*(term.body.variables for term in own)) - {variable}
     coordinates = Coordinates([unknown], own, others)
-    found = factors(coordinates.terms, [coordinates.charts[0].free])
+    found = factors(coordinates.terms, [coordinates.transforms[0].free])
     if any(len(reads) > 1 for _, reads in found):
         raise NoClosedFormError("its elements depend on one another")
 
