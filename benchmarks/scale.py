@@ -20,8 +20,8 @@ import numpy as np
 
 import ppl
 from ppl.algebra.evaluate import Evaluator
-from ppl.compiler import strategy
 from ppl.compiler.conditionals import gaussian
+from ppl.compiler.passes import compress
 from ppl.inference.chains import Sampler, iterate
 from ppl.inference.settings import Settings
 from ppl.native.memory import Memory
@@ -74,7 +74,7 @@ def measure(simulate, n):
     model = ppl.compile(text, data)
     bound = time.process_time()
     rows = RowClock(
-        (strategy, "compress"),
+        (compress, "compress"),
         (gaussian, "compress"),
         (gaussian.GaussianBlock, "_lay_out"),
         (Memory, "table"),

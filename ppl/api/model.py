@@ -18,8 +18,10 @@ from ppl.api.posterior import Posterior
 from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read_init
 from ppl.api.saving import recorded
 from ppl.api.workflow import ModelWorkflow
-from ppl.compiler.plan import METHODS, PASSES, Plan
+from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
+from ppl.compiler.samplers import METHODS
 from ppl.explain.explanation import Explanation
 from ppl.inference.run import infer
 from ppl.inference.settings import Oversight, Settings
@@ -63,7 +65,7 @@ class Model(ModelWorkflow, ModelEstimation):
         one_of("method", method, METHODS)
         key = (
             method,
-            frozenset(one_of("pass", name, PASSES) for name in as_list(without)),
+            frozenset(one_of("pass", name, PASS_NAMES) for name in as_list(without)),
             proposal == "prior",
             own_proposal(method, proposal) is not None,
         )

@@ -12,7 +12,8 @@ from numpy.random import SeedSequence
 
 from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
-from ppl.compiler.plan import METHODS, PASSES
+from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.samplers import METHODS
 from ppl.graph.model import Graph
 from ppl.graph.values import MOST_ELEMENTS
 from ppl.inference.settings import PROPOSALS, Settings
@@ -65,7 +66,7 @@ def checked_fitter(
         proposal=proposal,
         target_accept=fraction("target_accept", target_accept),
     )
-    return Fitter(method, settings, frozenset(one_of("pass", name, PASSES) for name in as_list(without)))
+    return Fitter(method, settings, frozenset(one_of("pass", name, PASS_NAMES) for name in as_list(without)))
 
 
 class ModelWorkflow:

@@ -14,7 +14,8 @@ import ppl
 from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list
 from ppl.api.saving import is_saved
-from ppl.compiler.plan import METHODS, PASSES
+from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.samplers import METHODS
 
 _DATA, _SAMPLING = "Data", "Sampling"
 
@@ -71,7 +72,9 @@ Proposal = Annotated[
 ]
 Without = Annotated[
     list[str] | None,
-    typer.Option(metavar="PASS", help=f"Switch off a pass: {', '.join(PASSES)}.", rich_help_panel=_SAMPLING),
+    typer.Option(
+        metavar="PASS", help=f"Switch off a pass: {', '.join(PASS_NAMES)}.", rich_help_panel=_SAMPLING
+    ),
 ]
 Chains = Annotated[int, typer.Option(metavar="N", help="How many chains.", rich_help_panel=_SAMPLING)]
 Draws = Annotated[

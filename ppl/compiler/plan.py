@@ -12,33 +12,6 @@ from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
 from ppl.graph.model import Graph, Term, Unknown
 
-METHODS = (
-    "auto",
-    "exact",
-    "gibbs",
-    "mh",
-    "nuts",
-    "importance",
-    "rejection",
-    "inversion",
-    "laplace",
-    "grid",
-    "smc",
-    "vi",
-)
-
-# Each can be switched off, and the posterior must come out the same.
-PASSES = {
-    "set-aside": "draw forward what has no observation below it",
-    "exact": "solve in closed form",
-    "sum-out": "sum out finite unknowns",
-    "gaussian": "integrate out, or draw as one block, the linear-Gaussian unknowns",
-    "conjugate": "integrate out conjugate unknowns",
-    "compress": "reduce the data to sufficient statistics and counts of equal rows",
-    "elliptical": "let elliptical slice steps replace NUTS where they cost less",
-    "recentre": "choose between the centred and non-centred forms",
-}
-
 Method: TypeAlias = Literal[
     "exact",
     "forward",

@@ -30,6 +30,10 @@ def unobserved_below(graph: Graph) -> list[Unknown]:
     return [unknown for unknown in graph.unknowns if unknown.variable not in needed]
 
 
+def terms_of(graph: Graph, unknowns: Sequence[Unknown]) -> list[Term]:
+    return [*(term for unknown in unknowns for term in unknown.terms), *graph.evidence_terms]
+
+
 def independent_parts(
     unknowns: Sequence[Unknown], terms: Sequence[Term]
 ) -> list[tuple[list[Unknown], list[Term]]]:

@@ -6,6 +6,7 @@ So one gradient of the marginal likelihood yields every expectation that the ter
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from dataclasses import dataclass, replace
@@ -21,9 +22,10 @@ from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, menti
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.conditionals.gaussian import GaussianBlock
 from ppl.compiler.conditionals.squares import as_square
+from ppl.compiler.eliminate import Joint
 from ppl.distributions.combinators import Mixture
 from ppl.errors import PplError
-from ppl.estimate.marginal import tractable
+from ppl.estimate.marginal import children_first
 from ppl.estimate.roles import Roles, quoted
 from ppl.graph.model import Graph, Observation, Term
 
@@ -69,19 +71,18 @@ class Expectation:
         for observation in mixtures(graph):
             if not observation.term.body.mentions(latents):
                 self._mixture(observation)
-        left = list(roles.latents)
-        while left:
-            alone = (c for c in tractable(left, roles.terms) if c.given.isdisjoint(latents))
-            try:
-                if (conditional := next(alone, None)) is None:
-                    raise NoClosedFormError
+        joint = Joint(roles.latents, roles.terms)
+
+        def take(conditional: Conditional) -> None:
+            if conditional.given.isdisjoint(latents):
                 self._take(conditional)
-            except NoClosedFormError:
-                cause = f"EM needs the conditional of {quoted(left)}, and it has no closed form"
-                raise PplError(
-                    "unsuitable-method", cause, left[0].span, "use `--method mcem` or `mle`"
-                ) from None
-            left = [unknown for unknown in left if unknown not in conditional.unknowns]
+                joint.remove(conditional.unknowns)
+
+        with contextlib.suppress(NoClosedFormError):
+            joint.eliminate(lambda: children_first(joint), take)
+        if left := joint.unknowns:
+            cause = f"EM needs the conditional of {quoted(left)}, and it has no closed form"
+            raise PplError("unsuitable-method", cause, left[0].span, "use `--method mcem` or `mle`")
 
     def _tilt(self, shape: tuple[int, ...], lowest: float = -math.inf) -> tuple[Variable, Variable]:
         tilt = Variable("tilt", shape)

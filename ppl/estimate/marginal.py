@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.eliminate import Candidate, Joint
 from ppl.compiler.quadrature import NODES, by_quadrature
 from ppl.errors import PplError
 from ppl.estimate.roles import quoted
@@ -26,47 +27,35 @@ class IntractableError(PplError):
 
 
 @dataclass
-class Marginal:
-    terms: list[Term]
-    conditionals: list[Conditional] = field(default_factory=list)  # in the order taken out
+class Marginal(Joint):
     numerical: list[Unknown] = field(default_factory=list)
 
-
-def tractable(
-    latents: Sequence[Unknown], terms: Sequence[Term], blocks: bool = True
-) -> Iterator[Conditional]:
-    """The conditionals that the algebra knows, children first. Without `blocks`, one unknown at a time."""
-    listed = [unknown for unknown in latents if finite.is_finite(unknown)]
-    attempts: list[Callable[[], Conditional]] = []
-    if listed:
-        attempts.append(lambda: finite.sum_out(listed, terms))
-    if blocks and (normals := linear_gaussian(latents, terms)):
-        attempts.append(lambda: GaussianBlock(normals, terms))
-    for unknown in sorted(latents, key=lambda unknown: -unknown.stage):
-        attempts.append(
-            lambda u=unknown: finite.sum_out([u], terms) if u in listed else conjugate(u, terms)  # type: ignore[misc]
-        )
-    for attempt in attempts:
-        with contextlib.suppress(NoClosedFormError):
-            yield attempt()
+    def integrate(self, conditional: Conditional) -> None:
+        self.terms = (CountTable.of(conditional) or conditional).eliminate(self.terms)
+        self.conditionals.append(conditional)
+        self.remove(conditional.unknowns)
 
 
-def integrate_out(
-    latents: Sequence[Unknown], terms: Sequence[Term], blocks: bool = True, nodes: int = NODES
-) -> Marginal:
-    left, marginal = list(latents), Marginal(list(terms))
-    while left:
-        if conditional := next(tractable(left, marginal.terms, blocks), None):
-            table = CountTable.of(conditional)
-            marginal.terms = (table or conditional).eliminate(marginal.terms)
-            marginal.conditionals.append(conditional)
-            left = [unknown for unknown in left if unknown not in conditional.unknowns]
-            continue
-        unknown = max(left, key=lambda unknown: unknown.stage)
+def children_first(joint: Joint) -> Iterator[Candidate[Conditional]]:
+    """All finite unknowns together, then all normals, then one unknown at a time."""
+    if listed := [unknown for unknown in joint.unknowns if finite.is_finite(unknown)]:
+        yield partial(finite.sum_out, listed)
+    if normals := linear_gaussian(joint.unknowns, joint.terms):
+        yield partial(GaussianBlock, normals)
+    for unknown in sorted(joint.unknowns, key=lambda unknown: -unknown.stage):
+        yield partial(finite.sum_out, [unknown]) if unknown in listed else partial(conjugate, unknown)
+
+
+def integrate_out(latents: Sequence[Unknown], terms: Sequence[Term], nodes: int = NODES) -> Marginal:
+    marginal = Marginal(list(latents), list(terms))
+    while True:
+        marginal.eliminate(partial(children_first, marginal))
+        if not marginal.unknowns:
+            return marginal
+        unknown = max(marginal.unknowns, key=lambda unknown: unknown.stage)
         try:
             marginal.terms = by_quadrature(unknown, marginal.terms, nodes)
         except NoClosedFormError:
-            raise IntractableError(left) from None
+            raise IntractableError(marginal.unknowns) from None
         marginal.numerical.append(unknown)
-        left.remove(unknown)
-    return marginal
+        marginal.remove([unknown])

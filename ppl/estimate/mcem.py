@@ -15,9 +15,13 @@ import numpy as np
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Axis, Floats, Variable, count, walk
 from ppl.algebra.rewrite import replace_variables
+from ppl.compiler.component import Component
 from ppl.compiler.conditionals.base import Conditional
+from ppl.compiler.passes.compress import Compress
+from ppl.compiler.passes.moves import ChooseMoves
 from ppl.compiler.plan import Plan, Step
-from ppl.compiler.strategy import Strategy
+from ppl.compiler.planner import run_passes
+from ppl.compiler.samplers import SAMPLERS
 from ppl.errors import PplError
 from ppl.estimate.marginal import Marginal
 from ppl.estimate.maximisation import Maximisation
@@ -54,9 +58,12 @@ class _Chain:
     """One chain on the latents, which carries on as the parameters change."""
 
     def __init__(self, graph: Graph, roles: Roles, chosen: Chosen, rng: np.random.Generator) -> None:
-        problem = Strategy(roles.latents, roles.terms, (), ()).gibbs()
+        plan = Plan(graph, "gibbs")
+        run_passes(
+            [Compress(), ChooseMoves()], Component(roles.latents, roles.terms, plan, SAMPLERS["gibbs"])
+        )
         held = Step("gibbs", tuple(roles.parameters), "", _Held(roles.parameters))
-        plan = Plan(graph, "gibbs", problems=[replace(problem, moves=(held, *problem.moves))])
+        plan.problems = [replace(problem, moves=(held, *problem.moves)) for problem in plan.problems]
         self.sampler = Sampler(plan, Settings(warmup=200, init=(chosen,)))
         self.space, self.roles = Workspace(self.sampler.program, rng), roles
         self.sampler.start(self.space)
@@ -98,7 +105,7 @@ def monte_carlo_em(recipe: Recipe, rng: np.random.Generator, progress: Progress 
         program.memory.place(stack)
     program.compile()
     space, chain = Workspace(program, rng), _Chain(recipe.graph, roles, recipe.chosen(0), rng)
-    objective, values = Objective(roles, Marginal(roles.terms)), chain.values()
+    objective, values = Objective(roles, Marginal([], roles.terms)), chain.values()
     objective.density.give({u.variable: values[u.variable][0] for u in roles.latents})
     iterations, points = recipe.options.iterations or ITERATIONS, []
     for iteration in range(iterations):

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ppl.algebra.expr import Floats, Ints, Variable
-from ppl.compiler.plan import METHODS, PASSES, Plan
+from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
+from ppl.compiler.samplers import METHODS
 from ppl.data import Column, digest
 from ppl.errors import Message, PplError, Source, Span
 from ppl.graph.build import build_graph
@@ -155,7 +157,7 @@ def _plan(graph: Graph, fields: Json) -> Plan:
     """Today's plan for the recorded settings. What was drawn is still summarised from its draws."""
     settings = fields["settings"]
     method, proposal = settings["method"], settings["proposal"]
-    without = {name for name in settings["without"] if name in PASSES}
+    without = {name for name in settings["without"] if name in PASS_NAMES}
     own_proposal = proposal is not None and proposal not in PROPOSALS.get(method, ())
     try:
         plan = make_plan(

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -15,9 +16,10 @@ from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import over_draws
 from ppl.algebra.expr import Floats, Interval, Variable, count, positions, sizes, walk_deep
 from ppl.compiler.conditionals import finite
-from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError
 from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
 from ppl.compiler.conditionals.gaussian import GaussianBlock
+from ppl.compiler.eliminate import Candidate, Joint
 from ppl.compiler.plan import Plan
 from ppl.data import Dataset
 from ppl.errors import PplError
@@ -57,6 +59,12 @@ def subset_mass(
     return replace(estimate, warnings=fit_warnings(result) + estimate.warnings)
 
 
+def _same_kind(done: Conditional) -> Candidate[Conditional]:
+    if isinstance(done, Conjugate):
+        return partial(conjugate, done.unknowns[0])
+    return partial(GaussianBlock if isinstance(done, GaussianBlock) else finite.sum_out, done.unknowns)
+
+
 def _switched(plan: Plan) -> tuple[Callable[[Mask], Floats], float]:
     """The plan's eliminations made once more, with a switch on each observation; and the work for one subset."""
     graph = plan.graph
@@ -67,15 +75,11 @@ def _switched(plan: Plan) -> tuple[Callable[[Mask], Floats], float]:
     for term, place in zip(graph.evidence_terms, places(graph)):
         on = equal(switch(flat_index(positions(term.axes), sizes(term.axes)) + place.start), 1)
         terms.append(replace(term, body=where(on, term.body, 0)))
-    for step in (step for solution in plan.solutions for step in solution.conditionals):
-        if isinstance(step, Conjugate):
-            terms = conjugate(step.unknowns[0], terms).eliminate(terms)
-        elif isinstance(step, GaussianBlock):
-            terms = GaussianBlock(step.unknowns, terms).eliminate(terms)
-        elif isinstance(step, finite.Summed):
-            terms = finite.sum_out(step.unknowns, terms).eliminate(terms)
-    total = log_density(terms)()
-    if not total.variables <= {switch}:
+    done = [conditional for solution in plan.solutions for conditional in solution.conditionals]
+    joint, again = Joint([u for c in done for u in c.unknowns], terms), map(_same_kind, done)
+    joint.eliminate(lambda: again)
+    total = log_density(joint.terms)()
+    if joint.unknowns or not total.variables <= {switch}:
         raise NoClosedFormError("the solution is a mixture over cases")
     nodes = walk_deep(total, enter=lambda node: not node.static)
     work = max((max(count(n.axes), getattr(n.data, "work", 0) / _NATIVE_SPEED) for n in nodes), default=1)

@@ -18,7 +18,7 @@ import traceback
 import warnings
 
 import ppl
-from ppl.compiler.plan import METHODS
+from ppl.compiler.samplers import METHODS
 from ppl.data.r_data import parse_r
 from ppl.syntax import parse
 from ppl.syntax.printer import format_program

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ppl
-from ppl.compiler.plan import PASSES
+from ppl.compiler.passes import PASS_NAMES
 from tests.graph.zoo import CASES
 
 BY_NAME = {case.name: case for case in CASES}
@@ -17,7 +17,7 @@ BY_NAME = {case.name: case for case in CASES}
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_methods_agree(case):
-    plain = case.model.run("mh", seed=0, thin=40, warmup=4000, without=PASSES).summary()
+    plain = case.model.run("mh", seed=0, thin=40, warmup=4000, without=PASS_NAMES).summary()
     for method in ("auto", "gibbs", "nuts", "importance"):
         try:
             posterior = case.model.run(method, seed=1)

@@ -1,11 +1,21 @@
 """Each pass must change the plan, and leave the posterior as it was."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy import integrate, stats
 
 import ppl
+from ppl.algebra.evaluate import number
 from ppl.algebra.expr import count
-from ppl.compiler.plan import PASSES
+from ppl.compiler import planner
+from ppl.compiler.component import Pass
+from ppl.compiler.conditionals.conjugacy import conjugate
+from ppl.compiler.eliminate import Joint
+from ppl.compiler.passes import PASS_NAMES, PASSES
+from ppl.compiler.structure import terms_of
+from ppl.graph.model import log_density
 
 rng = np.random.default_rng(0)
 GROUP, X = rng.integers(1, 7, 60), rng.integers(0, 3, 60)
@@ -80,7 +90,7 @@ def outline(posterior):
 
 
 def test_every_pass_has_a_case():
-    assert {name for name, _, _ in CASES.values()} == set(PASSES)
+    assert {name for name, _, _ in CASES.values()} == set(PASS_NAMES)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -106,3 +116,49 @@ def test_a_regression_keeps_as_many_rows_however_many_it_is_given():
         ]
 
     assert rows(100) == rows(10_000)
+
+
+@pytest.mark.parametrize(
+    ("without", "expected"), [((), [["a"], ["b", "c"]]), (("noting",), [])], ids=["on", "off"]
+)
+def test_a_listed_pass_runs_on_each_component_that_it_suits_and_can_afford(monkeypatch, without, expected):
+    seen = []
+
+    class Noting(Pass):
+        name = "noting"
+
+        def applies(self, component):
+            return bool(component.continuous)
+
+        def cost(self, component):
+            return sum(unknown.variable.size for unknown in component.unknowns) / 2
+
+        def run(self, component):
+            seen.append([unknown.name for unknown in component.unknowns])
+
+    monkeypatch.setattr(planner, "PASSES", [*PASSES, Noting()])
+    text = """a ~ Logistic(0, 1); y ~ N(a, 1)
+        b ~ Logistic(0, 1); c ~ Logistic(0, 1); x ~ Poisson(exp(b + c))
+        costly[1:3] ~ Logistic(0, 1); g ~ Poisson(exp(costly[h]))
+        whole ~ Poisson(9); k ~ Bin(whole, 0.2)
+        exact ~ Beta(1, 1); heads ~ Bin(5, exact)"""
+    planner.make_plan(ppl.compile(text, ROWS | {"heads": 2})._graph, without=without)
+    assert seen == expected
+
+
+def test_elimination_returns_to_a_candidate_that_was_declined():
+    text = "t ~ Gamma(3, 2); m ~ N(0, prec = t); y ~ N(m, prec = t)"
+    graph = ppl.compile(text, {"y": 1.5})._graph
+    joint, taken = Joint(graph.unknowns, terms_of(graph, graph.unknowns)), []
+
+    def take(conditional):
+        taken.append(conditional.unknowns[0].name)
+        if taken != ["t"]:  # which would leave m a t
+            joint.integrate(conditional)
+
+    joint.eliminate(lambda: [partial(conjugate, unknown) for unknown in joint.unknowns], take)
+    evidence, _ = integrate.quad(
+        lambda t: stats.gamma.pdf(t, 3, scale=1 / 2) * stats.norm.pdf(1.5, 0, (2 / t) ** 0.5), 0, np.inf
+    )
+    assert taken == ["t", "m", "t"] and not joint.unknowns
+    assert number(log_density(joint.terms)()) == pytest.approx(np.log(evidence))

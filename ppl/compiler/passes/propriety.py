@@ -12,6 +12,7 @@ from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import Expr, Variable, walk, walk_deep
 from ppl.algebra.interval import is_positive
+from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals.base import NoClosedFormError, improper, mentioning
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.continuous import Normal
@@ -21,9 +22,10 @@ from ppl.graph.model import Term, Unknown
 MAX_ROWS = 500  # distinct rows of a term that are expanded one by one
 
 
-def check_proper(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> None:
-    for unknown in unknowns:
-        if unknown.distribution and not unknown.distribution.normalised:
+class CheckProper(Pass):
+    def run(self, component: Component) -> None:
+        unknowns, terms = component.unknowns, component.terms
+        for unknown in (u for u in unknowns if u.distribution and not u.distribution.normalised):
             with contextlib.suppress(NoClosedFormError):
                 conjugate(unknown, terms)  # raises if its conditional is of a family, and improper
             if unknown.support.structure == "free" and _diverges(unknown, unknowns, terms):

@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
 from ppl.algebra.build import add, equal, where
-from ppl.algebra.evaluate import known, over_draws
+from ppl.algebra.evaluate import over_draws
 from ppl.algebra.expr import (
-    Axes,
-    Data,
     Floats,
     Interval,
     Variable,
     count,
     in_order,
     positions,
-    walk,
     walk_deep,
 )
-from ppl.algebra.tensor import Tensor
+from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper
-from ppl.compiler.conditionals.compound import averaged
 from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
 from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
-from ppl.compiler.plan import ClosedForm, ExactComponent, Step
+from ppl.compiler.eliminate import Candidate, Joint
+from ppl.compiler.marginals import marginals_of
+from ppl.compiler.plan import ExactComponent, Step
 from ppl.distributions.combinators import Censored, Mixture, Truncated
-from ppl.distributions.discrete import Listed
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.distribution import Distribution
 from ppl.distributions.family import support
 from ppl.errors import PplError
 from ppl.graph.model import Term, Unknown, log_density
@@ -42,7 +39,36 @@ MAX_CASES = 40_000  # joint values of the finite unknowns that a mixture may run
 MAX_CASE_WORK = 300_000_000  # cases times the rows that each must go through
 
 
-def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> tuple[list[Unknown], list[Term]]:
+class SolveExactly(Pass):
+    name = "exact"
+
+    def applies(self, component: Component) -> bool:
+        return component.plan.method in ("auto", "exact")
+
+    def run(self, component: Component) -> None:
+        plan, unknowns = component.plan, component.unknowns
+        try:
+            solution = solve(
+                unknowns, component.terms, [seen.distribution for seen in plan.graph.observations]
+            )
+        except NoClosedFormError as obstacle:
+            lack = f"no closed form for {_names(unknowns)}: {obstacle}"
+            if plan.method == "exact":
+                raise PplError(
+                    "unsuitable-method", f"there is {lack}", unknowns[0].span, "use `--method auto`"
+                ) from None
+            plan.notes.append(f"There is {lack}.")
+            return
+        plan.solutions.append(solution)
+        plan.marginals.update(marginals_of(solution))
+        component.parts = []
+
+
+def _names(unknowns: Sequence[Unknown]) -> str:
+    return ", ".join(dict.fromkeys(f"`{unknown.name}`" for unknown in unknowns))
+
+
+def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Joint:
     """A mixture prior is a finite unknown that chooses a component."""
     unknowns, terms = list(unknowns), list(terms)
     for unknown in list(unknowns):
@@ -64,67 +90,47 @@ def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> tupl
                 unknown.terms[0], body=add(mixture.log_weight(which), *cases)
             )
             unknowns.append(Unknown(chosen, unknown.axes, support(0, last, integer=True), None, unknown.span))
-    return unknowns, terms
+    return Joint(unknowns, terms)
 
 
-def _next_conditional(unknowns: list[Unknown], terms: list[Term]) -> Conditional:
-    """Normals go first: integrating out their scale first would leave them a t, which is not conjugate."""
-    attempts: list[Callable[[], Conditional]] = []
-    if normals := linear_gaussian(unknowns, terms):
-        attempts += [partial(conjugate, normals[0], terms)] * (len(normals) == 1)
-        attempts.append(lambda: GaussianBlock(normals, terms, compressed=True))
-    by_stage = sorted(unknowns, key=lambda u: (u.variable.interval.lower > -math.inf, -u.stage))
-    attempts += [partial(conjugate, unknown, terms) for unknown in by_stage if unknown not in normals]
-    obstacles = []
-    for attempt in attempts:
-        try:
-            return attempt()
-        except NoClosedFormError as obstacle:
-            obstacles.append(obstacle)
-    raise obstacles[-1] if normals else obstacles[0]
+def _normals_first(joint: Joint) -> Iterator[Candidate[Conditional]]:
+    """Integrating out their scale first would leave them a t, which is not conjugate."""
+    normals = linear_gaussian(left := joint.continuous, joint.terms)
+    if len(normals) == 1:
+        yield partial(conjugate, normals[0])
+    if normals:
+        yield partial(GaussianBlock, normals, compressed=True)
+    by_stage = sorted(left, key=lambda u: (u.variable.interval.lower > -math.inf, -u.stage))
+    yield from (partial(conjugate, unknown) for unknown in by_stage if unknown not in normals)
+    if left and (done := ", ".join(f"`{u.name}`" for c in joint.conditionals for u in c.unknowns)):
+        raise NoClosedFormError(f"even with {done} integrated out, what is left is not conjugate")
+    if left:
+        raise joint.obstacles[-1 if normals else 0]
 
 
 def solve(
     unknowns: Sequence[Unknown], terms: Sequence[Term], observed: Sequence[Distribution] = ()
-) -> Solved:
+) -> ExactComponent:
     """`observed` serves only to name the likelihoods in the reasons."""
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
         raise NoClosedFormError(
             f"a whole number with over {finite.MAX_VALUES:,} possible values cannot be summed out"
         )
-    written = list(unknowns)
-    unknowns, terms = _with_indicators(unknowns, terms)
-    conditionals: list[Conditional] = []
-    left = [unknown for unknown in unknowns if not unknown.variable.integer]
-    while left:
-        try:
-            conditionals.append(_next_conditional(left, terms))
-        except NoClosedFormError as obstacle:
-            done = ", ".join(f"`{u.name}`" for c in conditionals for u in c.unknowns)
-            after = f"even with {done} integrated out, what is left is not conjugate"
-            raise NoClosedFormError(after if done else str(obstacle)) from None
-        terms = conditionals[-1].eliminate(terms)
-        left = [unknown for unknown in left if unknown not in conditionals[-1].unknowns]
-    discrete = [unknown for unknown in unknowns if unknown.variable.integer]
-    cases: dict[Variable, Floats] = {}
-    if discrete:
-        try:
-            if conditionals and _can_list(discrete, terms):
-                raise NoClosedFormError
-            conditionals.append(finite.sum_out(discrete, terms))
-            terms = conditionals[-1].eliminate(terms)
-        except NoClosedFormError:
-            if not _can_list(discrete, terms):
-                raise
-            cases = _all_cases(discrete)
+    written, joint = list(unknowns), _with_indicators(unknowns, terms)
+    joint.eliminate(partial(_normals_first, joint))
+    if not (joint.unknowns and joint.conditionals and _can_list(joint.unknowns, joint.terms)):
+        joint.eliminate(lambda: [partial(finite.sum_out, joint.unknowns)])
+        if joint.unknowns and not _can_list(joint.unknowns, joint.terms):
+            raise joint.obstacles[0]
+    conditionals, cases = joint.conditionals, _all_cases(joint.unknowns) if joint.unknowns else {}
     size = len(next(iter(cases.values()))) if cases else 1
-    logs = over_draws(log_density(terms)(), (), cases, size)
+    logs = over_draws(log_density(joint.terms)(), (), cases, size)
     _check_valid(conditionals, cases, logs, written)
     log_evidence = float(special.logsumexp(logs := np.where(np.isnan(logs), -np.inf, logs)))
     weights = np.exp(logs - log_evidence)
     cases = {variable: values[weights > 1e-300] for variable, values in cases.items()}
     steps = _steps(conditionals, [u for u in written if u.variable in cases], size, written, observed)
-    return Solved(ExactComponent(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps))
+    return ExactComponent(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps)
 
 
 def _can_list(unknowns: list[Unknown], terms: list[Term]) -> bool:
@@ -163,13 +169,9 @@ def _check_valid(
     if not np.isfinite(logs).any():
         if any(isinstance(c, Conjugate) and c.truncated for c in conditionals):
             raise NoClosedFormError("its mass lies too far into a tail to be computed")
-        names = ", ".join(dict.fromkeys(f"`{unknown.name}`" for unknown in unknowns))
-        raise PplError(
-            "impossible-data",
-            f"no value of {names} makes the data possible",
-            unknowns[0].span,
-            "look for observations that contradict each other or the priors",
-        )
+        cause = f"no value of {_names(unknowns)} makes the data possible"
+        fix = "look for observations that contradict each other or the priors"
+        raise PplError("impossible-data", cause, unknowns[0].span, fix)
 
 
 def _title(distribution: Distribution) -> str:
@@ -218,78 +220,6 @@ def _steps(
         if own := tuple(unknown for unknown in conditional.unknowns if unknown in written):
             steps.append(Step("exact", own, _reason(own, children, conditional) + mixed, conditional))
     if listed:
-        steps.append(
-            Step(
-                "exact",
-                tuple(listed),
-                f"{_pairing(listed, children)}: {cases:,} cases are weighed one by one",
-            )
-        )
+        reason = f"{_pairing(listed, children)}: {cases:,} cases are weighed one by one"
+        steps.append(Step("exact", tuple(listed), reason))
     return tuple(steps)
-
-
-@dataclass(frozen=True)
-class Solved:
-    """Finds marginals by name, for a solution's own unknowns and for their children."""
-
-    solution: ExactComponent
-
-    def marginals(self) -> Iterator[tuple[Variable, ClosedForm]]:
-        solution = self.solution
-        for place, conditional in enumerate(solution.conditionals):
-            for unknown in conditional.unknowns:
-                if isinstance(conditional, finite.Summed):
-                    yield (
-                        unknown.variable,
-                        _listed(unknown.variable, _known(conditional.probabilities(unknown.variable))),
-                    )
-                elif (own := conditional.marginal(unknown)) and (form := self.average(*own, after=place + 1)):
-                    yield unknown.variable, form
-        for variable, values in solution.cases.items():
-            levels = np.arange(finite.values_of(variable)) + variable.interval.lower
-            shares = [np.tensordot(solution.weights, values == level, 1) for level in levels]
-            yield variable, _listed(variable, np.stack(shares, axis=-1))
-
-    def average(self, axes: Axes, child: Distribution, after: int = 0) -> ClosedForm | None:
-        solution = self.solution
-        for conditional in solution.conditionals[after:]:
-            parents = [unknown for unknown in conditional.unknowns if unknown.variable in child.variables]
-            if parents and isinstance(conditional, finite.Summed):
-                return _over_one_element(axes, child, conditional)
-            if parents:
-                own = conditional.marginal(parents[0]) if len(parents) == 1 else None
-                if not own or not (found := averaged(child, parents[0].variable, *own)):
-                    return None
-                child = found
-        if not child.variables <= solution.cases.keys():
-            return None
-        if not child.variables:
-            return ClosedForm(axes, child, {}, np.ones([1] * (1 + len(axes))))
-        return ClosedForm(axes, child, solution.cases, solution.weights.reshape(-1, *[1] * len(axes)))
-
-
-def _known(tensor: Tensor) -> Floats:
-    return known(tensor.body, tensor.axes)
-
-
-def _over_one_element(axes: Axes, child: Distribution, summed: finite.Summed) -> ClosedForm | None:
-    """Each draw depends on one finite element, so it is a mixture over that element's values."""
-    nodes = walk(*child.expressions(), enter=lambda node: not node.static)
-    reads = [node for node in nodes if node.op == "read" and node.data.variables]
-    if (
-        len(reads) != 1
-        or (variable := reads[0].data) not in summed.variables
-        or not set(reads[0].axes) <= set(axes)
-    ):
-        return None
-    probabilities = summed.probabilities(variable)
-    k = probabilities.axes[-1].fresh()
-    levels = np.arange(k.size).reshape(-1, *[1] * len(variable.shape)) + variable.interval.lower
-    given = {variable: np.broadcast_to(levels, (k.size, *variable.shape))}
-    return ClosedForm(axes, child, given, known(probabilities(*reads[0].args, k.at), (k, *axes)))
-
-
-def _listed(variable: Variable, probabilities: Floats) -> ClosedForm:
-    table = Tensor.of(probabilities.shape, Data(probabilities))
-    member = Member(Listed, (add(variable.interval.lower), Tensor(table.axes[-1:], table.body)))
-    return ClosedForm(table.axes[:-1], member, {}, np.ones([1] * probabilities.ndim))

@@ -1,0 +1,60 @@
+"""Integrate out the linear-Gaussian unknowns as one block, which removes their funnels and ridges."""
+
+from functools import partial
+
+from ppl.compiler import cost
+from ppl.compiler.component import Component, Pass
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
+from ppl.compiler.passes.conjugate import IntegrateConjugates, is_hierarchical
+from ppl.compiler.samplers import AUTO
+
+
+class IntegrateNormals(Pass):
+    name = "gaussian"
+
+    def applies(self, component: Component) -> bool:
+        return component.sampler.integrates == "all"
+
+    def cost(self, component: Component) -> float:
+        return cost.size(u for u in component.unknowns if u.variable.integer) / cost.MAX_DISCRETE_PARENTS
+
+    def run(self, component: Component) -> None:
+        _integrate(component)
+
+
+class NormalsBeforeSums(IntegrateNormals):
+    """Summing out a change point, an indicator, or a spike and a slab first would give the normals several modes."""
+
+    def applies(self, component: Component) -> bool:
+        return component.sampler is AUTO
+
+    def run(self, component: Component) -> None:
+        choices = {unknown.variable for unknown in component.unknowns if finite.is_finite(unknown)}
+        picked = [u for u in component.continuous if u.distribution and u.distribution.variables & choices]
+        if linear_gaussian(picked, component.terms):
+            _integrate(component, cost.MAX_BLOCK_AGAINST_MODES)
+        elif 0 < sum(variable.size for variable in choices) <= cost.MAX_SUMMED_TOGETHER:
+            _integrate(component)
+
+
+def _integrate(component: Component, budget: int = cost.MAX_BLOCK) -> None:
+    normals = component.leaves(linear_gaussian(component.unknowns, component.terms))
+    others = [unknown for unknown in component.unknowns if unknown not in normals]
+    if not normals or not others:
+        return
+    # Without a shared spread there is no funnel, and NUTS learns the correlations for less.
+    variables, before = {unknown.variable for unknown in normals}, len(component.unknowns)
+    funnel = any(u.distribution and u.distribution.variables - variables for u in normals)
+    if not funnel and "conjugate" not in component.without:  # another plate may have one, as a t's weights do
+        IntegrateConjugates().run(component, list(filter(is_hierarchical, others)))
+        if len(component.unknowns) < before:
+            _integrate(component)
+            return
+
+    def take(block: GaussianBlock) -> None:
+        if block.scale or block.work <= max(budget, funnel * cost.MAX_BLOCK_PER_ROW * cost.rows(block.terms)):
+            component.integrate(block)
+
+    once = iter([partial(GaussianBlock, normals)])
+    component.eliminate(lambda: once, take)

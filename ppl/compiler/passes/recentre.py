@@ -1,0 +1,20 @@
+"""Let warm-up choose, for each unknown in a funnel, a form between centred and non-centred."""
+
+from dataclasses import replace
+
+from ppl.compiler.centring import can_recentre
+from ppl.compiler.component import Component, Pass
+
+
+class Recentre(Pass):
+    name = "recentre"
+
+    def applies(self, component: Component) -> bool:
+        return component.moves[-1].method == "nuts"
+
+    def run(self, component: Component) -> None:
+        move, live = component.moves[-1], [unknown.variable for unknown in component.unknowns]
+        if recentred := tuple(unknown for unknown in move.unknowns if can_recentre(unknown, live)):
+            names = ", ".join(dict.fromkeys(unknown.name for unknown in recentred))
+            reason = f"{move.reason}; warm-up sets how far {names} is centred, by how much its data say"
+            component.moves[-1] = replace(move, reason=reason, recentred=recentred)

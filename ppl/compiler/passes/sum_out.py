@@ -1,0 +1,36 @@
+"""Sum out finite unknowns, all together or else one by one, so that what is left has a gradient."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ppl.compiler.component import Component, Pass
+from ppl.compiler.conditionals import finite
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
+from ppl.compiler.cost import MAX_SUMMED_PER_ROW, MAX_SUMMED_TOGETHER, rows
+from ppl.graph.model import Term, Unknown
+
+
+class SumOut(Pass):
+    name = "sum-out"
+
+    def applies(self, component: Component) -> bool:
+        return component.sampler.integrates != "nothing" and bool(component.continuous)
+
+    def run(self, component: Component) -> None:
+        listed, budget = (
+            list(filter(finite.is_finite, component.unknowns)),
+            MAX_SUMMED_PER_ROW * rows(component.terms),
+        )
+        groups = [listed] * (len(listed) > 1) + [[unknown] for unknown in listed]
+        candidates = (partial(_summed, group, budget) for group in groups if group[0] in component.unknowns)
+        component.eliminate(lambda: candidates)
+
+
+def _summed(group: list[Unknown], budget: int, terms: Sequence[Term]) -> Conditional:
+    variables = [unknown.variable for unknown in group]
+    if any(
+        len(reads) > MAX_SUMMED_TOGETHER
+        for _, reads in finite.factors(mentioning(terms, variables), variables)
+    ):
+        raise NoClosedFormError("a row reads too many of its elements")
+    return finite.sum_out(group, terms, budget)
