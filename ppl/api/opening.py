@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from ppl import data as datasets
 from ppl.api.guard import as_list, guarded
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
@@ -37,11 +38,15 @@ class SavedPosterior(Posterior):
 
 
 @guarded
-def load_result(path: str | os.PathLike[str], *, query: str | Collection[str] = ()) -> Posterior:
+def load_result(
+    path: str | os.PathLike[str], data: object = None, *, query: str | Collection[str] = ()
+) -> Posterior:
     """The posterior that `Posterior.save` or `ppl run --out` wrote to a `.nc` file. Nothing is sampled again.
 
-    `query` adds to the run's own queries.
+    `query` adds to the run's own queries. `data` supplies columns that the file does not store, and must agree
+    with those that it does.
     """
     from ppl.saved.restore import restore
 
-    return SavedPosterior(restore(path), as_list(query))
+    sources = data if isinstance(data, list | tuple) else [data]
+    return SavedPosterior(restore(path, map(datasets.load, sources)), as_list(query))

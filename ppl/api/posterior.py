@@ -144,9 +144,18 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         }
 
     @guarded
-    def save(self, path: str | os.PathLike[str], groups: saving.Groups = None) -> None:
-        """Write the whole result to a `.nc` file, for `ppl.load_result` and ArviZ; or the draws to a `.csv` file."""
-        saving.tell(saving.save(self, path, groups))
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        groups: saving.Groups = None,
+        *,
+        columns: str | Collection[str] = (),
+    ) -> None:
+        """Write the whole result to a `.nc` file, for `ppl.load_result` and ArviZ; or the draws to a `.csv` file.
+
+        Of the data it stores what the model and its queries read, and any other `columns`.
+        """
+        saving.tell(saving.save(self, path, groups, columns))
 
     @guarded
     def to_arviz(self, groups: saving.Groups = None) -> Any:

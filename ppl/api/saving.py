@@ -14,6 +14,7 @@ import numpy as np
 
 from ppl.api.guard import OptionError, as_list, one_of
 from ppl.errors import Message, PplError
+from ppl.graph.elaborate import suggestion
 from ppl.graph.model import Graph
 from ppl.inference.settings import Settings
 from ppl.posterior import files
@@ -22,6 +23,7 @@ from ppl.saved import OPTIONAL_GROUPS, SUFFIX
 if TYPE_CHECKING:
     from ppl.api.posterior import Posterior
     from ppl.saved.groups import Export
+    from ppl.saved.sharing import Shared
 
 Groups = str | Collection[str] | None
 
@@ -57,7 +59,27 @@ def recorded(
     }
 
 
-def _export(posterior: Posterior, groups: Groups) -> tuple[Export, dict[str, Any], dict[str, str]]:
+def checked_columns(
+    graph: Graph, path: str | os.PathLike[str] | None, given: str | Collection[str]
+) -> list[str]:
+    """Names may come one at a time, or with commas between them."""
+    parts = ([text] if text in graph.data else text.split(",") for text in as_list(given))
+    names = [name.strip() for own in parts for name in own]
+    if names and not (path and is_saved(path)):
+        raise OptionError(
+            "`columns` are stored only in a whole result", f"save to a file that ends in {SUFFIX}"
+        )
+    for name in names:
+        if name not in graph.data:
+            raise OptionError(
+                f"the data have no column `{name}` to store", suggestion(name, list(graph.data))
+            )
+    return names
+
+
+def _export(
+    posterior: Posterior, shared: Shared, groups: Groups
+) -> tuple[Export, dict[str, Any], dict[str, str]]:
     """The groups, the attributes of the whole, and those of each group."""
     from ppl.saved.groups import Export
     from ppl.saved.record import heading
@@ -70,36 +92,44 @@ def _export(posterior: Posterior, groups: Groups) -> tuple[Export, dict[str, Any
     if found := next(iter(importlib.metadata.distributions(name="ppl-lang")), None):
         each["inference_library_version"] = found.version
     notes = {"left_out": "\n".join(note.cause for note in export.left_out)} if export.left_out else {}
-    return export, heading(posterior._result) | each | notes, each
+    return export, heading(posterior._result, shared) | each | notes, each
 
 
-def save(posterior: Posterior, path: str | os.PathLike[str], groups: Groups = None) -> list[Message]:
+def save(
+    posterior: Posterior,
+    path: str | os.PathLike[str],
+    groups: Groups = None,
+    columns: str | Collection[str] = (),
+) -> list[Message]:
     """Gives a message for what was left out."""
     check_result_format(path)
+    columns = checked_columns(posterior._result.plan.graph, path, columns)
     if not is_saved(path):
         if groups is not None:
             raise OptionError("a CSV file has no groups", f"give a file name that ends in {SUFFIX}")
         with files.replacing(path) as draft:
             files.write_draws(draft, *posterior._result.columns(posterior._queries))
         return []
-    from ppl.saved import netcdf, record
+    from ppl.saved import netcdf, record, sharing
 
     if not posterior._result.settings:
         fix = "give a file name that ends in .csv"
         raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
     with files.replacing(path) as draft:
-        export, attrs, each = _export(posterior, groups)
-        own = record.record(export, posterior.warnings)
+        shared = sharing.Shared(posterior._result, columns)
+        export, attrs, each = _export(posterior, shared, groups)
+        own = record.record(export, shared, posterior.warnings)
         netcdf.write(draft, export.groups | {record.GROUP: own}, attrs, each)
     return export.left_out
 
 
 def to_arviz(posterior: Posterior, groups: Groups) -> Any:
     from ppl.saved.netcdf import as_arviz
+    from ppl.saved.sharing import Shared
 
     if importlib.util.find_spec("arviz") is None:
         raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")
-    export, attrs, each = _export(posterior, groups)
+    export, attrs, each = _export(posterior, Shared(posterior._result), groups)
     tell(export.left_out)
     if posterior._result.settings:
         return as_arviz(export.groups, attrs, each)

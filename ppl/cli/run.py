@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ppl.api.saving import checked_columns
 from ppl.cli import options, output, sampling, summary
 from ppl.cli.cluster import connected
 from ppl.cli.watch import keep_running
@@ -29,6 +30,7 @@ def run(
     every_row: summary.EveryRow = False,
     as_json: options.Json = False,
     out: summary.Out = None,
+    columns: summary.Columns = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Run again whenever the model or data are saved.")
     ] = False,
@@ -40,7 +42,9 @@ def run(
         return
     summary.check(context)
     with output.progress() as progress, connected(cluster) as executor:
-        posterior = options.load_model(model, data, values).run(
+        loaded = options.load_model(model, data, values)
+        checked_columns(loaded._graph, out, columns or ())
+        posterior = loaded.run(
             query=query or (),
             keep=keep or None,
             checkpoint=checkpoint,

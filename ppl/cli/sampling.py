@@ -64,6 +64,8 @@ def posterior(context: typer.Context, seeded: bool = False) -> ppl.Posterior:
     """Of the model that the command names, or its saved result. `seeded` commands draw more even from that."""
     own = context.params
     refused = _OPTIONS.keys() - ({"seed"} if seeded else set())
+    if "new" in own:  # data given to `predict` would be taken for the rows to predict
+        refused |= {"data", "values"}
     if (opened := saved.opened(context, refused)) is not None:
         return opened
     with output.progress() as progress:

@@ -32,11 +32,12 @@ def _refuse(context: typer.Context, path: str, names: Collection[str]) -> None:
 
 
 def opened(context: typer.Context, refused: Collection[str]) -> ppl.Posterior | None:
-    """The result that the command names, if it names one. Neither data nor the `refused` options apply to it."""
+    """The result that the command names, if it names one. The `refused` options do not apply to it."""
     if not is_saved(path := context.params["model"]):
         return None
-    _refuse(context, path, {*_DATA, *refused})
-    return ppl.load_result(path, query=context.params.get("query") or ())
+    _refuse(context, path, refused)
+    data = options.load_data(*(context.params[name] for name in _DATA))
+    return ppl.load_result(path, data, query=context.params.get("query") or ())
 
 
 def candidates(

@@ -24,6 +24,12 @@ EveryRow = Annotated[bool, typer.Option("--all", help="Show every element of lon
 Out = Annotated[
     str | None, typer.Option(metavar="FILE", help="Save the whole result as .nc, or the draws as .csv.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAMES", help="Also store these columns in the .nc file, though nothing reads them."
+    ),
+]
 
 
 def summary(
@@ -31,6 +37,8 @@ def summary(
     result: Annotated[
         str, typer.Argument(metavar="FILE", help="A .nc file from `ppl run --out`.", show_default=False)
     ],
+    data: options.DataFiles = None,
+    values: options.Values = None,
     query: options.Queries = None,
     interval: options.Interval = 0.95,
     hdi: options.Hdi = False,
@@ -39,10 +47,13 @@ def summary(
     every_row: EveryRow = False,
     as_json: options.Json = False,
     out: Out = None,
+    columns: Columns = None,
 ) -> None:
     """Show a saved result, without sampling again."""
     check(context)
-    present(context, ppl.load_result(result, query=query or ()))
+    posterior = ppl.load_result(result, options.load_data(data, values), query=query or ())
+    saving.checked_columns(posterior._result.plan.graph, out, columns or ())
+    present(context, posterior)
 
 
 def check(context: typer.Context) -> None:
@@ -59,7 +70,7 @@ def present(context: typer.Context, posterior: Posterior) -> None:
         _show(posterior, given)
     finally:  # the draws are saved even if they cannot be shown
         if given["out"] is not None:
-            output.warn(saving.save(posterior, given["out"]))
+            output.warn(saving.save(posterior, given["out"], columns=given["columns"] or ()))
 
 
 def _show(posterior: Posterior, given: dict[str, Any]) -> None:

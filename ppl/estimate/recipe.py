@@ -17,6 +17,7 @@ from ppl.estimate.objective import Objective, Values
 from ppl.estimate.roles import default_parameters
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Unknown
+from ppl.graph.reads import data_read
 from ppl.inference.initial import Chosen, starting_values
 from ppl.syntax import tree
 
@@ -55,8 +56,10 @@ class Recipe(Portable):
     options: Options
 
     @staticmethod
-    def of(graph: Graph, options: Options) -> Recipe:
-        recipe = Recipe(graph.program, graph.data, options)
+    def of(
+        graph: Graph, options: Options, queries: Sequence[str] = (), columns: Sequence[str] = ()
+    ) -> Recipe:
+        recipe = Recipe(graph.program, data_read(graph, queries, columns=columns), options)
         recipe.graph = graph
         return recipe
 

@@ -6,9 +6,8 @@ To add a section, write a function from a `Subject` to HTML, and list it in `SEC
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from pathlib import PurePath
 
 from numpy.random import SeedSequence
 
@@ -22,6 +21,7 @@ from ppl.explain.plots.checks import checks
 from ppl.graph.model import Quantity
 from ppl.posterior.result import Result
 from ppl.posterior.summary import Summary
+from ppl.saved.sharing import Shared
 from ppl.workflow.checks import check
 
 _ROWS_SHOWN, _MOST_ROWS = 10, 2000  # of each plate
@@ -75,7 +75,7 @@ def _model(subject: Subject) -> str:
     key = (
         "Ellipses are random, and shaded where observed. Grey boxes are inputs, and white ones are computed."
     )
-    return markup.source(graph.program.source.text) + figure(diagram_html(graph), key)
+    return markup.source(Shared(subject.result).source.text) + figure(diagram_html(graph), key)
 
 
 def _posterior(subject: Subject) -> str:
@@ -153,8 +153,9 @@ SECTIONS: list[tuple[str, Callable[[Subject], str]]] = [
 
 
 def report(subject: Subject) -> str:
-    name = subject.result.plan.graph.program.source.name
-    title = escape(printable("Model report" if name == "<model>" else PurePath(name).name))
+    shared = Shared(subject.result)
+    name, subject = shared.source.name, replace(subject, warnings=shared.messages(subject.warnings))
+    title = escape(printable("Model report" if name == "<model>" else name))
     made = [(heading, heading.lower().replace(" ", "-"), section(subject)) for heading, section in SECTIONS]
     links = "".join(f'<a href="#{key}">{heading}</a>' for heading, key, body in made if body)
     sections = (

@@ -15,6 +15,7 @@ from ppl.errors import PplError, Span
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS
 from ppl.graph.model import Graph
 from ppl.graph.observations import observed_names
+from ppl.graph.reads import SHAPE_ONLY
 from ppl.graph.site import Site, sites_in
 from ppl.graph.values import label_text
 from ppl.syntax import tree
@@ -85,7 +86,8 @@ def as_labels(name: str, new: Column, known: tuple[str, ...]) -> Column:
 
 def _joined(name: str, old: Column, new: Column | None, count: int) -> Column:
     shape = (count, *old.values.shape[1:])
-    new = new or Column(np.full(shape, np.nan), old.origin)
+    if new is None or old.origin == SHAPE_ONLY:
+        new = Column(np.full(shape, np.nan), old.origin)
     if new.values.shape not in (shape, shape[1:]):
         cause = (
             f"`{name}` has the shape {new.values.shape} in {new.origin}, but {count:,} new rows need {shape}"

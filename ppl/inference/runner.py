@@ -16,6 +16,7 @@ from ppl.algebra.expr import Floats
 from ppl.compiler.planner import make_plan
 from ppl.data import Dataset, digest
 from ppl.graph.build import build_graph
+from ppl.graph.reads import data_read
 from ppl.inference.chain import STOP, Chain
 from ppl.inference.chains import Sampler
 from ppl.inference.settings import Oversight, Settings
@@ -96,12 +97,16 @@ def _on_threads(sampler: Sampler, chains: list[Chain], seed: int, oversight: Ove
         pool.shutdown(wait=False)
 
 
+def _data(sampler: Sampler) -> Dataset:
+    return data_read(sampler.plan.graph, sampler.settings.keep or (), sampler.settings.own_proposal)
+
+
 def _fingerprint(sampler: Sampler, seed: int) -> str:
     graph, settings = sampler.plan.graph, replace(sampler.settings, threads=1, init=(), own_proposal=None)
     starts = [[values.tolist() for values in chosen.values()] for chosen in sampler.settings.init]
     facts = (
         graph.program.source.text,
-        digest(graph.data),
+        digest(_data(sampler)),
         settings,
         starts,
         seed,
@@ -114,7 +119,7 @@ def _on_executor(
     sampler: Sampler, chains: list[Chain], executor: Executor, progress: Callable[[float], None] | None
 ) -> None:
     graph, settings = sampler.plan.graph, sampler.settings
-    job = (graph.program, graph.data, sampler.plan.options, replace(settings, init=()))
+    job = (graph.program, _data(sampler), sampler.plan.options, replace(settings, init=()))
     futures = {}
     for chain in chains:
         start = [settings.chosen(chain.number).get(unknown.variable) for unknown in graph.unknowns]

@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.data import Column, digest
-from ppl.errors import Message, PplError, Span
+from ppl.errors import Message, PplError, Source, Span
 from ppl.graph.model import Unknown
 from ppl.inference.settings import Settings, stored_variables
 from ppl.posterior.result import Result
 from ppl.saved import FORMAT
 from ppl.saved.groups import Export
 from ppl.saved.netcdf import Array, Group
+from ppl.saved.sharing import Shared
 from ppl.syntax.bugs import is_bugs
 
 GROUP = "ppl"
@@ -47,8 +48,8 @@ def _stored_unknowns(result: Result) -> Iterator[Unknown]:
 
 
 class _Writer:
-    def __init__(self, export: Export) -> None:
-        self.export, self.result, self.source = export, export.result, export.graph.program.source
+    def __init__(self, export: Export, source: Source) -> None:
+        self.export, self.result, self.source = export, export.result, source
         self.group: Group = {}
 
     def put(self, kind: str, values: NDArray[Any]) -> Json:
@@ -117,26 +118,25 @@ class _Writer:
         }
 
 
-def heading(result: Result) -> Json:
+def heading(result: Result, shared: Shared) -> Json:
     """The file's own attributes, for people and for other programs."""
-    graph = result.plan.graph
     return {
         "ppl_format": FORMAT,
-        "model_name": graph.program.source.name,
-        "model_dialect": "bugs" if is_bugs(graph.program.source) else "ppl",
-        "model_text": graph.program.source.text,
-        "data_hash": digest(graph.data),
+        "model_name": shared.source.name,
+        "model_dialect": "bugs" if is_bugs(shared.source) else "ppl",
+        "model_text": shared.source.text,
+        "data_hash": digest(shared.data),
         "seed": str(result.seed),  # it may not fit in 63 bits
     }
 
 
-def record(export: Export, warnings: Sequence[Message]) -> Group:
-    writer, result, graph = _Writer(export), export.result, export.graph
-    top = heading(result)
+def record(export: Export, shared: Shared, warnings: Sequence[Message]) -> Group:
+    writer, result = _Writer(export, shared.source), export.result
+    top, of_run = heading(result, shared), shared.messages(result.warnings)
     fields = {
         "format": FORMAT,
         "model": {key: top[f"model_{key}"] for key in ("name", "dialect", "text")},
-        "data": {name: writer.column(column) for name, column in graph.data.items()},
+        "data": {name: writer.column(column) for name, column in shared.data.items()},
         "data_hash": top["data_hash"],
         "seed": result.seed,
         "settings": {name: value for name, value in result.settings.items() if name != "query"},
@@ -156,8 +156,8 @@ def record(export: Export, warnings: Sequence[Message]) -> Group:
         "evidence": asdict(result.evidence),
         "diagnostics": result.diagnostics,
         "warnings": [
-            writer.message(warning) | {"of": "run" if warning in result.warnings else "summary"}
-            for warning in warnings
+            writer.message(warning) | {"of": "run" if warning in of_run else "summary"}
+            for warning in shared.messages(warnings)
         ],
         "seconds": result.seconds,
     }

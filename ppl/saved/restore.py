@@ -16,7 +16,7 @@ from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
-from ppl.data import Column, digest
+from ppl.data import Column, Dataset, digest
 from ppl.errors import Message, PplError, Source, Span
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
@@ -24,6 +24,7 @@ from ppl.inference.settings import PROPOSALS
 from ppl.posterior.draws import Draws
 from ppl.posterior.result import Evidence, Result
 from ppl.saved import FORMAT
+from ppl.saved.joining import joined
 from ppl.saved.record import GROUP, Json, checksum
 from ppl.syntax import parse
 from ppl.syntax.bugs import parse_bugs
@@ -185,11 +186,11 @@ def _by_variable(graph: Graph, draws: Mapping[str, tuple[Ints, Floats]]) -> dict
     return found
 
 
-def restore(path: str | os.PathLike[str]) -> SavedResult:
+def restore(path: str | os.PathLike[str], more_data: Iterable[Dataset] = ()) -> SavedResult:
     read = _read(os.fspath(path))
     fields, source = read.fields, read.source
     program = parse_bugs(source) if fields["model"]["dialect"] == "bugs" else parse(source.text, source.name)
-    graph = build_graph(program, read.data)
+    graph = build_graph(program, joined(program, read.data, more_data))
     plan, (chains, each) = _plan(graph, fields), fields["shape"]
     result = SavedResult(
         plan,

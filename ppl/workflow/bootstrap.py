@@ -134,12 +134,14 @@ def bootstrap(
             raise PplError("not-generative", cause, factor.origin.span, "resample the rows instead")
     shown = [rows.quantity for rows in found.reported(queries)]
     data = plugged_in(found)
+    statistics = tuple(dict.fromkeys(own.name for own in shown if is_statistic(graph, own)))
+    options = replace(found.recipe.options, over=tuple(names))
     job = Resampling(
-        Recipe.of(graph, replace(found.recipe.options, over=tuple(names))),
+        Recipe.of(graph, options, statistics, [scheme["by"]] if scheme["by"] else []),
         [found.optimum.values[unknown.variable][0] for unknown in parameters],
         {name: data[name] for name in names},
         *_start(found),
-        statistics=tuple(dict.fromkeys(own.name for own in shown if is_statistic(graph, own))),
+        statistics=statistics,
         **scheme,
     )
     for_resamples, for_jackknife, for_blocks = seed.spawn(3)

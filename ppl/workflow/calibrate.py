@@ -23,6 +23,7 @@ from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
 from ppl.graph.observations import dependencies, evidence_variables, hiding, pointwise_log_likelihood
+from ppl.graph.reads import data_read
 from ppl.posterior.diagnostics import summarise_draws
 from ppl.syntax import tree
 from ppl.workflow.fitting import Fitter, Runner, draws_of
@@ -129,7 +130,8 @@ def calibrate(
         raise PplError("unsuitable-method", cause, graph.factors[0].origin.span)
     outcomes = _outcomes(graph, observed)
     blank = hiding(graph, {o.term.origin.name for o in graph.observations}.intersection(outcomes))
-    unknowns = build_graph(graph.program, blank).unknowns
+    unseen = build_graph(graph.program, blank)
+    unknowns, blank = unseen.unknowns, data_read(unseen)
     check_drawable(unknowns)
     if all(unknown.name in outcomes for unknown in unknowns):
         raise PplError("no-parameters", "the model has no unknown, other than its data, to calibrate")

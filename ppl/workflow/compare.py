@@ -16,6 +16,7 @@ from ppl.data import Dataset
 from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
+from ppl.graph.reads import data_read
 from ppl.posterior.result import Result
 from ppl.workflow.evidence import Estimate, improper
 from ppl.workflow.fitting import Runner, finite, finite_list
@@ -176,7 +177,7 @@ def compare(
     # A task cannot start others, so the executor gets either whole models, or their chains and their refits.
     if run.executor and len(candidates) > 1 and scoring.loo != "kfold" and not scoring.orderings:
         tasks = {
-            n: (c.program, c.data, units.of[n], scoring, seeds[n])
+            n: (c.program, data_read(c), units.of[n], scoring, seeds[n])
             for n, c in enumerate(candidates)
             if isinstance(c, Graph)
         }

@@ -22,6 +22,7 @@ from ppl.errors import Message
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph
 from ppl.graph.observations import Mask, evidence_variables, keeping, places, pointwise_log_likelihood
+from ppl.graph.reads import data_read
 from ppl.posterior import weights
 from ppl.posterior.result import Result
 from ppl.syntax import tree
@@ -186,9 +187,10 @@ class Validator:
     def _refit(self, found: Validation, groups: list[Ints], seed: SeedSequence) -> None:
         graph, units = self.scorer.graph, self.scorer.units
         tasks = zip(groups, seed.spawn(len(groups)))
+        data = data_read(graph)
         refits = self.run(
             _held_out,
-            [(graph.program, graph.data, units, out, self.means, self.fitter, own) for out, own in tasks],
+            [(graph.program, data, units, out, self.means, self.fitter, own) for out, own in tasks],
         )
         for out, refit in zip(groups, refits):
             found.pointwise[out], found.means[out] = refit.pointwise, refit.means

@@ -149,9 +149,9 @@ class Resampling(Portable):
 
     def with_units(self, times: Ints, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
         if not isinstance(self.compiled, Weighted):
-            return self.rebuilt(self.units.dataset(self.recipe.data, times), seed)
+            return self.rebuilt(self.units.dataset(self.recipe.graph.data, times), seed)
         self.compiled.use(times)
-        data = self.units.dataset(self.recipe.data, times) if self.statistics else None
+        data = self.units.dataset(self.recipe.graph.data, times) if self.statistics else None
         return self.climbed(self.compiled.objective, data, rng)
 
 

@@ -17,6 +17,7 @@ from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Unknown
 from ppl.graph.observations import Mask, evidence_variables, places
+from ppl.graph.reads import data_read
 from ppl.posterior.result import Result
 from ppl.syntax import tree
 from ppl.workflow.crossval import Scorer, Validation, Validator, Waic, waic, waic_warnings
@@ -102,7 +103,8 @@ def _masses(
     if not improper(graph) and (exact := exact_masses(result.plan, masks, len(masks))) is not None:
         return [Estimate(log, 0.0, "exact") for log in exact.tolist()]
     tasks = zip(masks, seed.spawn(len(masks)))
-    return run(subset_mass, [(graph.program, graph.data, mask, scoring.fitter, own) for mask, own in tasks])
+    data = data_read(graph)
+    return run(subset_mass, [(graph.program, data, mask, scoring.fitter, own) for mask, own in tasks])
 
 
 def _conditional(

@@ -18,6 +18,7 @@ from ppl.errors import Message, PplError
 from ppl.graph.build import build_graph
 from ppl.graph.model import Graph, Quantity, Unknown
 from ppl.graph.observations import hiding, last_of, observed_names
+from ppl.graph.reads import data_read
 from ppl.graph.site import sites_in
 from ppl.graph.table import recoded
 from ppl.posterior.files import as_text
@@ -115,7 +116,7 @@ def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.ra
     block = from_block(graph.program.data)
     inputs = {
         name: column
-        for name, column in graph.data.items()
+        for name, column in data_read(graph).items()
         if name not in chosen and not (name in block and column.span and column.span == block[name].span)
     }
     outcomes = {name: truth.pop(name) for name in source.outcomes if name in truth}

@@ -17,6 +17,7 @@ from ppl.api.saving import save
 from ppl.cli.main import main
 from ppl.compiler.planner import make_plan
 from ppl.graph.table import find_table
+from ppl.notebook.magic import run_cell
 from ppl.saved import record, restore
 
 CASES = Path(__file__).parent / "cases"
@@ -30,6 +31,9 @@ FROM_PYTHON = {
     "not-exponential-family": lambda name: ppl.load(name).exponential_family("mu"),
     "ambiguous-rows": lambda name: find_table(ppl.load(name)._graph),
     "not-observed": lambda name: find_table(ppl.load(name)._graph, ["mu"]),
+    "unclear-variable": lambda name: run_cell(
+        "fit", Path(name).read_text("utf-8"), {"x": [1, None], "y": [2, 3]}
+    ),
     "no-rows": lambda name: find_table(ppl.load(name)._graph, ["y"]).take({}, [0]),
 }
 
@@ -62,6 +66,11 @@ def not_kept(model, patch):
     ppl.load_result("fit.nc")["sigma"]
 
 
+def other_data(model, patch):
+    saved(model)
+    ppl.load_result("fit.nc", {"y": [1, 3, 2], "age": [30, 40, 50]})
+
+
 def no_longer_exact(model, patch):
     saved(model)
     patch.setattr(restore, "make_plan", lambda graph, *_: make_plan(graph, "mh"))
@@ -74,6 +83,7 @@ FROM_FILES = {
     "newer-result": newer_result,
     "damaged-result": damaged_result,
     "not-kept": not_kept,
+    "other-data": other_data,
     "no-longer-exact": no_longer_exact,
     "left-out": lambda model, patch: saved(model, keep="theta"),
 }

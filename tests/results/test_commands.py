@@ -61,8 +61,8 @@ def test_summary_adds_queries_and_exports(command, folder):
 
 
 @pytest.mark.parametrize("words", [("predict", "--new", "x=2"), ("ppc",)], ids=lambda words: words[0])
-def test_predictions_are_those_of_the_run(words, command, folder, monkeypatch):
-    ran = command(words[0], str(folder / "line.ppl"), *words[1:], *SAMPLING, "--json")
+def test_predictions_are_those_of_the_run(words, command, monkeypatch):
+    ran = command(words[0], "line.ppl", *words[1:], *SAMPLING, "--json")
     forbid_sampling(monkeypatch)
     assert command(words[0], "line-fit.nc", *words[1:], "--json") == ran and ran[0] == 0
     assert command(words[0], "line-fit.nc", *words[1:], "--json", "--seed", "2")[1] != ran[1]
@@ -91,6 +91,8 @@ def test_results_are_compared_under_their_own_names(command, monkeypatch):
         (("predict", "line-fit.nc", "--set", "x=2"), "`--set` does not apply to line-fit.nc"),
         (("report", "line-fit.nc", "--out", "r.html", "--draws", "1000"), "`--draws` does not apply"),
         (("compare", "line-fit.nc", "flat-fit.nc", "--data", "d.csv"), "`--data` does not apply"),
+        (("run", "line.ppl", "--columns", "x"), "only in a whole result"),
+        (("run", "line.ppl", "--columns", "xx", "--out", "x.nc"), "no column `xx`"),
         (("run", "line-fit.nc"), "is a saved result, and this command needs a model"),
         (("run", "line.ppl", "--out", "x.zarr"), "ends in .nc"),
     ],

@@ -202,7 +202,8 @@ def test_the_file_says_how_it_was_made(tmp_path):
 
 def test_a_column_with_a_stray_word_still_is_not_numbers(tmp_path):
     (tmp_path / "d.csv").write_text("y,x\n1,1\n2,2\n3,3\n4,oops\n5,5\n")
-    again = reopened(run("m ~ Normal(0, 9); y ~ Normal(m, 1)", tmp_path / "d.csv"), tmp_path)
+    run("m ~ Normal(0, 9); y ~ Normal(m, 1)", tmp_path / "d.csv").save(tmp_path / "r.nc", columns="x")
+    again = ppl.load_result(tmp_path / "r.nc")
     for use in ("m * mean(x)", 'm * sum(x == "1")'):
         with pytest.raises(ppl.PplError, match="oops"):
             again[use]
