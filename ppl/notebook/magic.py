@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import shlex
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
@@ -12,8 +11,8 @@ from ppl import data as datasets
 from ppl.api.guard import OptionError
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
-from ppl.errors import printable
-from ppl.graph.site import sites_in
+from ppl.errors import PplError, printable
+from ppl.notebook.variables import Variables
 from ppl.syntax import parse, tree
 
 
@@ -23,12 +22,15 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
-    about = "Run the cell as a model. Names that it uses take their values from the notebook's variables."
+    about = (
+        "Run the cell as a model. Its outcomes and inputs take their values from the notebook's variables."
+    )
     parser = _Parser("%%ppl", description=about, add_help=False, allow_abbrev=False)
     add = parser.add_argument
     add("name", nargs="?", help="keep the result in this variable")
     add("--data", action="append", default=[], metavar="NAME", help="a frame or mapping, or else a file")
-    add("--latent", action="append", default=[], metavar="NAME", help="do not read this from the notebook")
+    add("--observed", action="append", default=[], metavar="NAMES", help="take these from the notebook")
+    add("--latent", action="append", default=[], metavar="NAMES", help="leave these unknown")
     add("--no-run", action="store_true", help="give the model, not its posterior")
     running = parser.add_argument_group("as for Model.run").add_argument
     running("--query", action="append", metavar="EXPR")
@@ -41,51 +43,70 @@ def _parser() -> _Parser:
     return parser
 
 
-def _names_in(program: tree.Program) -> tuple[list[str], list[str]]:
-    """The names that data could supply: the random variables, and the inputs."""
-    sites = list(sites_in(program.statements))
-    drawn = dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw))
-    defined = {*drawn, *(site.name for site in sites if isinstance(site.node, tree.Assign))}
-    inputs: dict[str, None] = {}
-    for site in sites:
-        left = () if isinstance(site.node, tree.Factor) else site.target.indices
-        bound = defined | {plate.index.name for plate in site.plates}
-        nodes = (node for root in (site.right, *left, *(p.over for p in site.plates)) for node in root.walk())
-        inputs |= {
-            node.name: None for node in nodes if isinstance(node, tree.Name) and node.name not in bound
-        }
-    return list(drawn), list(inputs)
+def _check_said(found: Variables, observed: list[str], latent: list[str], given: Collection[str]) -> None:
+    for name in (*observed, *latent):
+        if name not in found.drawn and (name in observed or name not in found.inputs):
+            raise OptionError(f"`{name}` is not a random variable", f"choose from {', '.join(found.drawn)}")
+        if name in observed and name in latent:
+            raise OptionError(f"`{name}` cannot be both observed and latent")
+        if name in observed and name not in found.values and name not in given:
+            raise OptionError(f"`{name}` is to be observed, but the notebook has no data of that name")
 
 
-def _from_notebook(
-    program: tree.Program, variables: Mapping[str, Any], skip: Collection[str]
-) -> dict[str, Any]:
-    """A leftover variable would silently make an unknown observed, so what is taken is always announced."""
-    drawn, inputs = _names_in(program)
-    values = {name: variables[name] for name in (*drawn, *inputs) if name in variables and name not in skip}
-    taken = {
-        name: value
-        for name, value in values.items()  # `beta` or `floor` may well be something imported
-        if not (callable(value) or inspect.ismodule(value) or isinstance(value, Model | Posterior))
-    }
+def _unclear(names: list[str], words: list[str]) -> PplError:
+    listed = ", ".join(f"`{name}`" for name in names)
+    cause = f"the notebook has a value for {listed}, which may be data or may be left over from other work"
+    data, unknown = (
+        shlex.join(["%%ppl", *words, option, ",".join(names)]) for option in ("--observed", "--latent")
+    )
+    fix = f"for data, begin the cell with `{data}`; for an unknown, with `{unknown}`"
+    return PplError(
+        "unclear-variable", cause, fix=fix + "; or divide the names between the two" * (len(names) > 1)
+    )
+
+
+def _data(
+    program: tree.Program, notebook: Mapping[str, Any], words: list[str], options: Mapping[str, Any]
+) -> list[object]:
+    """What is taken from the notebook, and then the `--data`."""
+    observed, latent = (
+        [name.strip() for text in options[key] for name in text.split(",")] for key in ("observed", "latent")
+    )
+    found, block = Variables(program, notebook), datasets.from_block(program.data)
+    given = datasets.load([notebook.get(source, source) for source in options["data"]])
+    _check_said(found, observed, latent, {*block, *given})
+    given = {name: column for name, column in given.items() if name not in latent}
+    offered = [n for n in found.values if n in observed or n not in found.prepared]
+    offered = [name for name in offered if name not in latent and name not in given]
+    said = {name: found.values[name] for name in offered if name in observed or name in block}
+    open_names = [name for name in offered if name in found.drawn and name not in said]
+    outcomes, unclear = found.sort(open_names, block | datasets.load(said) | given)
+    if unclear:
+        raise _unclear(unclear, words)
+    taken = [name for name in offered if name in outcomes or name not in open_names]
+    if options["name"] in taken:
+        raise OptionError(
+            f"the result would replace `{options['name']}`, which is data", "give it another name"
+        )
     if taken:
-        names = (f"{name} (observed)" if name in drawn else name for name in taken)
+        names = (f"{name} (observed)" if name in found.drawn else name for name in taken)
         print(printable(f"From the notebook: {', '.join(names)}"))
-    return taken
+    if left := [name for name in offered if name not in taken]:
+        print(printable(f"Left unknown: {', '.join(left)}. To take the notebook's values, use --observed."))
+    return [{name: found.values[name] for name in taken}, given]
 
 
 def run_cell(line: str, cell: str, variables: dict[str, Any]) -> Model | Posterior:
     try:
-        options = vars(_parser().parse_args(shlex.split(line, comments=True)))
+        options = vars(_parser().parse_args(words := shlex.split(line, comments=True)))
     except ValueError as error:
         raise OptionError(f"the line after %%ppl cannot be read: {error}") from None
-    name, sources, latent, no_run = (options.pop(key) for key in ("name", "data", "latent", "no_run"))
-    if name is not None and not name.isidentifier():
+    own = {key: options.pop(key) for key in ("name", "data", "observed", "latent", "no_run")}
+    if (name := own["name"]) is not None and not name.isidentifier():
         raise OptionError(f"`{name}` cannot be the name of a variable")
     program = parse(f"\n{cell}", "<cell>")  # the line of `%%ppl` counts, as it does in the editor
-    given = datasets.load([variables.get(source, source) for source in sources])
-    model = Model(program, [_from_notebook(program, variables, {*latent, *given}), given])
-    result = model if no_run else model.run(**{key: own for key, own in options.items() if own is not None})
+    model = Model(program, _data(program, variables, words, own))
+    result = model if own["no_run"] else model.run(**{k: v for k, v in options.items() if v is not None})
     if name is not None:
         variables[name] = result
     return result

@@ -2,9 +2,11 @@
 
 import importlib
 import math
+import re
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pygments.token import Comment, Error, Keyword, Name, Number, Operator, String, Text
 
@@ -62,6 +64,87 @@ def test_only_names_that_data_could_supply_are_taken(capsys):
     assert variables["fit"] is posterior
     assert list(posterior.summary()) == ["beta", "gamma", "s", "mu"]
     assert posterior.summary()["beta"]["mean"] == pytest.approx(1)
+
+
+Y = [2.0, 4.0, 3.0, 5.0]
+MEAN = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 1)\n"
+COVARIATE = "m ~ Normal(0, 1); b ~ Normal(0, 1); x ~ Normal(m, 1); y ~ Normal(b * x, 1)"
+WALK = "s ~ HalfNormal(1); y[1] ~ Normal(0, 1); for t in 2:4 { y[t] ~ Normal(y[t - 1], s) }\n"
+
+
+def data_of(cell, line="", **variables):
+    return {
+        name: own.values.tolist()
+        for name, own in run_cell(f"--no-run {line}", cell, variables)._graph.data.items()
+    }
+
+
+def test_the_truth_of_a_simulation_is_not_taken_for_data(capsys):
+    posterior = run_cell("", MEAN, {"mu": 3, "y": Y})
+    assert posterior.summary()["mu"]["mean"] == pytest.approx(14 / 4.01)
+    assert "Left unknown: mu." in capsys.readouterr().out
+    assert data_of(MEAN, "--observed mu", mu=3, y=Y) == {"mu": 3, "y": Y}
+
+
+@pytest.mark.parametrize(
+    ("cell", "left_over"),
+    [
+        ("mu ~ Normal(0, 9); s ~ HalfNormal(1); y ~ Normal(mu, s)", {"mu": 3, "s": 2}),
+        (
+            "b[1:2] ~ Normal(0, 9); m = b[1] + b[2]; y ~ Normal(m, 1); r = y - m",
+            {"b": [1, 2], "m": 3, "r": Y},
+        ),
+        ("mu ~ Normal(0, 9); for i in 1:length(y) { factor -(y[i] - mu)^2 }", {"mu": 3, "i": 0}),
+        (WALK, {"s": 1, "t": 3}),
+        (MEAN, {"mu": np.zeros((2, 50))}),
+        (MEAN + "z ~ Normal(mu, 1)", {"z": ppl.compile("z ~ Beta(1, 1)").run().summary()}),
+    ],
+)
+def test_only_the_outcome_is_taken(cell, left_over):
+    assert data_of(cell, y=Y, **left_over) == {"y": Y}
+
+
+def test_several_outcomes_are_taken():
+    assert set(data_of("m ~ Normal(0, 1); y1 ~ Normal(m, 1); y2 ~ Normal(m, 2)", y1=Y, y2=1, m=0)) == {
+        "y1",
+        "y2",
+    }
+
+
+def test_prepare_reads_the_notebook_and_is_not_overruled_by_it():
+    cell = "prepare { z = 2 * x }\nb ~ Normal(0, 1); y ~ Normal(b * z, 1)"
+    assert data_of(cell, x=[1, 2, 3, 4], y=Y, z=[0, 0, 0, 0])["z"] == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("cell", "name", "value"),
+    [
+        (COVARIATE, "x", [1, math.nan, 2, 0]),
+        ("x[1:4] ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Normal(b * x, 1)", "x", [1, 3, 2, 0]),
+        ("r ~ Gamma(9, 1); n ~ Poisson(r); y ~ Binomial(n, 0.5)", "n", 8),
+        (MEAN + "y_new ~ Normal(mu, 1)", "y_new", 2.5),
+        (MEAN + "u ~ Normal(0, 1)", "u", 2.5),
+    ],
+)
+def test_what_is_unclear_is_asked_with_lines_that_work(cell, name, value):
+    with pytest.raises(ppl.PplError, match="unclear-variable") as caught:
+        run_cell("fit --no-run  # try", cell, {"y": Y, name: value})
+    lines = re.findall("`%%ppl (.*?)`", caught.value.message.fix)
+    models = [run_cell(line, cell, {"y": Y, name: value}) for line in lines]
+    assert [set(model._graph.data) for model in models] == [{"y", name}, {"y"}]
+
+
+def test_a_prediction_kept_under_its_own_name_does_not_become_data():
+    cell, variables = MEAN + "future ~ Normal(mu, 1)", {"y": Y}
+    variables["future"] = run_cell("fit", cell, variables)["future"].mean()
+    with pytest.raises(ppl.PplError, match=r"unclear-variable.*`future`"):
+        run_cell("fit", cell, variables)
+
+
+@pytest.mark.parametrize("line", ["y", "--observed mu", "--latent nu", "--observed y --latent y"])
+def test_a_line_that_cannot_be_followed_is_refused(line):
+    with pytest.raises(ppl.PplError, match="bad-option"):
+        run_cell(line, MEAN, {"y": Y})
 
 
 def test_named_data_win_over_variables_and_those_over_the_data_block(tmp_path):

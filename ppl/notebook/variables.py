@@ -1,0 +1,93 @@
+"""Which of a notebook's variables are a model's data. A name in common does not settle it: it may be a leftover."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from ppl import data as datasets
+from ppl.api.posterior import Posterior
+from ppl.errors import PplError
+from ppl.graph.order import names_read
+from ppl.graph.site import sites_in
+from ppl.syntax import tree
+
+_FACTOR = "a factor"
+
+
+def _may_be_data(value: object) -> bool:
+    """`beta` or `floor` may well be something imported, and `theta` an earlier result."""
+    return not (callable(value) or inspect.ismodule(value) or type(value).__module__.startswith("ppl."))
+
+
+class Variables:
+    """The notebook's `values` for the model's inputs and random variables. What the model computes has none."""
+
+    def __init__(self, program: tree.Program, notebook: Mapping[str, Any]) -> None:
+        sites = list(sites_in(program.prepared + program.statements))
+        self.drawn = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
+        self._links: nx.DiGraph[str] = nx.DiGraph()
+        named: list[str] = []
+        for site in sites:
+            target = _FACTOR if isinstance(site.node, tree.Factor) else site.name
+            indices = {plate.index.name for plate in site.plates}
+            self._links.add_node(target)
+            for root in site.roots:
+                self._links.add_edges_from((n, target) for n in names_read(root) if n not in indices)
+                named += [n.name for n in root.walk() if isinstance(n, tree.Name) and n.name not in indices]
+        computed = {site.name for site in sites if isinstance(site.node, tree.Assign)} - {*self.drawn}
+        self.inputs = [name for name in dict.fromkeys(named) if name not in {*computed, *self.drawn}]
+        self.prepared = {site.name for site in sites_in(program.prepared)}
+        self.values = {
+            name: notebook[name]
+            for name in (*self.drawn, *self.inputs)
+            if name in notebook and _may_be_data(notebook[name])
+        }
+        self._earlier = [own for own in notebook.values() if isinstance(own, Posterior)]
+
+    def _has_parents(self, name: str) -> bool:
+        above = nx.ancestors(self._links, name)
+        return not above.isdisjoint(self.drawn) or any(self._links.has_edge(name, n) for n in (name, *above))
+
+    def _has_children(self, name: str) -> bool:
+        """A series that depends on its own past is not its own child."""
+        return not nx.descendants(self._links, name).isdisjoint([*self.drawn, _FACTOR])
+
+    def _numbers(self, name: str) -> np.ndarray:
+        try:
+            return datasets.load({"value": self.values[name]})["value"].values
+        except PplError:
+            return np.zeros(())
+
+    def _may_be_prediction(self, name: str, others: Collection[str]) -> bool:
+        """It is named after another outcome, as `y_new` is, or an earlier posterior predicted it beside one."""
+        graphs = (posterior._result.plan.graph for posterior in self._earlier)
+        return any(name.startswith(other) or name.endswith(other) for other in others) or any(
+            name in graph.quantities and name not in graph.data and graph.data.keys() & others
+            for graph in graphs
+        )
+
+    def sort(self, open_names: Collection[str], given: datasets.Dataset) -> tuple[list[str], list[str]]:
+        """Of the random variables with values, those that are outcomes, and those that may or may not be data.
+
+        The rest are parameters: others depend on them, they depend on nothing random, and their values are not
+        like a covariate's, which has gaps or goes row by row with what is observed.
+        """
+        last = [name for name in open_names if self._has_parents(name) and not self._has_children(name)]
+        seen = {name: given[name].values for name in self.drawn if name in given}
+        seen |= {name: self._numbers(name) for name in last}
+        observed = {*seen, *self.prepared.intersection(self.drawn)}
+        outcomes = [name for name in last if not self._may_be_prediction(name, observed - {name})]
+        rows = {values.shape[:1] for values in seen.values()} - {()}
+
+        def is_parameter(name: str) -> bool:
+            if self._has_parents(name) or not self._has_children(name):
+                return False
+            values = self._numbers(name)
+            return values.shape[:1] not in rows and not np.isnan(values).any()
+
+        return outcomes, [name for name in open_names if name not in outcomes and not is_parameter(name)]
