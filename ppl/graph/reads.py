@@ -50,7 +50,7 @@ def data_read(
     return {
         name: _detached(column, graph.program.source)
         if (name, True) in uses
-        else Column(np.full(column.values.shape, np.nan), SHAPE_ONLY)
+        else Column(np.full(column.values.shape, np.nan), SHAPE_ONLY, table=column.table)
         for name, column in graph.data.items()
         if (name, True) in uses or (name, False) in uses
     }

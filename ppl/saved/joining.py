@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,10 @@ def joined(program: tree.Program, stored: Dataset, sources: Iterable[Dataset]) -
         elif name in defined:
             cause = f"`{name}` is in {column.origin}, but it was not data when the model was fitted"
             raise PplError("other-data", cause, fix="rename it there, or run the model again")
-    return stored | given | known
+    tables = {given[name].table: known[name].table for name in known if name in given and given[name].table}
+    return (
+        stored | {n: replace(own, table=tables.get(own.table, own.table)) for n, own in given.items()} | known
+    )
 
 
 def _check_has_keys(source: Dataset, known: Dataset) -> None:

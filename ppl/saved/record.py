@@ -82,6 +82,8 @@ class _Writer:
             "span": self.span(column.span),
             "stray": column.stray and self.message(column.stray.message),
             "spoiled": column.spoiled,
+            "table": column.table,
+            "ordered": column.ordered,
         }
 
     def draws(self) -> Json:

@@ -129,6 +129,8 @@ class _Reader:
             stray=own["stray"] and PplError.of([self.message(own["stray"])]),
             levels=own["levels"] and self.array(own["levels"]),
             spoiled=own["spoiled"],
+            table=own.get("table"),
+            ordered=own.get("ordered", False),
         )
 
 

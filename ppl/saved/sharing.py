@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ppl.data import Column
-from ppl.errors import Message, PplError, Source, Span
+from ppl.errors import Message, PplError, Span
 from ppl.graph.reads import data_read
 from ppl.posterior.result import Result
 from ppl.syntax import parse
@@ -31,7 +31,11 @@ class Shared:
             column = read.get(entry.name.name)
             if column is None or not column.origin.startswith("the data block"):
                 text = _blanked(text, entry.span)
-        self.source = Source(os.path.basename(self._model.name), text)
+        self.source = replace(self._model, name=os.path.basename(self._model.name), text=text)
+        tables = dict.fromkeys(
+            own.table for own in read.values() if own.table
+        )  # paths, or hashes of an index
+        self._tables = {table: f"table {number}" for number, table in enumerate(tables, 1)}
         self.data = {name: self._column(column) for name, column in read.items()}
 
     def _text(self, text: str) -> str:
@@ -48,7 +52,8 @@ class Shared:
 
     def _column(self, column: Column) -> Column:
         stray = column.stray and PplError.of(self.messages([column.stray.message]))
-        return replace(column, origin=self._text(column.origin), span=self._span(column.span), stray=stray)
+        origin, table = self._text(column.origin), column.table and self._tables[column.table]
+        return replace(column, origin=origin, span=self._span(column.span), stray=stray, table=table)
 
     def messages(self, messages: Iterable[Message]) -> list[Message]:
         """`unused-init` is left out, since all that it does is to list what was not read."""

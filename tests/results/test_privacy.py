@@ -182,6 +182,15 @@ def test_labels_are_compared_as_text(tmp_path):
         ppl.load_result(tmp_path / "r.nc", data | {"g": ["c", "a", None]})
 
 
+def test_an_ordered_categorical_keeps_its_order(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"g": pandas.Categorical(["low", "high"], ["low", "high"], True), "w": [1, 2]})
+    model = ppl.compile("p[levels(g)] ~ Dirichlet(1); g ~ Categorical(p)", frame)
+    model.run().save(tmp_path / "r.nc", groups=[])
+    data = ppl.load_result(tmp_path / "r.nc", frame)._result.plan.graph.data
+    assert data["g"].ordered and data["g"].labels == ("low", "high") and data["g"].table == data["w"].table
+
+
 def test_the_commands_take_the_data_again(result, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     for words in (
