@@ -54,6 +54,17 @@ def summarise_draws(
     return summary
 
 
+def relative_efficiency(draws: Floats) -> Floats:
+    """ESS / n for the mean of each element of (chain, draw, element); 1 where that cannot be estimated."""
+    chains, length, elements = draws.shape
+    found = np.ones(elements)
+    for rows, values in _chunks(draws) if length >= FEWEST_DRAWS else ():
+        with np.errstate(all="ignore"):
+            scores = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+            found[rows] = _halves(scores.astype(np.float32), chains).ess() / (chains * length)
+    return np.nan_to_num(found, nan=1)
+
+
 def _chunks(draws: NDArray[Any]) -> Iterator[tuple[Rows, Floats]]:
     """A few elements at a time, each with its chains end to end in one contiguous row.
 

@@ -40,12 +40,17 @@ def log_mean_weight(log_weights: Floats) -> tuple[float, float]:
     return log_largest + math.log(mean), sd / (mean * math.sqrt(weights.size))
 
 
-def pareto_k(log_weights: Floats) -> float:
+def tail_length(draws: int, r_eff: float) -> int:
+    """How many of n weights make their tail: min(n/5, 3√(n / r_eff)), where n r_eff draws are effective."""
+    return math.ceil(min(draws / 5, 3 * math.sqrt(draws / r_eff)))
+
+
+def pareto_k(log_weights: Floats, r_eff: float = 1) -> float:
     """The shape k of a generalised Pareto fit to the largest weights. Above 0.7, estimates are unreliable.
 
-    As in Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pareto smoothed importance sampling", the tail is
-    the largest min(n/5, 3√n) weights, and k is shrunk toward 1/2 as if by 10 more of them. Here n counts
-    only draws that are possible, since those of weight zero say nothing about the tail.
+    As in Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pareto smoothed importance sampling", k is shrunk
+    toward 1/2 as if by 10 more weights. Only draws that are possible count toward the tail's length, since
+    those of weight zero say nothing about it.
 
     The result is −∞ where the weights have no tail, because many share the largest value. It is +∞ where
     too few weights are positive to tell.
@@ -54,7 +59,7 @@ def pareto_k(log_weights: Floats) -> float:
     weights = np.sort(weights[np.ravel(log_weights) > -np.inf])
     if np.count_nonzero(weights) < _FEWEST_TAIL_WEIGHTS:
         return math.inf
-    size = max(_FEWEST_TAIL_WEIGHTS, math.ceil(min(weights.size / 5, 3 * math.sqrt(weights.size))))
+    size = max(_FEWEST_TAIL_WEIGHTS, tail_length(weights.size, r_eff))
     if np.count_nonzero(weights >= 1 - _ROUNDING) >= max(_FEWEST_TAIL_WEIGHTS, size / 10):
         return -math.inf
     if weights.size <= size:

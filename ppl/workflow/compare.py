@@ -110,6 +110,7 @@ class Contest:
                     "parameter_count": top and top.size,
                     "pointwise": loo and finite_list(loo.pointwise),
                     "pareto_k": finite_list(loo.pareto_k) if loo and loo.pareto_k is not None else None,
+                    "n_eff": finite_list(loo.ess) if loo and loo.ess is not None else None,
                     "refitted": [self.units.names[unit] for unit in loo.refitted] if loo else [],
                 }
             )

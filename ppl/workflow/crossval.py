@@ -24,6 +24,7 @@ from ppl.graph.model import Graph
 from ppl.graph.observations import Mask, evidence_variables, keeping, places, pointwise_log_likelihood
 from ppl.graph.reads import data_read
 from ppl.posterior import weights
+from ppl.posterior.diagnostics import relative_efficiency
 from ppl.posterior.result import Result
 from ppl.syntax import tree
 from ppl.workflow.fitting import Fitter, Runner, blocks, draws_of, fit_warnings, mean_error
@@ -42,6 +43,7 @@ class Validation:
     error: float
     means: Floats  # E[yᵢ | the rest], where asked for
     pareto_k: Floats | None = None
+    ess: Floats | None = None  # of each unit's weights: r_eff / Σw²
     refitted: list[int] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
 
@@ -64,6 +66,7 @@ class Scorer:
         self.graph, self.units, self.count, self.chains = graph, units, result.draws.count, result.chains
         self.size = int(units.max()) + 1
         self.values: Mapping[Variable, Floats] = draws_of(result, evidence_variables(graph))
+        self._markov, self._log_weights = bool(result.plan.problems), result.log_weights
 
     def by_block(self, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
         """Some of these units at a time, in increasing order, with an array of (draw, unit)."""
@@ -89,6 +92,14 @@ class Scorer:
             ]
             parts.append(np.concatenate(found).reshape(self.count, -1))
         return np.concatenate(parts, axis=1)[:, self.units[keep].argsort()]
+
+    def efficiency(self, logs: Floats) -> Floats:
+        """r_eff of each unit: the share of the draws that are effective for the mean of p(yᵢ | θ)."""
+        if self._log_weights is not None:  # resampling repeats draws, in an order that hides it
+            return np.full(logs.shape[1], weights.weight_ess(self._log_weights) / self.count)
+        if not self._markov:
+            return np.ones(logs.shape[1])
+        return relative_efficiency(_shares(logs).reshape(self.chains, -1, logs.shape[1]))
 
     def error(self, influence: Floats) -> float:
         """Of a figure that is, to first order, the mean of `influence` over the draws."""
@@ -116,30 +127,30 @@ def waic_warnings(found: Waic) -> list[Message]:
     return [Message("unreliable-waic", cause, fix="go by leave-one-out")]
 
 
-def smoothed(logs: Floats) -> tuple[Floats, float]:
+def smoothed(logs: Floats, r_eff: float) -> tuple[Floats, float]:
     """Normalised log weights for leaving one observation out, smoothed as by Vehtari and others (2024); and k."""
     from arviz_stats.base.array import array_stats
 
-    tail = np.sort(logs)[: math.ceil(min(len(logs) / 5, 3 * math.sqrt(len(logs))))]
+    tail = np.sort(logs)[: weights.tail_length(len(logs), r_eff)]
     # A Pareto tail cannot be fitted to a few distinct values, as from a discrete posterior.
     if len(logs) >= _FEWEST_TO_SMOOTH and len(np.unique(tail)) > len(tail) / 4 and np.ptp(tail) > 1e-9:
         # It negates its input.
-        log_weights, k = array_stats.psislw(logs)  # type: ignore[no-untyped-call]
+        log_weights, k = array_stats.psislw(logs, r_eff)  # type: ignore[no-untyped-call]
         if np.isfinite(k) and np.isfinite(log_weights).all():
             return log_weights, float(k)
-    return special.log_softmax(-logs), weights.pareto_k(-logs)
+    return special.log_softmax(-logs), weights.pareto_k(-logs, r_eff)
 
 
 def _reweighted(scorer: Scorer, smooth: bool, means: bool, rng: np.random.Generator) -> Validation:
     """p(yᵢ | y₋ᵢ) = Σₛ wₛ p(yᵢ | θₛ), where wₛ ∝ 1 / p(yᵢ | θₛ). The error leaves out units whose k is too high."""
-    shapes, influence = np.zeros(scorer.size), np.zeros(scorer.count)
-    found = Validation(
-        "psis" if smooth else "importance", np.zeros(scorer.size), 0, np.zeros(scorer.size), shapes
-    )
+    (pointwise, expected, shapes, ess), influence = np.zeros((4, scorer.size)), np.zeros(scorer.count)
+    found = Validation("psis" if smooth else "importance", pointwise, 0, expected, shapes, ess)
     for units, logs in scorer.by_block(np.arange(scorer.size)):
-        columns, shapes[units] = zip(*map(smoothed, np.ascontiguousarray(logs.T)))
+        r_eff = scorer.efficiency(logs)
+        columns, shapes[units] = zip(*map(smoothed, np.ascontiguousarray(logs.T), r_eff))
         log_weights = np.array(columns).T if smooth else special.log_softmax(-logs, axis=0)
         found.pointwise[units] = special.logsumexp(log_weights + logs, axis=0)
+        ess[units] = r_eff / np.exp(2 * log_weights).sum(axis=0)
         sound = shapes[units] <= k_limit(scorer.count)
         influence += scorer.count * (_shares(log_weights + logs) - np.exp(log_weights))[:, sound].sum(axis=1)
         if means:

@@ -156,7 +156,7 @@ def test_psis_agrees_with_r(tmp_path):
     np.savetxt(tmp_path / "logs", logs)
     code = "cat(loo::loo(as.matrix(read.table('logs')), r_eff = rep(1, 4))$pointwise[, 'elpd_loo'])"
     printed = subprocess.run(["Rscript", "-e", code], cwd=tmp_path, capture_output=True, text=True).stdout
-    ours = [special.logsumexp(smoothed(own)[0] + own) for own in logs.T]
+    ours = [special.logsumexp(smoothed(own, 1)[0] + own) for own in logs.T]
     assert ours == pytest.approx(list(map(float, printed.split())), abs=1e-5)
 
 
