@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import ppl
 from ppl.cli.main import app
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -39,7 +41,7 @@ def check_console(text):
             assert "…" in line or squeezed(line) in squeezed(output), f"{command}\n{output}"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_examples(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "models", tmp_path / "models")
     monkeypatch.chdir(tmp_path)
@@ -55,3 +57,28 @@ def test_examples(page, tmp_path, monkeypatch):
             exec(body, namespace)
         elif language == "console":
             check_console(body)
+
+
+TRUE_WARNINGS = {
+    "classic-methods": {"no-observations", "high-r-hat"},  # plain Monte Carlo; chains made to crawl
+    "long-runs": {"divergences"},  # the scale of a few groups makes a funnel
+    "results": {"divergences", "low-ess"},  # likewise
+    "running": {"low-ess", "high-r-hat"},  # short random walks
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_no_false_alarm_at_twenty_seeds(page, tmp_path, monkeypatch):
+    run, codes = ppl.Model.run, set()
+
+    def at_each_seed(model, method="auto", **options):
+        for seed in range(1, 21):
+            again = options | {"seed": seed, "checkpoint": None, "executor": None, "progress": None}
+            with warnings.catch_warnings(action="ignore", category=ppl.PplWarning):
+                codes.update(warning.code for warning in run(model, method, **again).warnings)
+        return run(model, method, **options)
+
+    monkeypatch.setattr(ppl.Model, "run", at_each_seed)
+    test_examples(page, tmp_path, monkeypatch)
+    assert codes <= TRUE_WARNINGS.get(page.stem, set())

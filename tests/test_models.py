@@ -57,3 +57,15 @@ def test_bad_names_and_folders(tmp_path):
     assert examples("coins").exception.message.fix == "did you mean `coin`?"
     (tmp_path / "file").touch()
     assert examples("coin", "--to", tmp_path / "file").exception.message.code == "unwritable-file"
+
+
+# A chain may settle with the clusters swapped, and may cross between the two peaks too seldom.
+TRUE_WARNINGS = {"clusters": {"label-switching", "high-r-hat"}, "two_peaks": {"low-ess"}}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_no_false_alarm_at_twenty_seeds(path):
+    model = ppl.load(path)
+    codes = {warning.code for seed in range(1, 21) for warning in model.run(seed=seed).warnings}
+    assert codes <= TRUE_WARNINGS.get(path.stem, set())

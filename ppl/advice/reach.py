@@ -21,6 +21,7 @@ _MOST_ROUNDED = 0.01
 _MOST_MISSED = 0.05
 _MOST_SCANNED_ROWS = 2_000
 _SCAN = np.sinh(np.linspace(-7, 7, 2001))  # in standard deviations: finely near the draws, and out to 500
+_LEVELS = np.linspace(0, 1, 201)
 
 
 def reach_warnings(result: Result, summary: Summary, queries: Sequence[Quantity]) -> list[Message]:
@@ -107,7 +108,12 @@ def _missed(result: Result) -> Iterator[Message]:
         draws = result.draws.of(whole(variable))
         if draws.size < ESS_WANTED or problem.moves[0].method == "laplace":
             continue
-        points = np.median(draws) + draws.std() * _SCAN
+        # The quantiles follow a peak that is far narrower than the sd, as under a heavy tail or at a bound.
+        points = np.union1d(np.median(draws) + draws.std() * _SCAN, np.quantile(draws, _LEVELS))
+        # The terms were simplified for values that the prior allows, and mean nothing elsewhere.
+        points = points[(points > variable.interval.lower) & (points < variable.interval.upper)]
+        if len(points) < 2:
+            continue
         values = {variable: points.reshape(-1, *variable.shape)}
         logs = np.nan_to_num(over_draws(log_density(problem.terms)(), (), values, len(points)), nan=-np.inf)
         mass = np.exp(logs - logs.max()) * np.gradient(points)

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra.evaluate import in_chunks
-from ppl.algebra.expr import ONE, ZERO, Variable, count
-from ppl.algebra.interval import is_nonnegative
+from ppl.algebra.evaluate import over_draws
+from ppl.algebra.expr import ONE, TRUE, ZERO, Expr, Variable, count
+from ppl.algebra.interval import decide
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.structure import ancestors
 from ppl.distributions.combinators import Ordered, Truncated
@@ -23,6 +23,8 @@ from ppl.graph.model import Graph, Unknown
 
 _TRIALS = 1000
 _MOST_VALUES = 2_000_000
+_NEARBY = 1e-9
+_NEIGHBOURS = 30
 
 
 def _drawable(unknown: Unknown) -> Unknown:
@@ -36,16 +38,8 @@ def _drawable(unknown: Unknown) -> Unknown:
 
 
 def broken_checks(graph: Graph) -> list[Check]:
-    # What cannot be negative reaches zero only by rounding.
     doubts = [
-        check
-        for check in graph.doubts
-        if not check.implied
-        and not (
-            check.holds.body.op == "lt"
-            and is_nonnegative(check.holds.body.args[1] - check.holds.body.args[0])
-            and not _can_be_zero(check)
-        )
+        check for check in graph.doubts if not check.implied and decide(_but_for_ties(check)) is not TRUE
     ]
     doubts += [check for check in graph.doubts if check.implied and check.may_be_undefined]
     if not doubts:
@@ -56,19 +50,38 @@ def broken_checks(graph: Graph) -> list[Check]:
     unknowns = [_drawable(unknown) for unknown in graph.unknowns if unknown.variable in needed]
     widest = max(*(variable.size for variable in needed), *(count(check.holds.body.axes) for check in doubts))
     trials = int(np.clip(_MOST_VALUES // widest, 2, _TRIALS))
-    values = draw_forward(unknowns, {}, trials, np.random.default_rng(0))
-    broken = []
-    for check in doubts:
-        holds = check.holds.body
-        usable = _moderate(values, holds.variables, trials)
-        chunks = in_chunks([holds], values, trials)
-        if any(((at(holds, holds.axes) == 0).T & usable[chunk]).any() for chunk, at in chunks):
-            broken.append(check)
-    return broken
+    rng = np.random.default_rng(0)
+    values = draw_forward(unknowns, {}, trials, rng)
+    return [check for check in doubts if _fails(_but_for_ties(check), values, trials, rng)]
 
 
-def _can_be_zero(check: Check) -> bool:
-    return any(variable.integer for variable in check.holds.body.variables)
+def _but_for_ties(check: Check) -> Expr:
+    """A function of continuous unknowns meets its bound only by rounding."""
+    holds = check.holds.body
+    if holds.op != "lt" or check.implied or any(variable.integer for variable in holds.variables):
+        return holds
+    return holds.args[0] <= holds.args[1]
+
+
+def _fails(holds: Expr, values: dict[Variable, np.ndarray], trials: int, rng: np.random.Generator) -> bool:
+    """Whether an element fails at a draw, and at every point tried within a billionth of that draw.
+
+    A failure by rounding alone, as when 1 − Σp comes to −10⁻¹⁶, comes and goes among such points.
+    """
+    kept, failing = np.flatnonzero(_moderate(values, holds.variables, trials)), np.ones(1, bool)
+    for size in (0, *[_NEARBY] * _NEIGHBOURS):
+        if not len(kept):
+            break
+        points = {v: _near(v, values[v][kept], size, rng) for v in holds.variables}
+        failing = failing & (over_draws(holds, holds.axes, points, len(kept)) == 0).reshape(len(kept), -1)
+        kept, failing = kept[failing.any(axis=1)], failing[failing.any(axis=1)]
+    return bool(len(kept))
+
+
+def _near(variable: Variable, draws: np.ndarray, size: float, rng: np.random.Generator) -> np.ndarray:
+    if variable.integer:
+        return draws
+    return np.asarray(np.clip(draws * rng.uniform(1 - size, 1 + size, draws.shape), *variable.interval[:2]))
 
 
 def _moderate(values: dict[Variable, np.ndarray], variables: frozenset[Variable], trials: int) -> np.ndarray:

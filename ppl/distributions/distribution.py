@@ -13,8 +13,9 @@ import numpy as np
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import all_of
 from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, TRUE, Axes, Expr, Floats, Variable, positions, walk
+from ppl.algebra.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Variable, positions, walk, walk_deep
 from ppl.algebra.interval import decide, is_integer, is_nonnegative
+from ppl.algebra.rewrite import Rewriter
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
 from ppl.errors import Span
@@ -131,6 +132,22 @@ class Distribution(ABC):
     @property
     def variables(self) -> frozenset[Variable]:
         return frozenset().union(*(expr.variables for expr in self.expressions()))
+
+    def with_safe_remainders(self) -> Self:
+        """Where an argument has a range, 1 − Σp counts as just positive if it rounds to 0 or just below.
+
+        Otherwise the density of a stick-breaking prior is zero, at random, wherever little of the stick is left.
+        """
+
+        def safe(node: Expr) -> Expr | None:
+            if node.op != "add" or ONE not in node.args or all((-arg).op != "sum" for arg in node.args):
+                return None
+            exact = all(variable.integer for variable in node.variables)
+            return None if exact else apply("max", node, 1e-100) + apply("min", node + 1e-12, 0)
+
+        open_ones = (decide(check.holds.body) for check in self.checks if not check.implied)
+        nodes = walk_deep(*open_ones, enter=lambda node: not node.static)
+        return self.map(Rewriter(safe)) if any(map(safe, nodes)) else self
 
     def draw(self, at: Evaluator, axes: Axes) -> Floats:
         """An array of (draw, *axes, *event), with NaN where an argument is not valid."""

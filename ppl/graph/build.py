@@ -241,7 +241,7 @@ class _Builder(Recovering):
             unknown = replace(unknown, shown=lambda value: show(value, list(positions(axes))))
         if piece.kind == "loose":
             return unknown
-        distribution = self.latent_distribution(piece).map(self.resolve)
+        distribution = self.latent_distribution(piece).map(self.resolve).with_safe_remainders()
         prior = Origin("prior", site.name, site.node.span, variable)
         terms = [
             Term(axes, self._density(site, distribution, unknown.point), prior),
@@ -265,7 +265,7 @@ class _Builder(Recovering):
         assert isinstance(definition.right, Distribution)
         any_seen = np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
         kept = rows.select(definition.axes, any_seen)
-        distribution = definition.right.map(kept.move).map(self.resolve)
+        distribution = definition.right.map(kept.move).map(self.resolve).with_safe_remainders()
         places = [kept.move(place) for place in definition.places]
         cell = flat_index(places, layout.array.shape)
         named, labels = self.whole(site.target.name), self.right_side(site).labels
