@@ -13,7 +13,7 @@ try:
     from ppl.api.opening import load_result
     from ppl.api.posterior import Posterior
     from ppl.api.working import derive
-    from ppl.errors import PplError
+    from ppl.errors import PplError, PplWarning
 finally:
     if not gc.get_freeze_count():  # this ages them all at once, with no search
         gc.freeze()
@@ -26,6 +26,7 @@ __all__ = [
     "Model",
     "Posterior",
     "PplError",
+    "PplWarning",
     "average",
     "check",
     "compare",

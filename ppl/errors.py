@@ -94,6 +94,17 @@ class PplError(Exception):
         return str(self).splitlines()
 
 
+class PplWarning(UserWarning):
+    """A result may not be what it seems. The text is what the command prints, and `message` has its parts."""
+
+    def __init__(self, message: Message) -> None:
+        super().__init__(message)
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message.render("warning")
+
+
 def render_all(errors: Sequence[Message], warnings: Sequence[Message]) -> str:
     return "\n\n".join([*(e.render("error") for e in errors), *(w.render("warning") for w in warnings)])
 

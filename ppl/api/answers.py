@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.algebra.expr import Floats
 from ppl.api import pictures
-from ppl.api.guard import fraction, guarded, one_of
+from ppl.api.guard import fraction, guarded, one_of, warn
 from ppl.api.posterior import JSON_FORMAT, check_format
 from ppl.errors import Message, PplError, printable
 from ppl.explain import verdicts
@@ -78,6 +78,7 @@ class Simulation(Answer, Mapping[str, Any]):
             self.warnings.append(
                 Message("not-a-table", cause, fix="give that again with the file, or save as .json")
             )
+            warn(self.warnings[-1:])
         return pictures.write(path, text)
 
     def __repr__(self) -> str:

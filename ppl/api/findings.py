@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ppl.api.guard import OptionError, guarded
+from ppl.api.guard import OptionError, guarded, holding_warnings
 from ppl.api.model import Model, compile, load
 from ppl.api.posterior import JSON_FORMAT
 from ppl.errors import Message, PplError, render_all
@@ -22,6 +22,7 @@ class Findings:
     warnings: list[Message]
 
     @classmethod
+    @holding_warnings()
     def of(cls, make_model: Callable[[], Model]) -> Findings:
         model = None
         try:

@@ -16,7 +16,7 @@ from scipy import special
 
 from ppl import data as datasets
 from ppl.algebra.expr import Floats
-from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn, whole_number
 from ppl.api.posterior import JSON_FORMAT, Posterior, quantity_of
 from ppl.api.sampling import positive
 from ppl.distributions.information import NoInformationError
@@ -170,7 +170,7 @@ class Fit:
         )
         return [name for rows in self._rows for name in rows.names], Figures(*joined)
 
-    @property
+    @functools.cached_property
     def warnings(self) -> list[Message]:
         return list(doubts(self._found, self._figures[0], self._figures[1].status))
 
@@ -327,7 +327,8 @@ class Fit:
             texts = [query.name for query in self._queries]
             posterior = Model(self._graph.program, self._graph.data).run(seed=self._seed, query=texts)
             summary = posterior.summary(interval).to_dict()
-            warnings += [warning for warning in posterior.warnings if warning not in warnings]
+            warn(more := [warning for warning in posterior.warnings if warning not in warnings])
+            warnings = warnings + more
             for name in variables.keys() & summary.keys():
                 variables[name] |= {f"credible_{end}": summary[name][end] for end in ("lower", "upper")}
         result = {

@@ -1,14 +1,17 @@
-"""What every public call checks: its options, and that it has room to run."""
+"""What every public call does: it checks its options, makes room to run, and raises its warnings."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import numbers
 import sys
-from collections.abc import Callable, Collection
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
-from ppl.errors import PplError
+from ppl.errors import Message, PplError, PplWarning
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,6 +19,7 @@ T = TypeVar("T")
 _DEEPEST_CALLS = (
     10_000  # expressions are walked recursively, and definitions nest deeper than Python's default
 )
+_pending: ContextVar[list[Message] | None] = ContextVar("pending", default=None)
 
 
 class OptionError(PplError):
@@ -25,12 +29,55 @@ class OptionError(PplError):
         super().__init__("bad-option", cause, fix=fix)
 
 
+@contextlib.contextmanager
+def holding_warnings() -> Iterator[list[Message]]:
+    """Public calls made within this raise no warnings. The list gathers those that are given to `warn`."""
+    token = _pending.set(held := list[Message]())
+    try:
+        yield held
+    finally:
+        _pending.reset(token)
+
+
+def warn(messages: Iterable[Message]) -> None:
+    """At the user's line. A call needs this only for warnings that its result does not carry."""
+    if (held := _pending.get()) is not None:
+        return held.extend(messages)
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("ppl", "IPython"):
+        frame = frame.f_back
+    place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", "<string>")
+    for message in dict.fromkeys(messages):
+        # With no registry, Python cannot take a second bad fit on this line for a repeat of the first.
+        warnings.warn_explicit(PplWarning(message), PplWarning, *place)
+    return None
+
+
+def _carried(value: object) -> list[Message]:
+    return getattr(value, "warnings", []) if type(value).__module__.startswith("ppl.") else []
+
+
+def _new_warnings(result: object, source: object) -> list[Message]:
+    """Those of `source` were raised when it was made. But a result of its own kind is another fit."""
+    found = _carried(result)
+    raised = _carried(source) if found and not isinstance(source, type(result)) else []
+    return [message for message in found if message not in raised]
+
+
 def guarded(function: Callable[P, T]) -> Callable[P, T]:
+    """Only the outermost call warns, so that what it fits along the way stays quiet."""
+
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALLS))
         try:
-            return function(*args, **kwargs)
+            if _pending.get() is not None:
+                return function(*args, **kwargs)
+            with holding_warnings() as held:
+                result = function(*args, **kwargs)
+                held += _new_warnings(result, next(iter(args), None))
+            warn(held)
+            return result
         except RecursionError:
             fix = "write a long chain of definitions as a plate, such as `for t in 2:T { x[t] = … }`"
             raise PplError("too-deep", "the model's definitions nest too deeply", fix=fix) from None

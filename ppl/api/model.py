@@ -22,6 +22,7 @@ from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
+from ppl.errors import Message
 from ppl.explain.explanation import Explanation
 from ppl.inference.run import infer
 from ppl.inference.settings import Oversight, Settings
@@ -38,13 +39,17 @@ _MOST_CHAINS = 1000
 class Model(ModelWorkflow, ModelEstimation):
     """Make one with `ppl.compile` or `ppl.load`."""
 
-    @guarded
     def __init__(self, program: tree.Program, data: object = None) -> None:
         dataset = datasets.from_block(program.data) | datasets.load(data)
         started = time.perf_counter()
         self._graph = checked_graph(program, dataset)
         self._seconds = time.perf_counter() - started
         self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
+
+    @property
+    def warnings(self) -> list[Message]:
+        """About its text and data. That nothing is observed matters to a fit, but not to a simulation."""
+        return [warning for warning in self._graph.warnings if warning.code != "no-observations"]
 
     @property
     def graph(self) -> nx.DiGraph[str]:
@@ -166,11 +171,13 @@ class Model(ModelWorkflow, ModelEstimation):
         return Posterior(result, queries, again)
 
 
+@guarded
 def compile(text: str, data: object = None) -> Model:
     """A model from its text. `data` is a path, a mapping, a data frame, or a list in which later ones win."""
     return Model(parse(text, "<model>"), data)
 
 
+@guarded
 def load(path: str | os.PathLike[str], data: object = None) -> Model:
     """A model from a file. `data` is as for `compile`."""
     return Model(read_model(path), data)

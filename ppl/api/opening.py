@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -23,7 +24,7 @@ class SavedPosterior(Posterior):
         result.settings["query"] = texts
         super().__init__(result, list(map(result.plan.graph.query, texts)), self._run_on)
 
-    @property
+    @functools.cached_property
     def warnings(self) -> list[Message]:
         """As they were given at the time; and those about any new query."""
         saved = self._saved

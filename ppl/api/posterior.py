@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from ppl.algebra.expr import Floats, positions
 from ppl.algebra.tensor import Tensor
 from ppl.api import pictures, saving
 from ppl.api.estimation import PosteriorViews
-from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn
 from ppl.api.workflow import PosteriorWorkflow
 from ppl.errors import Message, PplError
 from ppl.explain import plots
@@ -63,7 +64,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         """log p(data), with every normalising constant; or None where it is not known or not defined."""
         return self._result.evidence.log
 
-    @property
+    @functools.cached_property
     def warnings(self) -> list[Message]:
         summary = next(iter(self._summaries.values()), None) or self.summary()
         result = self._result
@@ -155,7 +156,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
 
         Of the data it stores what the model and its queries read, and any other `columns`.
         """
-        saving.tell(saving.save(self, path, groups, columns))
+        warn(saving.save(self, path, groups, columns))
 
     @guarded
     def to_arviz(self, groups: saving.Groups = None) -> Any:
@@ -188,7 +189,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
     def _repr_html_(self) -> str:
         from ppl.explain.display import posterior_html
 
-        return posterior_html(self._result, self.summary(), self.warnings)
+        return posterior_html(self._result, self.summary(), len(self.warnings))
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -6,13 +6,12 @@ import datetime
 import importlib.metadata
 import importlib.util
 import os
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.api.guard import OptionError, as_list, one_of
+from ppl.api.guard import OptionError, as_list, one_of, warn
 from ppl.errors import Message, PplError
 from ppl.graph.elaborate import suggestion
 from ppl.graph.model import Graph
@@ -130,12 +129,7 @@ def to_arviz(posterior: Posterior, groups: Groups) -> Any:
     if importlib.util.find_spec("arviz") is None:
         raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")
     export, attrs, each = _export(posterior, Shared(posterior._result), groups)
-    tell(export.left_out)
+    warn(export.left_out)
     if posterior._result.settings:
         return as_arviz(export.groups, attrs, each)
     return as_arviz({"prior": export.groups["posterior"]}, attrs, each)  # from `Model.prior_predictive`
-
-
-def tell(left_out: Sequence[Message]) -> None:
-    for message in left_out:
-        warnings.warn(message.render("warning"), stacklevel=4)

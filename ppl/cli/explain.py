@@ -53,4 +53,4 @@ def explain(
     else:
         with replacing(out) as path:
             path.write_text(text + "\n", encoding="utf-8")
-    output.warn(explanation._warnings)
+    output.warn(explanation.warnings)

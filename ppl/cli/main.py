@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from ppl.api.guard import OptionError, guarded
+from ppl.api.guard import OptionError, guarded, holding_warnings
 from ppl.cli.check import check
 from ppl.cli.comparison import average, compare, evidence
 from ppl.cli.convert import convert
@@ -45,7 +45,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(sparing_inputs(guarded(command)))
+        app.command(rich_help_panel=panel)(sparing_inputs(holding_warnings()(guarded(command))))
 
 
 def _print_version(wanted: bool) -> None:

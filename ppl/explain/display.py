@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ppl.errors import Message
 from ppl.explain import markup
 from ppl.explain.diagram.structure import structure
 from ppl.explain.footer import footer
@@ -20,10 +17,11 @@ def diagram_html(graph: Graph) -> str:
 
 
 def model_html(graph: Graph) -> str:
-    shown = markup.beside(markup.source(graph.program.source.text), diagram_html(graph))
-    return shown + markup.messages(graph.warnings)
+    return markup.beside(markup.source(graph.program.source.text), diagram_html(graph))
 
 
-def posterior_html(result: Result, summary: Summary, warnings: Sequence[Message]) -> str:
-    lines = "<br>".join(map(markup.text, footer(result)))
-    return f'{markup.summary_table(summary)}<p style="opacity:.7">{lines}</p>{markup.messages(warnings)}'
+def posterior_html(result: Result, summary: Summary, warnings: int) -> str:
+    """The warnings were shown when they were raised, so here they are only counted."""
+    count = [f"{warnings} warning{'s' * (warnings > 1)}: see its .warnings"] if warnings else []
+    lines = "<br>".join(map(markup.text, [*footer(result), *count]))
+    return f'{markup.summary_table(summary)}<p style="opacity:.7">{lines}</p>'

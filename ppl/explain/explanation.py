@@ -21,7 +21,7 @@ class Explanation:
     """A model's working. `str()` gives it as terminal text, and a notebook typesets it."""
 
     _blocks: Sequence[Block]
-    _warnings: Sequence[Message] = ()
+    warnings: Sequence[Message] = ()
 
     @staticmethod
     def of(

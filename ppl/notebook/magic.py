@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from ppl import data as datasets
-from ppl.api.guard import OptionError
+from ppl.api.guard import OptionError, guarded
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError, printable
@@ -96,6 +96,7 @@ def _data(
     return [{name: found.values[name] for name in taken}, given]
 
 
+@guarded
 def run_cell(line: str, cell: str, variables: dict[str, Any]) -> Model | Posterior:
     try:
         options = vars(_parser().parse_args(words := shlex.split(line, comments=True)))

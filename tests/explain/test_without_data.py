@@ -53,11 +53,11 @@ def test_a_name_within_an_array_is_not_the_array(text, wanted):
 )
 def test_an_outcome_is_taken_as_observed_though_no_input_is_absent(text, wanted):
     shown = flat(text)
-    assert wanted in shown and "observed depends" not in shown and not ppl.derive(text)._warnings
+    assert wanted in shown and "observed depends" not in shown and not ppl.derive(text).warnings
 
 
 def test_a_misnamed_outcome_is_still_pointed_out():
-    (warning,) = ppl.derive("m ~ Flat(); height ~ Normal(m, 1)", {"heights": [1, 2]})._warnings
+    (warning,) = ppl.derive("m ~ Flat(); height ~ Normal(m, 1)", {"heights": [1, 2]}).warnings
     assert "`heights`" in warning.fix
 
 

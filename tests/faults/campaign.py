@@ -126,6 +126,7 @@ def trial(kind, seed):
     text = write(seed)
     try:
         with warnings.catch_warnings(action="error"):
+            warnings.simplefilter("ignore", ppl.PplWarning)
             return attempt(text, seed)
     except Exception as fault:
         fault.add_note(f"{kind} {seed}:\n{text}")

@@ -10,7 +10,7 @@ import ppl
 from ppl.compiler.forward import draw_forward
 from tests.faults import campaign
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ppl.PplWarning")
 QUICK = {"chains": 2, "warmup": 200, "seed": 1}
 
 

@@ -179,7 +179,7 @@ def test_a_long_plate_is_cut_with_a_note_and_leaves_room_for_the_rest():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ppl.PplWarning")
 def test_one_draw_is_enough_to_plot(kind):
     assert run(POOLED, POOLED_DATA, chains=1, draws=1).plot(kind).axes
 

@@ -105,7 +105,7 @@ def test_a_model_with_nothing_to_plot_still_has_a_report(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ppl.PplWarning")
 @pytest.mark.parametrize("path", sorted(models_folder().glob("*.ppl")), ids=lambda path: path.stem)
 def test_every_example_has_a_report(path, tmp_path):
     ppl.load(path).run(seed=1).report(tmp_path / "r.html")
