@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.data.cells import LARGEST_EXACT_INTEGER, has_stray_words, is_numeral, read_number
+from ppl.data.cells import LARGEST_EXACT_INTEGER, has_stray_words
 from ppl.data.column import Column
 from ppl.data.labels import canonical, encode, quoted
+from ppl.data.numerals import is_numeral, read_number, read_quantity
 from ppl.errors import PplError, Span
 
 MAX_DIMENSIONS = 16
@@ -149,7 +150,7 @@ def _scalar(item: Any, entry: _Entry) -> float | str:
 def _mixed_column(items: list[float | str], shape: list[int], entry: _Entry) -> Column:
     texts = dict.fromkeys(item for item in items if isinstance(item, str))
     has_numbers = any(not isinstance(item, str) and not math.isnan(item) for item in items)
-    word = next((text for text in texts if read_number(text) is None), None)
+    word = next((text for text in texts if not _is_plain(text)), None)
     # R writes "NA" and "Inf" in quotes among the numbers of a JSON list.
     if not texts or (has_numbers and word is None):
         numbers = [read_number(item) if isinstance(item, str) else item for item in items]
@@ -163,6 +164,12 @@ def _mixed_column(items: list[float | str], shape: list[int], entry: _Entry) -> 
     codes, labels = encode(cells, {cell: canonical(cell) or None for cell in set(cells)})
     spoiled = has_numbers and has_stray_words(Counter(cells))
     return Column(codes.reshape(shape), entry.origin, labels, entry.span, stray, spoiled=spoiled)
+
+
+def _is_plain(text: str) -> bool:
+    """Among bare numbers, nothing says what "5%" or "1,200" means."""
+    number, unit = read_quantity(text, ".")
+    return number is not None and not unit and "," not in text
 
 
 def _number_as_label(number: float) -> str:

@@ -6,21 +6,23 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.data.column import Column
 from ppl.data.labels import canonical, encode, quoted
+from ppl.data.numerals import (
+    MISSING_AMONG_NUMBERS,
+    MISSING_ANYWHERE,
+    has_two_readings,
+    is_numeral,
+    read_number,
+    read_quantity,
+)
 from ppl.errors import PplError
 
-MISSING_ANYWHERE = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
-# In a column of text these can be real labels: a treatment "None", a sign "-", the element "Na".
-_MISSING_AMONG_NUMBERS = frozenset(
-    {word.lower() for word in MISSING_ANYWHERE} | {"none", "missing", "n.a.", ".", "-", "--", "–", "—", "?"}
-)
-_TRUTH = {"true": 1.0, "false": 0.0}
 _AS_NAN = dict.fromkeys(MISSING_ANYWHERE, "nan")
 LARGEST_EXACT_INTEGER = 2.0**53
 _RARE = 0.05
@@ -38,37 +40,16 @@ class Cells:
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(block.split("\0") for block in self.packed)
 
-    def __getitem__(self, position: int) -> str:
-        return next(islice(self, position, None))
-
-
-def read_number(cell: str, decimal_mark: str = ".") -> float | None:
-    """The number in a cell, NaN if it is missing, or None if it holds something else."""
-    word = cell.strip().lower().replace("−", "-")
-    if word in _MISSING_AMONG_NUMBERS:
-        return math.nan
-    if word in _TRUTH:
-        return _TRUTH[word]
-    # Python would read the label "1_2" as twelve.
-    if "_" in word or (decimal_mark == "," and "." in word):
-        return None
-    try:
-        return float(word.replace(decimal_mark, "."))
-    except ValueError:
-        return None
-
-
-def is_numeral(cell: str) -> bool:
-    """Whether a cell is digits with no letters, as in 12, 1.5e3, 1,234.5, $4 or 5%."""
-    return re.fullmatch(r"\W*\d[\d\W]*([eE][+-]?\d+\s*)?", cell) is not None
-
 
 def proven_decimal_mark(cells: Cells) -> str | None:
-    """The mark in the first number that can be read only one way: 0,5 or 12.25, but not 1,234."""
-    number = re.compile(r"(?m)^ *[-+−]?(?![1-9]\d{0,2}[.,]\d{3} *$)\d*([.,])\d+([eE][-+]?\d+)? *$")
-    for block in cells.packed:
-        if ("," in block or "." in block) and (proof := number.search(block.replace("\0", "\n"))):
-            return proof[1]
+    """The mark in the first number that can be read only one way: 0,5 or 12.25 or 1,234,567, but not 1,234."""
+    for block in (block for block in cells.packed if "," in block or "." in block):
+        for cell in dict.fromkeys(re.findall(r"(?<![^\0])[^\0.,]*+[.,][^\0]*", block)):
+            marks = [mark for mark in ".," if read_number(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+        if not any(read_number(cell, mark) is not None for cell in block.split("\0") for mark in ".,"):
+            break  # a column of text
     return None
 
 
@@ -87,28 +68,55 @@ def labels_from_cells(cells: Cells, origin: str) -> Column:
 
 
 def column_from_cells(
-    cells: Cells, name: str, origin: str, decimal_mark: str, row_of: Callable[[int], int]
+    cells: Cells, name: str, origin: str, decimal_mark: str | None, row_of: Callable[[int], int]
 ) -> Column:
-    def error(position: int, problem: str, fix: str) -> PplError:
-        found = quoted(cells[position].strip())
-        cause = f"In row {row_of(position)} of {origin}, `{name}` is {found}, {problem}."
-        return PplError("not-a-number", cause, fix=fix)
+    """With no `decimal_mark`, a number that needs one is an error."""
 
-    stray, spoiled = None, False
-    values = _numbers(cells, decimal_mark)
-    if values is not None and not (np.isnan(values).all() and _only_labels(set(cells))):
-        position = _merged_identifier(cells, values)
-        if position is None:
-            return Column(values, origin)
-        stray = error(position, "which has too many digits to tell it from another", "Use it as a label.")
-    counts = Counter(cells)
-    if values is None and any(map(is_numeral, counts)):
-        word = next(cell for cell in counts if read_number(cell, decimal_mark) is None)
-        problem, fix = _why_not_a_number(word, decimal_mark)
-        if spoiled := has_stray_words(counts, decimal_mark):
-            fix += f" If the column holds labels, add `:labels={name}` to the file's name."
-        stray = error(next(at for at, cell in enumerate(cells) if cell == word), problem, fix)
-    label_of = {cell: None if cell.strip() in MISSING_ANYWHERE else canonical(cell) for cell in counts}
+    def error(code: str, cell: str, problem: str, fix: str) -> PplError:
+        row = row_of(next(at for at, other in enumerate(cells) if other == cell))
+        return PplError(
+            code, f"In row {row} of {origin}, `{name}` is {quoted(cell.strip())}, {problem}.", fix=fix
+        )
+
+    as_labels = f"add `:labels={name}` to the file's name."
+    mark, stray, spoiled = decimal_mark or ".", None, False
+    marked = (block.split("\0") for block in cells.packed if not decimal_mark and re.search("[.,]", block))
+    values, units = _numbers(cells, mark)
+    if values is None:
+        counts = Counter(cells)
+        if any(map(is_numeral, counts)):
+            word = next(cell for cell in counts if read_number(cell, mark) is None)
+            problem, fix = _why_not_a_number(word, mark)
+            spoiled = has_stray_words(counts, mark)
+            stray = error(
+                "not-a-number", word, problem, fix + f" If the column holds labels, {as_labels}" * spoiled
+            )
+    elif unclear := next(filter(has_two_readings, chain.from_iterable(marked)), None):
+        problem = "where the mark may separate thousands or decimals"
+        stray = error(
+            "not-a-number",
+            unclear,
+            problem,
+            "Name the decimal mark: add `:decimal=.` or `:decimal=,` to the file's name.",
+        )
+    elif len(units) > 1:
+        first, other, *_ = units.values()
+        stray = error(
+            "not-a-number",
+            other,
+            f"whose unit is not that of {quoted(first.strip())}",
+            "Write them all in one unit.",
+        )
+    elif pair := _same_number(cells, values, np.abs(values) >= LARGEST_EXACT_INTEGER, str.isdigit):
+        stray = error(
+            "not-a-number", pair[1], "which has too many digits to tell it from another", "Use it as a label."
+        )
+    elif not (np.isnan(values).all() and _only_labels(set(cells))):
+        if pair := _same_number(cells, values, ~np.isnan(values), bool):
+            problem = f"which is the same number as {quoted(pair[0].strip())} but another label"
+            stray = error("ambiguous-label", pair[1], problem, f"Spell them alike, or {as_labels}")
+        return Column(values, origin, stray=stray)
+    label_of = {cell: None if cell.strip() in MISSING_ANYWHERE else canonical(cell) for cell in set(cells)}
     codes, labels = encode(cells, label_of)
     return Column(codes, origin, labels, stray=stray, spoiled=spoiled)
 
@@ -116,22 +124,28 @@ def column_from_cells(
 def _only_labels(distinct: Iterable[str]) -> bool:
     """Whether a column has words such as "None" and no number that would make them mean missing."""
     words = {cell.strip() for cell in distinct} - MISSING_ANYWHERE
-    return bool(words) and all(word.lower() in _MISSING_AMONG_NUMBERS for word in words)
+    return bool(words) and all(word.lower() in MISSING_AMONG_NUMBERS for word in words)
 
 
-def _numbers(cells: Cells, decimal_mark: str) -> NDArray[np.float64] | None:
-    """None if a cell is neither a number nor missing."""
-    parts = []
+def _numbers(cells: Cells, decimal_mark: str) -> tuple[NDArray[np.float64] | None, dict[str, str]]:
+    """The values, or None if a cell is neither a number nor missing; and a cell in each unit."""
+    parts, units = [], dict[str, str]()
     for block in cells.packed:
         part = _plain_numbers(block, decimal_mark)
         if part is None:
-            spelled = block.split("\0")
-            number_of = {cell: read_number(cell, decimal_mark) for cell in set(spelled)}
-            if None in number_of.values():
-                return None
+            spelled, number_of = block.split("\0"), {}
+            for cell in dict.fromkeys(spelled):
+                number, unit = read_quantity(cell, decimal_mark)
+                if number is None:
+                    return None, units
+                if abs(number) > 0:  # zero is the same in any unit
+                    units.setdefault(unit, cell)
+                number_of[cell] = number
             part = np.array([number_of[cell] for cell in spelled], dtype=np.float64)
+        elif "" not in units and (np.abs(part) > 0).any():
+            units[""] = block.split("\0")[np.argmax(np.abs(part) > 0)]
         parts.append(part)
-    return np.concatenate(parts)
+    return np.concatenate(parts), units
 
 
 def _plain_numbers(block: str, decimal_mark: str) -> NDArray[np.float64] | None:
@@ -147,23 +161,29 @@ def _plain_numbers(block: str, decimal_mark: str) -> NDArray[np.float64] | None:
     return None
 
 
-def _merged_identifier(cells: Cells, values: NDArray[np.float64]) -> int | None:
-    """The position of a long whole number that rounds to the same value as a different one."""
-    positions = np.flatnonzero(np.abs(values) >= LARGEST_EXACT_INTEGER).tolist()
-    spelled = list(cells) if positions else []
+def _same_number(
+    cells: Cells, values: NDArray[np.float64], among: NDArray[np.bool_], counts: Callable[[str], bool]
+) -> tuple[str, str] | None:
+    """Two cells `among` these that are spelled differently and have one value, such as 1.1 and 1.10."""
+    ordered = np.sort(values[among])
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not repeated.size:
+        return None
+    among = repeated[np.searchsorted(repeated, values).clip(max=len(repeated) - 1)] == values
     spelling: dict[float, str] = {}
-    for position in positions:
-        digits = spelled[position].strip()
-        if digits.isdigit() and spelling.setdefault(values[position], digits) != digits:
-            return position
+    for cell, value in dict(compress(zip(cells, values.tolist()), among.tolist())).items():
+        if counts(cell.strip()):
+            first = spelling.setdefault(value, cell)
+            if first.strip().lower() != cell.strip().lower():
+                return first, cell
     return None
 
 
 def _why_not_a_number(word: str, decimal_mark: str) -> tuple[str, str]:
     if re.fullmatch(r"[-+−]?\d[\d.,'’\s]*", word.strip()):
-        problem = f"but the column's decimal mark is `{decimal_mark}`, and digits may not be grouped"
+        problem = f"which is not a number with the column's decimal mark, `{decimal_mark}`"
         other = "," if decimal_mark == "." else "."
-        fix = "Save numbers with one kind of decimal mark and no thousands separator."
+        fix = "Save numbers with one kind of decimal mark."
         if read_number(word, other) is not None:
             fix += f" If the mark is `{other}`, add `:decimal={other}` to the file's name."
         return problem, fix

@@ -23,7 +23,7 @@ class Column:
     origin: str  # for messages: a file's name, "--set" or "the data block"
     labels: tuple[str, ...] | None = None
     span: Span | None = None
-    # Text among numbers. Such a column serves as labels; this is the error for using it as numbers.
+    # The error for using labels as numbers (1, 2, oops), or numbers as labels (1.1, 1.10).
     stray: PplError | None = None
     levels: NDArray[np.float64] | None = None  # what `levels` reads, where that is more than the values
     spoiled: bool = False  # it does not serve as labels either, so `stray` is the error for any use

@@ -11,7 +11,8 @@ from ppl.data.labels import canonical
 from ppl.errors import PplError
 
 STANDARD_INPUT = "-"
-_OPTIONS = ("encoding", "sheet", "labels", "decimal")
+_OPTIONS = ("encoding", "sheet", "labels", "decimal", "totals")
+NO_TOTALS = "add `:totals=none` to the file's name"
 _OPTION = re.compile(f":({'|'.join(_OPTIONS)})=")
 
 
@@ -22,8 +23,17 @@ class DataFile:
     sheet: str | None = None
     labels: str | None = None
     decimal: str | None = None
+    totals: str | None = None
 
     def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "UTF-8")
+        except (LookupError, ValueError):
+            fix = "Name one such as windows-1250, macintosh, shift_jis or utf-16le."
+            raise PplError("bad-file-option", f"`{self.encoding}` is not a text encoding.", fix=fix) from None
+        if self.totals not in (None, "none"):
+            cause = f"`:totals={self.totals}` has no meaning."
+            raise PplError("bad-file-option", cause, fix="Write `:totals=none` if every row is data.")
         if self.decimal not in (None, ".", ","):
             cause = f"`{self.decimal}` is not a decimal mark."
             raise PplError("bad-file-option", cause, fix="Write `:decimal=,` or `:decimal=.`.")
@@ -50,12 +60,3 @@ class DataFile:
             if getattr(self, option) is not None and option not in options:
                 cause = f"`:{option}=` does not apply to a file such as {self.origin}."
                 raise PplError("bad-file-option", cause, fix="Leave it out.")
-
-    def checked_encoding(self) -> str:
-        encoding = self.encoding or "UTF-8"
-        try:
-            "a".encode(encoding)
-        except (LookupError, ValueError):
-            fix = "Name one such as windows-1252, macintosh, shift_jis or utf-16le."
-            raise PplError("bad-file-option", f"`{encoding}` is not a text encoding.", fix=fix) from None
-        return encoding

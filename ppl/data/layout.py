@@ -7,9 +7,10 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 
-from ppl.data.cells import is_numeral, read_number
+from ppl.data.labels import quoted
+from ppl.data.numerals import is_numeral, read_number
 from ppl.errors import PplError
 
 # A tie goes to the earliest, since commas also occur inside numbers.
@@ -27,6 +28,8 @@ class Layout:
 
 def find_layout(text: str, origin: str, separator: str | None = None) -> Layout:
     start = text[:_SAMPLE_CHARACTERS]
+    if not separator and (layout := _with_row_names(start, origin)):
+        return layout
     separator = separator or _separator(start)
     rows = _sample(start, separator)
     if not rows:
@@ -36,13 +39,49 @@ def find_layout(text: str, origin: str, separator: str | None = None) -> Layout:
     if all(is_numeral(cell) for cell in header if cell):
         cause = f"Row {number} of {origin} holds numbers where the names of the columns should be."
         raise PplError("no-header", cause, fix="Add a first row that names each column.")
-    if len(header) == 1 and _is_separated_by_spaces(header[0], rows):
-        cause = f"The columns of {origin} are separated by spaces (row {number})."
-        raise PplError("bad-table", cause, fix="Save it with commas, semicolons or tabs between them.")
     return Layout(separator, header, number)
 
 
+def _with_row_names(text: str, origin: str) -> Layout | None:
+    """R's `write.table` starts each row with a name of its own, and gives those no heading."""
+    is_quoted = re.match(r'".*\n"', text) is not None
+    for separator in _SEPARATORS + " ":
+        sample = _sample(text, separator)
+        header, rows = sample.pop(1, []), list(sample.values())
+        width, names = len(header), [row[0] for row in rows]
+        if len(text) == _SAMPLE_CHARACTERS:
+            del rows[-1:]  # it may be cut short
+        if not header or {len(row) for row in rows} != {width + 1} or max(map(_extent, rows)) <= width:
+            continue
+        if len(set(names)) < len(names) or not all(header) or all(map(is_numeral, header)):
+            continue
+        if not is_quoted and re.search(r"[\t;,|]", "".join(header)):
+            continue
+        numbered = all(map(str.isdigit, names))
+        ends_in_numbers = all(read_number(row[-1].replace(",", ".")) is not None for row in rows)
+        if is_quoted:
+            found = numbered or any(map(is_numeral, rows[0][1:]))
+        elif separator == ",":  # and not decimal commas that lack their quotes
+            found = numbered and not all(
+                re.search(r",-?\d+,(\d+|\d{3}\.\d+),", f",{','.join(r)},") for r in rows
+            )
+        elif width == 1:  # and not a title, or labels such as "5 mg"
+            found = numbered and (ends_in_numbers or names == [str(n + 1) for n in range(len(names))])
+            if found and separator == " " and all(read_number(" ".join(row)) is not None for row in rows):
+                cause = f"{quoted(' '.join(rows[0]))} in {origin} may be one number, or a row's name and a number."
+                raise PplError(
+                    "bad-table", cause, fix="Save it with no thousands separators and no row names."
+                )
+        else:
+            found = numbered or (not any(map(is_numeral, names)) and any(map(is_numeral, rows[0][1:])))
+        if found:
+            return Layout(separator, ["", *map(str.strip, header)], 1)
+    return None
+
+
 def _separator(text: str) -> str:
+    if _is_separated_by_spaces(text):
+        return " "
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
     if _is_one_column_with_decimal_commas(samples[";"]):
         return ";"
@@ -88,9 +127,22 @@ def _is_one_column_with_decimal_commas(rows: dict[int, list[str]]) -> bool:
     return all(read_number(cell, ",") is not None for cell in cells[1:])
 
 
-def _is_separated_by_spaces(header: str, rows: dict[int, list[str]]) -> bool:
-    words = list(rows.values())[-1][0].split()
-    return len(rows) > 1 and len(words) == len(header.split()) > 1 and any(map(is_numeral, words))
+def _is_separated_by_spaces(text: str) -> bool:
+    """Spaces also occur inside cells, so it takes quoted names, or numbers and no other separator."""
+    rows = list(_without_comments(_sample(text, " ")).values())
+    width = Counter(map(_extent, rows)).most_common(1)[0][0] if rows else 0
+    if (
+        len(rows) < 2
+        or width < 2
+        or _extent(rows[0]) != width
+        or ("," in "".join(rows[0]) and text[0] != '"')
+    ):
+        return False
+    if re.match(r'"[^"\n]*" +"', text):
+        return True
+    unquoted = re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "", text[: _SAMPLE_CHARACTERS // 100])
+    lines = [line for line in unquoted.split("\n")[:-1] or [unquoted] if not line.startswith("#")]
+    return not re.search(r"[\t;,|]", "".join(lines)) and any(map(is_numeral, chain(*rows[1:])))
 
 
 def _header_row(rows: dict[int, list[str]]) -> int:

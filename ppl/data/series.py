@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ppl.data.arrays import column_from_value
-from ppl.data.column import Column
+from ppl.data.column import Column, Dataset
+from ppl.errors import PplError
 
 _POSITIONS, _INDEX = "pandas positions ", "pandas index "
 
@@ -23,6 +24,27 @@ def index_identity(value: Any) -> str | None:
     if value.index.equals(pandas.RangeIndex(len(value))):
         return f"{_POSITIONS}{len(value)}"
     return _INDEX + hashlib.sha256(pandas.util.hash_pandas_object(value.index).to_numpy()).hexdigest()[:16]
+
+
+def _indexes(data: Dataset) -> dict[str, str]:
+    """Each pandas index, with a name that has it."""
+    return {c.table: name for name, c in data.items() if c.table and c.table.startswith((_POSITIONS, _INDEX))}
+
+
+def indexes_differ(data: Dataset) -> bool:
+    """Indexes that only count from 0 agree as far as they go."""
+    return len(tables := _indexes(data)) > 1 and any(table.startswith(_INDEX) for table in tables)
+
+
+def check_same_index(data: Dataset) -> str | None:
+    """For columns that are paired by position. Gives their table, if pandas made it."""
+    named = _indexes(data)
+    if indexes_differ(data):
+        first, other, *_ = named.values()
+        cause = f"`{first}` and `{other}` are read row by row together, but their pandas indexes differ."
+        fix = "Align them in one frame with `pandas.concat(…, axis=1)`, or pair them by position with `.to_numpy()`."
+        raise PplError("different-indexes", cause, fix=fix)
+    return next(iter(named), None)
 
 
 def with_order(column: Column, value: Any, name: str) -> Column:

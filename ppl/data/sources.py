@@ -17,13 +17,14 @@ import numpy as np
 from ppl.data import binary
 from ppl.data.arrays import column_from_value
 from ppl.data.column import Column, Dataset, in_table
-from ppl.data.file_options import STANDARD_INPUT, DataFile
+from ppl.data.file_options import NO_TOTALS, STANDARD_INPUT, DataFile
 from ppl.data.json_data import parse_json
 from ppl.data.labels import canonical, distinct_names
 from ppl.data.r_data import looks_like_r, parse_r
 from ppl.data.rectangular import looks_rectangular, parse_rectangular
 from ppl.data.series import index_identity, with_order
 from ppl.data.table import split_table
+from ppl.data.totals import refuse_summary_rows
 from ppl.errors import PplError
 from ppl.syntax import parse_literal
 from ppl.syntax.files import decode
@@ -82,12 +83,14 @@ def read_file(name: str | os.PathLike[str]) -> Dataset:
         cause = f"{file.origin} is a {file.suffix} file, which ppl does not read."
         raise PplError("unsupported-format", cause, fix=_OTHER_FORMATS[file.suffix])
     if file.suffix in (".xlsx", ".xlsm"):
-        file.takes_only("sheet", "labels")
-        return split_table(*binary.read_sheet(file), ",").take_dataset(file.label_columns)
+        file.takes_only("sheet", "labels", "totals")
+        return split_table(*binary.read_sheet(file), ",").take_dataset(file)
     if file.suffix in (".parquet", ".feather", ".arrow"):
-        file.takes_only()
+        file.takes_only("totals")
         table = binary.read_arrow(file)
-        return _from_frame(table, table.column_names, file.origin, file.origin)
+        return _without_totals(
+            in_table(_from_columns(table, table.column_names, file.origin), file.origin), file
+        )
     if file.suffix == ".npz":
         file.takes_only()
         return _from_keys(binary.read_archive(file), file.origin)
@@ -101,12 +104,12 @@ def _read_standard_input(stream: TextIO | None, file: DataFile) -> Dataset:
 
 
 def _read_text(read: Callable[[], bytes], file: DataFile) -> Dataset:
-    file.takes_only("encoding", "labels", "decimal")
+    file.takes_only("encoding", "labels", "decimal", "totals")
     fix = (
         'Save it in UTF-8, which a spreadsheet calls "CSV UTF-8". Or name its encoding, '
-        f"as in '{file.path}:encoding=windows-1252' for Excel's CSV in Western Europe and the Americas."
+        f"as in '{file.path}:encoding=windows-1250' for Excel's CSV in Central Europe."
     )
-    text = decode(read, file.origin, file.checked_encoding(), fix)
+    text = decode(read, file.origin, file.encoding, fix)
     if not text or text.isspace():
         raise PplError("empty-table", f"{file.origin} is empty.", fix="Check the step that wrote it.")
     if looks_rectangular(text):
@@ -114,11 +117,11 @@ def _read_text(read: Callable[[], bytes], file: DataFile) -> Dataset:
         return parse_rectangular(text, file.origin)
     is_r = file.suffix == ".r" or looks_like_r(text)
     if is_r or file.suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        file.takes_only("encoding")
-        return (parse_r if is_r else parse_json)(text, file.origin)
+        file.takes_only("encoding", "totals")
+        return _without_totals((parse_r if is_r else parse_json)(text, file.origin), file)
     table = split_table(text, file.origin)
     del text  # or text, cells and numbers would all be in memory at once
-    return table.take_dataset(file.label_columns, file.decimal)
+    return table.take_dataset(file)
 
 
 def load(source: object) -> Dataset:
@@ -138,11 +141,11 @@ def _load_one(source: Any) -> Dataset:
         return _from_keys(source, "the data")
     # Arrow has both attributes, and its `columns` are the arrays; pandas would look the first up as a column.
     if hasattr(type(source), "column_names"):
-        return _from_frame(source, source.column_names, "the data frame")
+        return _from_frame(source, source.column_names)
     if hasattr(type(source), "collect_schema") and not hasattr(type(source), "shape"):
         raise PplError("bad-source", "The data frame is lazy.", fix="Pass `frame.collect()`.")
     if hasattr(source, "columns") and hasattr(source, "shape"):
-        return _from_frame(source, list(source.columns), "the data frame")
+        return _from_frame(source, list(source.columns))
     cause = f"Data must be a path, a mapping or a data frame, not a value of type {type(source).__name__}."
     raise PplError("bad-source", cause, fix='Give each value a name, as in data={"y": values}.')
 
@@ -161,7 +164,24 @@ def _column(value: Any, name: str, origin: str) -> Column:
     return with_order(column_from_value(value, name, origin), value, name)
 
 
-def _from_frame(frame: Any, keys: list[Any], origin: str, table: str | None = None) -> Dataset:
+def _without_totals(dataset: Dataset, file: DataFile) -> Dataset:
+    if not file.totals:
+        rows = [column for column in dataset.values() if column.table]
+        refuse_summary_rows(rows, file.origin, lambda place: place + 1, NO_TOTALS)
+    return dataset
+
+
+def _from_frame(frame: Any, keys: list[Any]) -> Dataset:
+    origin, index = "the data frame", index_identity(frame)
+    dataset = _from_columns(frame, keys, origin)
+    has_names = index and frame.index.dtype.kind == "O"  # pandas puts "Total" in the index
+    names = [column_from_value(list(map(str, frame.index)), "", origin)] if has_names else []
+    way = "pass its columns in a mapping, as in `{name: frame[name] for name in names}`"
+    refuse_summary_rows([*names, *dataset.values()], origin, lambda place: place + 1, way)
+    return in_table(dataset, index or f"frame {uuid.uuid4()}")
+
+
+def _from_columns(frame: Any, keys: list[Any], origin: str) -> Dataset:
     """A column of records, bytes or uneven lists is an error only if the model uses it."""
     dataset: Dataset = {}
     for name, key in zip(distinct_names(map(str, keys), origin), keys):
@@ -169,4 +189,4 @@ def _from_frame(frame: Any, keys: list[Any], origin: str, table: str | None = No
             dataset[name] = _column(frame[key], name, origin)
         except PplError as error:
             dataset[name] = Column(np.ones(len(frame)), origin, ("?",), stray=error, spoiled=True)
-    return in_table(dataset, table or index_identity(frame) or f"frame {uuid.uuid4()}")
+    return dataset

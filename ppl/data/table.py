@@ -6,12 +6,13 @@ import csv
 import io
 import re
 from array import array
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 from ppl.data.cells import Cells, column_from_cells, labels_from_cells, proven_decimal_mark
 from ppl.data.column import Dataset, in_table
+from ppl.data.file_options import NO_TOTALS, DataFile
 from ppl.data.labels import distinct_names, quoted
 from ppl.data.layout import Layout, find_layout
 from ppl.data.totals import refuse_summary_rows
@@ -29,9 +30,11 @@ class Table:
     separator: str
     columns: dict[str, Cells]
     rows: array[int]  # the number of each in the file
+    row_names: Cells | None
 
-    def take_dataset(self, labels: Collection[str] = (), decimal_mark: str | None = None) -> Dataset:
+    def take_dataset(self, file: DataFile) -> Dataset:
         """Each column's cells are given up as its values are made."""
+        labels, row_of = file.label_columns, self.rows.__getitem__
         for name in (name for name in labels if name not in self.columns):
             cause = f"`:labels=` names `{name}`, but {self.origin} has no such column."
             raise PplError("bad-file-option", cause, fix=f"Choose among {', '.join(self.columns)}.")
@@ -39,19 +42,23 @@ class Table:
         columns = {
             name: labels_from_cells(self.columns.pop(name), self.origin)
             if name in labels
-            else column_from_cells(
-                self.columns.pop(name), name, self.origin, decimal_mark or mark, self.rows.__getitem__
-            )
+            else column_from_cells(self.columns.pop(name), name, self.origin, file.decimal or mark, row_of)
             for name, mark in zip(list(self.columns), marks)
         }
+        if not file.totals:
+            names = self.row_names and column_from_cells(self.row_names, "", self.origin, ".", row_of)
+            beside = [names] if names and names.labels else []
+            refuse_summary_rows([*beside, *columns.values()], self.origin, row_of, NO_TOTALS)
         return in_table(columns, self.origin)
 
 
 def parse_table(text: str, origin: str) -> Dataset:
-    return split_table(text, origin).take_dataset()
+    return split_table(text, origin).take_dataset(DataFile(origin))
 
 
 def split_table(text: str, origin: str, separator: str | None = None) -> Table:
+    if not separator and re.match(r'".*"[ \t,;]"', text) and re.search(r'\\"[^ \t,;\n]', text):
+        text = text.replace('\\"', '""')  # as R's write.table writes a quote inside a cell
     layout = find_layout(text, origin, separator)
     columns, rows = _read_cells(text, layout, origin)
     if not rows:
@@ -60,7 +67,6 @@ def split_table(text: str, origin: str, separator: str | None = None) -> Table:
             f"{origin} has a header (row {layout.header_row}) but no rows of data.",
             fix="Add rows below it.",
         )
-    refuse_summary_rows(columns, rows, origin)
     named = []
     for position, (name, column) in enumerate(zip(layout.header, columns)):
         if name:
@@ -70,7 +76,9 @@ def split_table(text: str, origin: str, separator: str | None = None) -> Table:
             cause = f"Column {position + 1} of {origin} has values, but no name in row {layout.header_row}."
             raise PplError("no-header", cause, fix="Name it or delete it.")
     names = distinct_names(filter(None, layout.header), f"the header of {origin} (row {layout.header_row})")
-    return Table(origin, layout.separator, dict(zip(names, named)), rows)
+    return Table(
+        origin, layout.separator, dict(zip(names, named)), rows, None if layout.header[0] else columns[0]
+    )
 
 
 def _blocks(text: str, separator: str) -> Iterator[io.StringIO]:
@@ -140,13 +148,20 @@ def _ragged(row: list[str], number: int, layout: Layout, origin: str) -> PplErro
     return PplError("ragged-row", cause, fix=fix)
 
 
-def _decimal_marks(columns: list[Cells], separator: str) -> list[str]:
-    """A column's own numbers decide; failing that the other columns do; failing that the separator."""
+def _decimal_marks(columns: list[Cells], separator: str) -> list[str | None]:
+    """A column's own numbers decide, and failing that the other columns do. None is for an open question."""
     proven = [proven_decimal_mark(column) for column in columns]
     in_file = {mark for mark in proven if mark}
-    # One column has no separator to go by.
-    usual = "," if separator == ";" and len(columns) > 1 else "."
-    # A cell such as "1,2" in a comma-separated file says nothing of the other columns.
-    if len(in_file) == 1 and separator != ",":
-        usual = in_file.pop()
-    return [mark or usual for mark in proven]
+
+    def unproven(cells: Cells) -> str | None:
+        if len(columns) == 1:
+            # No program writes both 1.200 and 950, unless the point separates thousands.
+            shapes = (r"\.\d\d0\b", r"(?<![^\0]) *-?[1-9]\d* *(?![^\0])")
+            if all(any(re.search(shape, block) for block in cells.packed) for shape in shapes):
+                return None
+        elif separator not in ", " or (separator == " " and in_file == {","}):
+            return min(in_file) if len(in_file) == 1 else None
+        # Between commas or spaces a point is a decimal point, and a cell such as "1,2" says nothing of other columns.
+        return "." if in_file == {"."} or not any("," in block for block in cells.packed) else None
+
+    return [mark or unproven(cells) for mark, cells in zip(proven, columns)]

@@ -40,14 +40,14 @@ def _stacked(name: str, old: Column, new: Column, first: Floats, second: Floats)
         )
     values, origin = np.concatenate([first, second]), f"{old.origin} and the new rows"
     if not old.labels and not new.labels:
-        return Column(values, origin)
+        return Column(values, origin, stray=old.stray or new.stray, table=new.table)
     added = as_labels(name, replace(new, values=second), old.labels or ())
     is_known = set(added.labels or ()) <= set(old.labels or ())
     if not (old.labels or np.isnan(old.values).all()) or not (new.labels or is_known):
         raise new.stray or _refusal(f"`{name}` is text in one set of data and numbers in the other")
     cells = _texts(replace(old, values=first)) + _texts(added)
     codes, labels = encode(cells, {cell: cell or None for cell in cells})
-    return Column(codes.reshape(values.shape), origin, labels, stray=old.stray or new.stray)
+    return Column(codes.reshape(values.shape), origin, labels, stray=old.stray or new.stray, table=new.table)
 
 
 def _uses(graph: Graph, observed: set[str]) -> tuple[set[str], set[str]]:

@@ -30,6 +30,7 @@ from ppl.graph.lazy import CircularError, once
 from ppl.graph.limits import MOST_STATEMENTS, Operations, check_limit
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
+from ppl.graph.pairing import paired_tables
 from ppl.graph.prepare import prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
@@ -135,6 +136,7 @@ class _Builder(Recovering):
             self.query,
         )
         graph.warnings += self._unused_rows()
+        graph.tables = paired_tables(self)
         return graph
 
     def _stage(self, site: Site) -> int:

@@ -193,6 +193,8 @@ class Elaborator:
     def _operation(self, operator: str, values: list[Value], span: Span) -> Value:
         if operator == "@":
             return functions.matmul(span, *values)
+        for value in values if operator in ("==", "!=") else ():
+            value.check_as_labels()
         if operator in ("==", "!=") and all(is_text(value.labels) for value in values):
             first, second = sorted(values, key=lambda value: -len(value.labels or ()))
             assert first.labels and second.labels
@@ -243,6 +245,7 @@ class Elaborator:
         return functions.FUNCTIONS[name][1](span, *map(self, node.arguments))
 
     def _levels(self, value: Value, span: Span) -> Value:
+        value.check_as_labels()
         found = np.unique(self.fixed(value, "the argument of `levels`", value.axes))
         found = found[~np.isnan(found)]
         labels: Labels = tuple(found.tolist())
@@ -298,6 +301,7 @@ class Elaborator:
                 dims.append(dim)
                 places.append(dim.axis.at)
                 continue
+            index.check_as_labels()
             position = position_among(dim.labels, index) if dim.labels else self._plain_index(index, base)
             self.uses.append(IndexUse(base.span.text, index, position, dim, present(index.dims)))
             if cross:

@@ -126,6 +126,7 @@ class Graph:
     doubts: list[Check]  # conditions that some values of the unknowns might break
     query: Callable[[str], Quantity]
     warnings: list[Message] = field(default_factory=list)
+    tables: dict[str, str | None] = field(default_factory=dict)  # see `paired_tables`
 
     @property
     def evidence_terms(self) -> list[Term]:

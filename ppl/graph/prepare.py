@@ -29,10 +29,10 @@ def prepared_data(
     if not wanted:
         return data
     _check_reads(program, wanted, data)
-    computed = {}
-    for name, quantity in build(replace(program, statements=wanted), data).quantities.items():
+    computed, graph = {}, build(replace(program, statements=wanted), data)
+    for name, quantity in graph.quantities.items():
         values = np.array(known(quantity.value.body, quantity.value.axes))
-        computed[name] = Column(values, PREPARED, quantity.texts)  # type: ignore[arg-type]
+        computed[name] = Column(values, PREPARED, quantity.texts, table=graph.tables.get(name))  # type: ignore[arg-type]
     return data | computed
 
 

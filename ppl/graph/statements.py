@@ -274,7 +274,9 @@ class Statements:
             return None
         values = column.levels if levels and column.levels is not None else column.values
         dims = tuple(new_dim(size, name.span) for size in values.shape)
-        return Value(dims, Data(values)(*(dim.axis.at for dim in dims)), name.span, column.labels)
+        return Value(
+            dims, Data(values)(*(dim.axis.at for dim in dims)), name.span, column.labels, column.stray
+        )
 
     def _stated_extents(self, site: Site) -> list[Dim | None]:
         def extent(index: Value) -> Dim:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.algebra.expr import Floats, Ints
 from ppl.data import Column, Dataset
-from ppl.data.cells import is_numeral, read_number
+from ppl.data.numerals import is_numeral, read_number
 from ppl.errors import PplError, Span
 from ppl.graph.functions import ELEMENTWISE, FUNCTIONS
 from ppl.graph.model import Graph
@@ -102,7 +102,9 @@ def _joined(name: str, old: Column, new: Column | None, count: int) -> Column:
         labels = tuple(sorted({*old.labels, *(new.labels or ())}))
         parts = [recoded(column.values, column.labels or (), labels) for column in (old, new)]
     values = np.concatenate([parts[0], np.broadcast_to(parts[1], shape)])
-    return Column(values, new.origin, labels, old.span, old.stray)
+    return Column(
+        values, new.origin, labels, old.span, old.stray or (None if labels else new.stray), table=new.table
+    )
 
 
 def recoded(codes: Floats, labels: Collection[str], wanted: Collection[str]) -> Floats:

@@ -97,6 +97,11 @@ class Value:
             )
         return self.body
 
+    def check_as_labels(self) -> None:
+        """Numbers cannot name groups if one is spelled in two ways, as 1.1 and 1.10."""
+        if self.stray and not is_text(self.labels):
+            raise self.stray
+
     @property
     def tensor(self) -> Tensor:
         if any(dim.length is not None for dim in self.dims):

@@ -14,6 +14,7 @@ from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known_ints
 from ppl.algebra.expr import Ints, Variable, count, positions, sizes, walk
 from ppl.data import Dataset
+from ppl.data.series import check_same_index
 from ppl.errors import PplError
 from ppl.estimate.roles import Roles
 from ppl.graph.model import Graph, Term
@@ -141,6 +142,9 @@ def _groups(graph: Graph, table: Table, by: str) -> Ints:
         names = [name for name, own in graph.data.items() if own.values.shape == (table.count,)]
         cause = f"`{by}` is not a column of the data with a value for each of the {table.count:,} rows"
         raise PplError("unknown-name", cause, fix=f"choose from {', '.join(names)}")
+    if column.stray and not column.labels:
+        raise column.stray
+    check_same_index({name: graph.data[name] for name in (*table.observed, by)})
     return np.unique(column.values, return_inverse=True)[1]
 
 

@@ -74,11 +74,41 @@ def test_byte_order_mark(encoding):
     assert_is_table(write("d.txt", f"\ufeff{TEXT}".encode(encoding)))
 
 
-@pytest.mark.parametrize("encoding", ["windows-1252", "macintosh", "utf-16le"])
-def test_other_encodings_are_named_and_never_guessed(encoding):
+def test_windows_1252_needs_no_option():
+    assert_is_table(write("d.csv", TEXT.encode("cp1252")))
+    model = ppl.load(write("m.ppl", "# café\ndébit ~ Normal(3, 1)".encode("cp1252")))
+    assert model.run().distribution("débit").mean() == 3
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [
+        ("macintosh", "Zürich"),
+        ("macintosh", "Genève"),
+        ("utf-16le", "Åre"),
+        ("windows-1251", "Москва"),
+        ("windows-1250", "Wrocław"),
+        ("shift_jis", "東京"),
+        ("cp850", "Zürich"),
+    ],
+)
+def test_other_encodings_are_named(encoding, label):
     with pytest.raises(PplError, match=r"(?s)not-utf8.*d\.csv:encoding="):
-        load(write("d.csv", TEXT.encode(encoding)))
-    assert_is_table(f"d.csv:encoding={encoding}")
+        load(write("d.csv", f"g,y\n{label},1\n".encode(encoding)))
+    assert load(f"d.csv:encoding={encoding}")["g"].labels == (label,)
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        (b"g\nZ\xc3\xbcrich\nZ\xfcrich\n", ""),
+        (b"\xef\xbb\xbfg\nZ\xfcrich\n", ""),
+        (b"g\n\xfc\n", ":encoding=utf8"),
+    ],
+)
+def test_damaged_utf8_is_not_taken_for_windows_1252(content, option):
+    with pytest.raises(PplError, match="not-utf8"):
+        load(write("d.csv", content) + option)
 
 
 def test_standard_input_serves_twice(monkeypatch):
@@ -232,6 +262,22 @@ def test_missing_extra(monkeypatch, name, module, extra):
 def test_comma_that_may_group_digits_needs_a_decision(text):
     assert ":decimal=," in str(load(write("d.csv", text))["y"].stray)
     assert_equal(load("d.csv:decimal=,")["y"].values, [1.234, 2.5])
+    assert_equal(load("d.csv:decimal=.")["y"].values, [1234, 2500])
+
+
+@pytest.mark.parametrize(("one", "other"), [("1.1", "1.10"), ("01", "1"), ("1e3", "1000")])
+def test_numbers_spelled_in_two_ways_are_never_one_group(one, other):
+    write("d.csv", f"g,y\n{one},2\n{other},6\n")
+    for model in (
+        GROUPS,
+        "a[1:1000] ~ Normal(0, 1); y ~ Normal(a[g], 1)",
+        "m ~ Flat(); y ~ Normal(m * (g == 1), 1)",
+    ):
+        with pytest.raises(PplError, match=rf'(?s)ambiguous-label.*row 3 .*"{other}".*"{one}".*:labels=g'):
+            ppl.compile(model, "d.csv")
+    assert ppl.compile(GROUPS, "d.csv:labels=g").run().summary()[f"a[{other}]"]["mean"] == pytest.approx(3)
+    slope = ppl.compile("b ~ Flat(); y ~ Normal(b * g, 1)", "d.csv").run().distribution("b")
+    assert slope.mean() == pytest.approx(4 / float(one))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import ppl
@@ -27,6 +28,7 @@ HEADLINE = re.compile(r"^(?:\S+: )?(error|warning)\[([a-z0-9-]+)\]", re.MULTILIN
 FROM_PYTHON = {
     "bad-source": lambda name: ppl.load(name, 3),
     "bad-value": lambda name: ppl.load(name, {"y": 1j}),
+    "different-indexes": lambda name: ppl.load(name, {"x": pd.Series([1, 2]), "y": pd.Series([1, 2])[::-1]}),
     "bad-update": lambda name: ppl.load(name).run(draws=10, warmup=10).update({"w": 1}),
     "not-exponential-family": lambda name: ppl.load(name).exponential_family("mu"),
     "ambiguous-rows": lambda name: find_table(ppl.load(name)._graph),

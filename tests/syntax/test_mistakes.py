@@ -62,7 +62,7 @@ def test_deep_nesting(text):
 
 
 def test_unreadable_files(tmp_path):
-    (tmp_path / "latin.ppl").write_bytes(b"x = 1\n# caf\xe9")
+    (tmp_path / "latin.ppl").write_bytes(b"x = 1\n# caf\xe9 caf\xc3\xa9")
     for name, words in [("latin.ppl", "not-utf8.*line 2"), ("none", "file-not-found"), ("", "unreadable")]:
         with pytest.raises(PplError, match=words):
             read_model(tmp_path / name)
