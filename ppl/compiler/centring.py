@@ -47,9 +47,8 @@ def can_recentre(unknown: Unknown, usable: Collection[Variable]) -> bool:
     if not variable.shape and unknown.levels is None:
         return False
     centre, spread = (as_tensor(argument).body for argument in member.arguments[-2:])
-    sources = [
-        node.data for node in walk(centre, spread) if node.op == "read" and variable in node.data.variables
-    ]
+    reads = (node.data for node in walk(centre, spread) if node.op == "read")
+    sources = [array for array in reads if variable in array.variables]
     if sources and (unknown.event or any(source is not variable for source in sources)):
         return False
     return not spread.static and member.variables <= {*usable, variable}
@@ -91,24 +90,15 @@ def _vectors(
     prior = inverse(cov)
     total = Tensor.of((d, d), lambda i, j: prior(i, j) + equal(i, j) * centring.precision(*row, i))
     spread = inverse(total)
-    lower, pull = (
-        cholesky(spread),
-        Tensor.of((d,), lambda j: centring.shift(*row, j) - centring.precision(*row, j) * mean(j)),
-    )
+    lower = cholesky(spread)
+    pull = Tensor.of((d,), lambda j: centring.shift(*row, j) - centring.precision(*row, j) * mean(j))
     centre = Tensor.of((d,), lambda i: mean(i) + summed(d, lambda j: spread(i, j) * pull(j))).map(stored)
     value = centre(k.at) + summed(d, lambda j: lower(k.at, j) * free(*row, j))
-    force = Tensor.of(
-        (d,), lambda i: summed(d, lambda j: total(i, j) * (unknown.variable(*row, j) - centre(j)))
-    )
+    x = unknown.variable
+    force = Tensor.of((d,), lambda i: summed(d, lambda j: total(i, j) * (x(*row, j) - centre(j))))
     back, axes = summed(d, lambda i: lower(i, k.at) * force.map(stored)(i)), (*unknown.axes, k)
-    return Transform(
-        unknown,
-        free,
-        Tensor(axes, value),
-        Tensor(axes, back),
-        Tensor(unknown.axes, -0.5 * logdet(total)),
-        centring=centring,
-    )
+    log_jacobian = Tensor(unknown.axes, -0.5 * logdet(total))
+    return Transform(unknown, free, Tensor(axes, value), Tensor(axes, back), log_jacobian, centring=centring)
 
 
 def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
@@ -119,13 +109,11 @@ def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
     earlier = replace_variables(
         {variable: lambda *at: arrays.own(itself, flat_index(at, variable.shape), row)}
     )
-    step = arrays.Step(
-        row, (Part((), row.at, earlier(substitute(flat.move(value), {flat.axes[0]: row.at}))),)
-    )
+    body = earlier(substitute(flat.move(value), {flat.axes[0]: row.at}))
+    step = arrays.Step(row, (Part((), row.at, body),))
     order = levels.argsort(kind="stable")
-    chain = arrays.Recurrence(
-        itself, Scatter(itself.shape, []), [step], np.column_stack([0 * order, order, levels[order]])
-    )
+    schedule = np.column_stack([0 * order, order, levels[order]])
+    chain = arrays.Recurrence(itself, Scatter(itself.shape, []), [step], schedule)
     return lambda *at: chain(flat_index(at, variable.shape))
 
 
@@ -161,6 +149,5 @@ def slopes(unknown: Unknown, children: Sequence[Term]) -> tuple[Scatter, Scatter
                 yield from shares(summand, (*axes, axis), own, bend)
 
     found = [pair for term in children for pair in shares(term.body, term.axes, ONE, ZERO)]
-    return Scatter(variable.shape, [pair[0] for pair in found]), Scatter(
-        variable.shape, [pair[1] for pair in found]
-    )
+    firsts, seconds = [pair[0] for pair in found], [pair[1] for pair in found]
+    return Scatter(variable.shape, firsts), Scatter(variable.shape, seconds)

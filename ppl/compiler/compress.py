@@ -16,19 +16,7 @@ from ppl.algebra import rows
 from ppl.algebra.build import add, equal, split_factors, split_power, total_over, where
 from ppl.algebra.collect import Monomial, collect
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import (
-    ONE,
-    ZERO,
-    Axes,
-    Data,
-    Expr,
-    Floats,
-    Ints,
-    count,
-    positions,
-    sizes,
-    walk,
-)
+from ppl.algebra.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, count, positions, sizes, walk
 from ppl.graph.model import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
@@ -85,9 +73,7 @@ def _merged(monomials: list[Monomial]) -> list[Monomial]:
 def _columns(expr: Expr, axes: Axes) -> list[Expr]:
     """The largest static parts through which an expression depends on the axes."""
     dynamic = list(walk(expr, enter=lambda node: not node.static))
-    found = (
-        arg for node in dynamic for arg in node.args if arg.static and not set(arg.axes).isdisjoint(axes)
-    )
+    found = (a for node in dynamic for a in node.args if a.static and not set(a.axes).isdisjoint(axes))
     return list(dict.fromkeys(found))
 
 
@@ -113,11 +99,8 @@ def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] |
 
 def _numbered(values: Floats | Ints) -> tuple[int, Ints]:
     """How many distinct values there are, and each one's rank. Small whole numbers need no sorting."""
-    if (
-        values.min() >= 0
-        and values.max() <= 4 * len(values)
-        and ((whole := values.astype(np.int64)) == values).all()
-    ):
+    small = values.min() >= 0 and values.max() <= 4 * len(values)
+    if small and ((whole := values.astype(np.int64)) == values).all():
         ranks = (np.bincount(whole) > 0).cumsum()
         return int(ranks[-1]), ranks[whole] - 1
     distinct, codes = np.unique(values, return_inverse=True)
@@ -125,33 +108,26 @@ def _numbered(values: Floats | Ints) -> tuple[int, Ints]:
 
 
 def _at_rows(axes: Axes, chosen: Ints) -> rows.Selection:
-    return (
-        rows.take(axes, np.unravel_index(chosen, sizes(axes)) if axes else ()) if axes else rows.flatten(())
-    )
+    return rows.take(axes, np.unravel_index(chosen, sizes(axes))) if axes else rows.flatten(())
 
 
 def _counted(term: Term, monomials: list[Monomial]) -> Term | None:
     """Σ_rows c(row) f(columns) = Σ_groups (Σ c) f(the group's columns)."""
     axes = tuple(axis for axis in term.axes if axis in monomials[0].statistic.axes)
     summed = [total_over([axis for axis in term.axes if axis not in axes], m.weight) for m in monomials]
-    found = (
-        _groups(_columns(monomials[0].statistic, axes), axes, _WORTHWHILE * count(axes))
-        if count(axes) >= MIN_ROWS
-        else None
-    )
+    columns = _columns(monomials[0].statistic, axes)
+    found = _groups(columns, axes, _WORTHWHILE * count(axes)) if count(axes) >= MIN_ROWS else None
     if found is None:
         if axes == term.axes:
             return None
-        return replace(
-            term, axes=axes, body=add(*(_times(c, m.statistic) for c, m in zip(summed, monomials)))
-        )
+        body = add(*(_times(c, m.statistic) for c, m in zip(summed, monomials)))
+        return replace(term, axes=axes, body=body)
     group, first = found
     weights = np.array([np.bincount(group, known(weight, axes).ravel()) for weight in summed])
     counts = weights.any(axis=0)
     kept = _at_rows(axes, first[counts])
-    products = (
-        _times(Data(w[counts])(kept.axes[0].at), kept.move(m.statistic)) for w, m in zip(weights, monomials)
-    )
+    row = kept.axes[0].at
+    products = (_times(Data(w[counts])(row), kept.move(m.statistic)) for w, m in zip(weights, monomials))
     return replace(term, axes=kept.axes, body=add(*products) if counts.any() else ZERO)
 
 
@@ -178,12 +154,9 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
     local_width = sum(count(atom.axes) for atom in local)
     if width * count(axes) > MAX_DESIGN or width > _WORTHWHILE * count(axes):
         return None
-    columns = [
-        column for expr in (scale, *(atom.statistic for atom in local)) for column in _columns(expr, axes)
-    ]
-    found = _groups(
-        columns, axes, _WORTHWHILE * count(axes) / (width if _columns(scale, axes) else max(local_width, 1))
-    )
+    columns = [c for expr in (scale, *(atom.statistic for atom in local)) for c in _columns(expr, axes)]
+    rows_per_group = width if _columns(scale, axes) else max(local_width, 1)
+    found = _groups(columns, axes, _WORTHWHILE * count(axes) / rows_per_group)
     weight = -known(monomial.weight, axes).ravel()
     if found is None or not (weight >= 0).all():
         return None

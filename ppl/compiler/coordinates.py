@@ -29,9 +29,8 @@ def _interval_map(lower: Expr, upper: Expr) -> _Maps:
 
     def by_rows(end: Expr, infinity: Expr, given: Callable[[Expr], _Maps]) -> _Maps:
         parts = walk(end, enter=lambda node: not node.static)
-        if end is infinity or not any(
-            map(meets_infinity, (end, *(arg for part in parts for arg in part.args)))
-        ):
+        values = (end, *(arg for part in parts for arg in part.args))
+        if end is infinity or not any(map(meets_infinity, values)):
             return given(end)
 
         def either(
@@ -77,9 +76,8 @@ def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Var
     (lower, upper), kept = _ends(unknown, axes, terms, usable)
     forth, back, slope = _interval_map(lower, upper)
     u, x = free(*positions(axes)), variable(*positions(axes))
-    return Transform(
-        unknown, free, Tensor(axes, forth(u)), Tensor(axes, back(x)), Tensor(axes, slope(u)), kept
-    )
+    value, inverse = Tensor(axes, forth(u)), Tensor(axes, back(x))
+    return Transform(unknown, free, value, inverse, Tensor(axes, slope(u)), kept)
 
 
 def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
@@ -94,9 +92,8 @@ def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variabl
     own, before = (sign * back(variable(*row, place)) for place in (k, k - 1))
     jacobian = slope(sign * line) + where(k > 0, free(*row, k), 0)
     inverse = where(k > 0, log(own - before), own)
-    return Transform(
-        unknown, free, Tensor(axes, forth(sign * line)), Tensor(axes, inverse), Tensor(axes, jacobian), kept
-    )
+    value = Tensor(axes, forth(sign * line))
+    return Transform(unknown, free, value, Tensor(axes, inverse), Tensor(axes, jacobian), kept)
 
 
 def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
@@ -123,13 +120,8 @@ def _counts(unknown: Unknown) -> Transform:
     left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
     value = where(k < last, free(*row, k), left) if last else left
     inside = apply("require", value >= 0)
-    return Transform(
-        unknown,
-        free,
-        Tensor(axes, value),
-        Tensor(inner, unknown.variable(*positions(inner))),
-        Tensor(axes, inside),
-    )
+    inverse = Tensor(inner, unknown.variable(*positions(inner)))
+    return Transform(unknown, free, Tensor(axes, value), inverse, Tensor(axes, inside))
 
 
 def _matrix(unknown: Unknown) -> Transform:
@@ -146,11 +138,8 @@ def _matrix(unknown: Unknown) -> Transform:
     *row, i, j = positions(axes)
     u = free(*row, Data(slots)(i, j)) if free.size else ZERO
     direction = Tensor(axes[-2:], where(j < i, (exp(u) - exp(-u)) / 2 if unit else u, equal(i, j)))
-    log_scale = (
-        -0.5 * log(summed(d, lambda k: direction(i, k) ** 2))
-        if unit
-        else free(*row, Data(slots.diagonal())(i))
-    )
+    diagonal = Data(slots.diagonal())(i)
+    log_scale = -0.5 * log(summed(d, lambda k: direction(i, k) ** 2)) if unit else free(*row, diagonal)
     factor = Tensor(axes[-2:], stored(direction.body * exp(log_scale)))
     entry = product(factor, transpose(factor))(i, j)
     value = tabulate(axes, where(equal(i, j), 1, entry) if unit else entry)
@@ -163,9 +152,8 @@ def _matrix(unknown: Unknown) -> Transform:
     lower = cholesky(Tensor.of((d, d), lambda *ij: variable(*at, *ij)))
     ratio = lower(a, b) / lower(a, a)
     inverse = log(ratio + (ratio**2 + 1) ** 0.5) if unit else where(equal(a, b), log(lower(a, a)), ratio)
-    return Transform(
-        unknown, free, Tensor(axes, value(*positions(axes))), Tensor(inner, inverse), Tensor(axes, jacobian)
-    )
+    matrix = Tensor(axes, value(*positions(axes)))
+    return Transform(unknown, free, matrix, Tensor(inner, inverse), Tensor(axes, jacobian))
 
 
 def transform(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
@@ -181,13 +169,9 @@ def transform(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variab
         return Transform(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
     if structure == "free":
         return _elementwise(unknown, terms, usable)
-    return (
-        _ordered(unknown, terms, usable)
-        if structure == "ordered"
-        else _simplex(unknown)
-        if structure == "simplex"
-        else _matrix(unknown)
-    )
+    if structure == "ordered":
+        return _ordered(unknown, terms, usable)
+    return _simplex(unknown) if structure == "simplex" else _matrix(unknown)
 
 
 class Coordinates:
@@ -205,11 +189,8 @@ class Coordinates:
         self.transforms: list[Transform] = []
         usable, values = set(others), dict[Variable, Tensor]()
         for unknown in sorted(unknowns, key=lambda u: (u.stage, 0 if u.levels is None else u.levels.min())):
-            own = (
-                recentred_transform(unknown)
-                if unknown in recentred and can_recentre(unknown, usable)
-                else transform(unknown, terms, usable)
-            )
+            recentre = unknown in recentred and can_recentre(unknown, usable)
+            own = recentred_transform(unknown) if recentre else transform(unknown, terms, usable)
             earlier = replace_variables(dict(values))
             value = own.value.map(earlier)
             if own.centring:  # too much work to repeat at each read

@@ -157,9 +157,8 @@ def of_observation(observation: Observation) -> ExponentialForm:
     if isinstance(distribution, Member) and distribution.family.categories:  # a count for each category
         k = _cell_axis(0, len(distribution.arguments[-1]))
         counts = Tensor((k,), total_over(term.axes, equal(seen.body, k.at + 1)))
-        return ExponentialForm(
-            (Pair(distribution.log_density(k.at + 1), equal(x(), k.at + 1), counts),), ZERO
-        )
+        pair = Pair(distribution.log_density(k.at + 1), equal(x(), k.at + 1), counts)
+        return ExponentialForm((pair,), ZERO)
     log_density = distribution.log_density(point if x.shape else point.body)
     moving = [m for m in _monomials(log_density, x) if m.body.variables - {x}]
     collected = _Collected([Term(m.axes, m.body, term.origin) for m in moving], x)
@@ -187,9 +186,6 @@ def exponential_form(graph: Graph, name: str) -> ExponentialForm:
     if observations or unknowns:
         cause = f"`{name}` is defined by several statements, so it has no one exponential family"
         raise PplError("not-exponential-family", cause, fix="give each part a name of its own")
-    names = dict.fromkeys(
-        [*(u.name for u in graph.unknowns), *(o.term.origin.name for o in graph.observations)]
-    )
-    raise PplError(
-        "unknown-name", f"`{name}` is not a random variable", fix=f"choose from {', '.join(names)}"
-    )
+    every = [*(u.name for u in graph.unknowns), *(o.term.origin.name for o in graph.observations)]
+    fix = f"choose from {', '.join(dict.fromkeys(every))}"
+    raise PplError("unknown-name", f"`{name}` is not a random variable", fix=fix)

@@ -35,10 +35,8 @@ def draw_forward(
             continue
         for unknown in stage:
             assert unknown.distribution is not None
-            needed = [
-                *unknown.distribution.expressions(),
-                unknown.variable(*positions(unknown.axes), *[0] * len(unknown.event)),
-            ]
+            point = unknown.variable(*positions(unknown.axes), *[0] * len(unknown.event))
+            needed = [*unknown.distribution.expressions(), point]
             for chunk, at in in_chunks(needed, everything, draws, rng):
                 target = drawn[unknown.variable][chunk]
                 np.copyto(target, unknown.distribution.draw(at, unknown.axes), where=np.isnan(target))

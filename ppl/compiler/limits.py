@@ -61,6 +61,4 @@ class Limits:
 
     def expressions(self, axes: Axes) -> list[Expr]:
         ends = (self.lower, self.upper)
-        return [
-            const(end.flat[0]) if (end == end.flat[0]).all() else Data(end)(*positions(axes)) for end in ends
-        ]
+        return [const(e.flat[0]) if (e == e.flat[0]).all() else Data(e)(*positions(axes)) for e in ends]

@@ -8,13 +8,7 @@ import numpy as np
 
 from ppl.algebra.build import add
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import (
-    Axes,
-    Data,
-    Floats,
-    Variable,
-    walk,
-)
+from ppl.algebra.expr import Axes, Data, Floats, Variable, walk
 from ppl.algebra.tensor import Tensor
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.compound import averaged
@@ -33,9 +27,7 @@ def marginals_of(solution: ExactComponent) -> Iterator[tuple[Variable, ClosedFor
             if isinstance(conditional, finite.Summed):
                 table = conditional.probabilities(unknown.variable)
                 yield unknown.variable, _listed(unknown.variable, known(table.body, table.axes))
-            elif (own := conditional.marginal(unknown)) and (
-                form := average(solution, *own, after=place + 1)
-            ):
+            elif (own := conditional.marginal(unknown)) and (form := average(solution, *own, place + 1)):
                 yield unknown.variable, form
     for variable, values in solution.cases.items():
         levels = np.arange(finite.values_of(variable)) + variable.interval.lower
@@ -64,11 +56,8 @@ def _over_one_element(axes: Axes, child: Distribution, summed: finite.Summed) ->
     """Each draw depends on one finite element, so it is a mixture over that element's values."""
     nodes = walk(*child.expressions(), enter=lambda node: not node.static)
     reads = [node for node in nodes if node.op == "read" and node.data.variables]
-    if (
-        len(reads) != 1
-        or (variable := reads[0].data) not in summed.variables
-        or not set(reads[0].axes) <= set(axes)
-    ):
+    variable = reads[0].data if len(reads) == 1 else None
+    if variable is None or variable not in summed.variables or not set(reads[0].axes) <= set(axes):
         return None
     probabilities = summed.probabilities(variable)
     k = probabilities.axes[-1].fresh()

@@ -40,10 +40,8 @@ def make_plan(
     sampler = FROM_PRIOR if from_prior and method == "importance" else SAMPLERS[method]
     if own_proposal and method != "rejection":
         sampler = Sampler("nothing", jointly(cast(Method, method), "proposed as the user wrote"))
-    whole, unobserved = (
-        Component(graph.unknowns, [], plan, sampler, without, doubtful),
-        structure.unobserved_below(graph),
-    )
+    whole = Component(graph.unknowns, [], plan, sampler, without, doubtful)
+    unobserved = structure.unobserved_below(graph)
     # What its parents fix has no density to sample from.
     whole.remove([u for u in unobserved if u.distribution and u.distribution.certain is not None])
     run_passes(PASSES, whole)
@@ -68,9 +66,8 @@ def run_passes(passes: Sequence[Pass], component: Component) -> None:
                 run_passes(passes[done:], part)
             return
     integrated = tuple(Step("integrated", c.unknowns, c.reason, c) for c in component.conditionals)
-    component.plan.problems.append(
-        SampledComponent(tuple(component.terms), tuple(component.moves), integrated)
-    )
+    sampled = SampledComponent(tuple(component.terms), tuple(component.moves), integrated)
+    component.plan.problems.append(sampled)
 
 
 def _predict(plan: Plan, aside: list[Unknown], doubtful: frozenset[Variable]) -> None:
@@ -87,16 +84,16 @@ def _predict(plan: Plan, aside: list[Unknown], doubtful: frozenset[Variable]) ->
             if form := next(filter(None, forms), None) or _over_marginal(plan, unknown.axes, child):
                 plan.marginals[unknown.variable] = form
     # A child of several normal or finite unknowns needs their joint posterior, so solve again with it included.
-    wanted = {u.variable for u in aside if u.variable not in plan.marginals and _joins_a_block(u)}
+    normal = [u for u in aside if isinstance(d := u.distribution, Member) and d.family in (Normal, MvNormal)]
+    wanted = {u.variable for u in [*normal, *filter(finite.is_finite, aside)]} - plan.marginals.keys()
     if len(wanted) >= MAX_JOINT_PREDICTIVES:
         return
     graph, sampled = plan.graph, {u.variable for s in plan.steps if s.method != "exact" for u in s.unknowns}
     wanted = {v for v in wanted if structure.ancestors(graph.unknowns, {v}).isdisjoint(sampled | doubtful)}
     needed = structure.ancestors(graph.unknowns, wanted)
     unknowns = [unknown for unknown in graph.unknowns if unknown.variable in needed or unknown not in aside]
-    for members, terms in (
-        structure.independent_parts(unknowns, structure.terms_of(graph, unknowns)) if wanted else ()
-    ):
+    parts = structure.independent_parts(unknowns, structure.terms_of(graph, unknowns)) if wanted else []
+    for members, terms in parts:
         if any(member.variable in wanted for member in members):
             with contextlib.suppress(NoClosedFormError):
                 found = dict(marginals_of(solve(members, terms)))
@@ -109,8 +106,3 @@ def _over_marginal(plan: Plan, axes: Axes, child: Distribution) -> ClosedForm | 
     parent = None if others else plan.marginals.get(variable)
     found = parent and not parent.given and averaged(child, variable, parent.axes, parent.distribution)
     return unmixed(axes, found) if found else None
-
-
-def _joins_a_block(unknown: Unknown) -> bool:
-    child = unknown.distribution
-    return finite.is_finite(unknown) or (isinstance(child, Member) and child.family in (Normal, MvNormal))

@@ -102,9 +102,8 @@ def _nuts(component: Component) -> list[Step]:
 
 def _laplace(component: Component) -> list[Step]:
     if component.continuous != component.unknowns:
-        raise _unsuited(
-            component, "a normal is continuous", "has whole numbers that cannot be summed out", "auto"
-        )
+        lack = "has whole numbers that cannot be summed out"
+        raise _unsuited(component, "a normal is continuous", lack, "auto")
     return [Step("laplace", tuple(component.unknowns), "a normal at the mode, on the unconstrained scale")]
 
 

@@ -96,6 +96,5 @@ def improper(unknown: Unknown) -> PplError:
     cause = (
         f"the posterior of `{unknown.name}` is improper: the data do not pin it down, and nor does its prior"
     )
-    return PplError(
-        "improper-posterior", cause, unknown.span, "give it a proper prior, or add data that inform it"
-    )
+    fix = "give it a proper prior, or add data that inform it"
+    return PplError("improper-posterior", cause, unknown.span, fix)

@@ -81,11 +81,9 @@ class _Averaging:
 
     def log_normal(self, mean: Expr, sd: Expr) -> Member | None:
         found = self.normal(mean, sd)
-        return (
-            Member(continuous.LogNormal, found.arguments)
-            if found and found.family is continuous.Normal
-            else None
-        )
+        if found and found.family is continuous.Normal:
+            return Member(continuous.LogNormal, found.arguments)
+        return None
 
     def poisson(self, rate: Expr) -> Member | None:
         gamma = self.scaled_gamma(rate)
@@ -99,11 +97,9 @@ class _Averaging:
         for element, order in ((p, 1), (1 - p, -1)):
             if self.parent.family is continuous.Beta and self.is_element(element):
                 a, b = self.parent_at(element).arguments[::order]
-                return (
-                    Member(discrete.Bernoulli, (a / (a + b),))
-                    if n is ONE
-                    else Member(discrete.BetaBinomial, (n, a, b))
-                )
+                if n is ONE:
+                    return Member(discrete.Bernoulli, (a / (a + b),))
+                return Member(discrete.BetaBinomial, (n, a, b))
         return None
 
     def multinomial(self, n: Expr | None, p: Tensor) -> Member | None:
@@ -123,11 +119,8 @@ class _Averaging:
         if not found or not set(found[0].axes).isdisjoint(cov.axes):
             return None
         multiple, matrix = found
-        if (
-            family is multivariate.Wishart
-            and matrix.op == "matrix"
-            and matrix.args[1:] == positions(cov.axes)
-        ):
+        is_entry = matrix.op == "matrix" and matrix.args[1:] == positions(cov.axes)
+        if family is multivariate.Wishart and is_entry:
             if matrix.data.name != "inverse" or not self.is_element(matrix.args[0], matrix.bound):
                 return None
             df, scale = self.parent_at(matrix.args[0]).arguments

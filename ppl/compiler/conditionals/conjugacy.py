@@ -7,8 +7,9 @@ support name the family, the coefficients give its parameters, and its normalise
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -35,7 +36,7 @@ from ppl.compiler.limits import Limits
 from ppl.distributions import continuous, multivariate
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.distribution import Distribution, Member
-from ppl.distributions.family import Family, as_tensor
+from ppl.distributions.family import as_tensor
 from ppl.graph.model import Term, Unknown
 
 
@@ -61,11 +62,8 @@ class Conjugate(Conditional):
 
     def integrated(self) -> list[Term]:
         mass = self.distribution.log_mass if isinstance(self.distribution, Truncated) else 0
-        return [
-            *self.constants,
-            *self.match.leftover,
-            self.term(self.match.axes, self.match.log_constant + mass),
-        ]
+        integral = self.term(self.match.axes, self.match.log_constant + mass)
+        return [*self.constants, *self.match.leftover, integral]
 
     @property
     def truncated(self) -> bool:
@@ -83,10 +81,8 @@ class Conjugate(Conditional):
     def valid(self) -> Expr:
         """Whether the parameters are those of a distribution."""
         member = self.match.member
-        tests = [
-            as_tensor(p.domain.test(a)).map(decide).all()
-            for p, a in zip(member.family.parameters, member.arguments)
-        ]
+        pairs = zip(member.family.parameters, member.arguments)
+        tests = [as_tensor(p.domain.test(a)).map(decide).all() for p, a in pairs]
         return all_of([*tests, *(holds for holds, _ in member.family.conditions(*member.arguments))])
 
 
@@ -120,10 +116,6 @@ def conjugate(unknown: Unknown, terms: Sequence[Term]) -> Conjugate:
     return result
 
 
-def _member(family: Family, *arguments: Expr | Tensor) -> Member:
-    return Member(family, arguments)
-
-
 def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     """| statistics          | family                                       |
     | (aθ + b)², θ        | normal                                       |
@@ -136,9 +128,8 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     others = [piece for piece, square in zip(pieces, squares) if not square]
     if len(others) < len(pieces) and all(is_element(piece.statistic, [variable]) for piece in others):
         return _normal(variable, axes, pieces, [square for square in squares if square], others)
-    if (
-        len(others) < len(pieces) and (limits.lower < 0).all()
-    ):  # only a normal could fit, so blame what is not one
+    # Only a normal could fit, so blame what is not one.
+    if len(others) < len(pieces) and (limits.lower < 0).all():
         raise next(piece for piece in others if not is_element(piece.statistic, [variable])).obstacle()
     shares: dict[str | float, list[Share]] = {}
     for piece in pieces:
@@ -150,20 +141,19 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     if not powers and limits.within(0, 1):
         a, b = logs + 1, found.get("log(1 − θ)", const(0)) + 1
         if found or ((limits.lower == 0).all() and (limits.upper == 1).all()):
-            return Match(axes, _member(continuous.Beta, a, b), log_beta(a, b), named)
+            return Match(axes, Member(continuous.Beta, (a, b)), log_beta(a, b), named)
     lower, upper = limits.expressions(axes)
     if not found:
         if not np.isfinite(limits.upper - limits.lower).all():
             raise improper(unknown)
-        return Match(axes, _member(continuous.Uniform, lower, upper), log(upper - lower))
+        return Match(axes, Member(continuous.Uniform, (lower, upper)), log(upper - lower))
     if "log(1 − θ)" not in found and limits.within(0, math.inf):
         if len(powers) == 1:
             return _gamma(axes, logs, powers[0], -found[powers[0]], named)
         if not powers and (limits.lower > 0).all():
             shape = -logs - 1
-            return Match(
-                axes, _member(continuous.Pareto, shape, lower), -shape * log(lower) - log(shape), named
-            )
+            member = Member(continuous.Pareto, (shape, lower))
+            return Match(axes, member, -shape * log(lower) - log(shape), named)
         if not powers and np.isinf(limits.upper).any():
             raise improper(unknown)
     if powers == [1] and len(found) == 1 and np.isinf(limits.lower).any() and np.isinf(limits.upper).any():
@@ -188,9 +178,9 @@ def _gamma(axes: Axes, logs: Expr, power: float, rate: Expr, named: dict[str, Ex
     """∫ θᶜ exp(−r θᵖ) dθ = Γ(a) / (|p| rᵃ), with a = (c + 1)/p."""
     shape = (logs + 1) / power
     if abs(power) == 1:
-        member = _member(continuous.Gamma if power == 1 else continuous.InverseGamma, shape, rate)
+        member = Member(continuous.Gamma if power == 1 else continuous.InverseGamma, (shape, rate))
     else:
-        member = _member(continuous.GeneralizedGamma, shape, const(power), rate ** (-1 / power))
+        member = Member(continuous.GeneralizedGamma, (shape, const(power), rate ** (-1 / power)))
     return Match(axes, member, lgamma(shape) - shape * log(rate) - math.log(abs(power)), named)
 
 
@@ -214,9 +204,9 @@ def _normal(
     for square, weight, (slope, at) in zip(squares, weights, rows):
         along = square.precision.axes[:1] if square.precision is not None else ()
         totals.append(Share(square.axes, at[: len(cells)], weight * slope**2))
-        shifts.append(
-            Share(square.axes + along, at, _unless_zero(square, -weight * slope * square.form.offset))
-        )
+        # A row that does not count may hold anything, even NaN.
+        shift = apply("where", square.guard, -weight * slope * square.form.offset, 0)
+        shifts.append(Share(square.axes + along, at, shift))
     total = gather(cells, totals)
     mean, precision = gather(axes, shifts) / total, total * shared(here) if shared else total
     centre = tabulate(axes, mean, "mean") if axes else None
@@ -225,22 +215,16 @@ def _normal(
     log_constant = 0.5 * (math.log(2 * math.pi) - log(precision))
     if not vector:
         named = {"θ": mean * precision, "θ^2": -precision / 2}
-        return Match(axes, _member(continuous.Normal, mean, precision**-0.5), log_constant, named, leftover)
+        return Match(axes, Member(continuous.Normal, (mean, precision**-0.5)), log_constant, named, leftover)
     own = tuple(standard_axis(d, axes[-1].size) for d in range(2))
     matrices = [(a, cell, s.precision(*positions(own))) for a, cell, s in uses if s.precision is not None]
     shared_matrix = shared_factor(matrices, size, own)
     if linear or shared_matrix is None:
         raise NoClosedFormError("its elements are correlated given the rest")
     matrix = Tensor.of(sizes(own), Tensor(own, shared_matrix(here)))
-    member = _member(
-        multivariate.MvNormal, Tensor(axes[-1:], mean), inverse(matrix).map(lambda v: v / precision)
-    )
+    covariance = inverse(matrix).map(lambda v: v / precision)
+    member = Member(multivariate.MvNormal, (Tensor(axes[-1:], mean), covariance))
     return Match(cells, member, len(matrix) * log_constant - 0.5 * logdet(matrix), {}, leftover)
-
-
-def _unless_zero(square: Square, share: Expr) -> Expr:
-    """A row that does not count may hold anything, even NaN."""
-    return apply("where", square.guard, share, 0)
 
 
 def _row(square: Square, vector: bool) -> tuple[Expr, tuple[Expr, ...]]:
@@ -263,9 +247,8 @@ def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     for piece in pieces:
         statistic, element = _recognise(piece, unknown.variable)
         if statistic == "log(1 − θ)" and unknown.event == (2,):
-            shares.append(
-                Share(piece.axes, (*element.args[:-1], 1 - element.args[-1]), piece.monomial.weight)
-            )
+            other = (*element.args[:-1], 1 - element.args[-1])
+            shares.append(Share(piece.axes, other, piece.monomial.weight))
         elif statistic == "log θ":
             shares.append(Share(piece.axes, element.args, piece.monomial.weight))
         else:
@@ -273,7 +256,7 @@ def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     inner = axes_for(unknown.event)
     counts = gather(unknown.axes + inner, shares)
     alpha = Tensor(inner, counts + 1)
-    member = _member(multivariate.Dirichlet, alpha)
+    member = Member(multivariate.Dirichlet, (alpha,))
     return Match(unknown.axes, member, multivariate.log_multivariate_beta(alpha), {"log θ": counts})
 
 
@@ -293,25 +276,15 @@ def _wishart(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     if shares["itself"] and shares["inverse"]:
         raise NoClosedFormError("both the matrix and its inverse appear in its terms")
     inverted, own = bool(shares["inverse"]), axes_for((d, d))
-    logs, linear = (
-        gather(axes, shares["logdet"]),
-        gather(axes + own, shares["inverse" if inverted else "itself"]),
-    )
-    entry: Callable[..., Expr] = Tensor(own, linear) if linear.static else _stored(axes, own, linear)
+    logs = gather(axes, shares["logdet"])
+    linear = gather(axes + own, shares["inverse" if inverted else "itself"])
+    entry = Tensor(own, linear) if linear.static else partial(tabulate(axes + own, linear), *positions(axes))
     spread = Tensor.of((d, d), lambda i, j: -entry(i, j) - entry(j, i))
     df = -2 * logs - d - 1 if inverted else 2 * logs + d + 1
-    member = (
-        _member(multivariate.InverseWishart, df, spread)
-        if inverted
-        else _member(multivariate.Wishart, df, inverse(spread))
-    )
+    family = multivariate.InverseWishart if inverted else multivariate.Wishart
+    member = Member(family, (df, spread if inverted else inverse(spread)))
     log_constant = multivariate.log_wishart_constant(df, d) - df / 2 * logdet(spread)
     return Match(axes, member, log_constant, {"log det θ": logs, "θ^-1" if inverted else "θ": linear})
-
-
-def _stored(axes: Axes, own: Axes, body: Expr) -> Callable[..., Expr]:
-    table = tabulate(axes + own, body)
-    return lambda *indices: table(*positions(axes), *indices)
 
 
 def _is_whole_matrix(statistic: Expr, d: int) -> bool:

@@ -72,16 +72,14 @@ def by_cases(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
 
 def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
     """The distinct reads in a term, if each row reads a fixed few elements."""
-    reads = [
-        n for n in walk(term.body, enter=lambda node: node.mentions(variables)) if n.op in ("read", "own")
-    ]
+    nodes = walk(term.body, enter=lambda node: node.mentions(variables))
+    reads = [node for node in nodes if node.op in ("read", "own")]
     direct = [node for node in reads if not node.data.variables.isdisjoint(variables)]
     for node in direct:
         fixed = all(index.static for index in node.args) and set(node.axes) <= set(term.axes)
         if node.data not in variables or not fixed:
-            raise NoClosedFormError(
-                f"a term from line {term.origin.span.line} ties too many of its elements together"
-            )
+            line = term.origin.span.line
+            raise NoClosedFormError(f"a term from line {line} ties too many of its elements together")
     return direct
 
 
@@ -89,9 +87,7 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
     def write_out(node: Expr) -> Expr | None:
         if node.op == "sum" and node.data.size <= 12:
             inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
-            if any(
-                other.data in variables and node.data in other.axes for other in inner if other.op == "read"
-            ):
+            if any(n.data in variables and node.data in n.axes for n in inner if n.op == "read"):
                 return add(*rewrite.unrolled(node.data, node.args[0]))
         return None
 
@@ -102,9 +98,8 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
             yield from opened(Term((*term.axes, axis), body, term.origin))
 
     written = rewrite.Rewriter(write_out, lambda node: node.mentions(variables))
-    cases = [
-        case for term in terms for piece in opened(term) for case in by_cases(piece.map(written), variables)
-    ]
+    pieces = (piece.map(written) for term in terms for piece in opened(term))
+    cases = [case for piece in pieces for case in by_cases(piece, variables)]
     return [(case, elements_in(case, variables)) for case in cases]
 
 
@@ -112,10 +107,8 @@ def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], max_entries: flo
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
     found = factors(terms, variables)
-    if (
-        sum(count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found)
-        > max_entries
-    ):
+    entries = (count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found)
+    if sum(entries) > max_entries:
         raise NoClosedFormError(f"summing over it would take tables of over {max_entries:,.0f} entries")
     if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in found):
         return _Independent(unknowns[0], terms, found)
@@ -169,7 +162,7 @@ class _Network(Summed):
         unknowns: Sequence[Unknown],
         terms: Sequence[Term],
         factors: list[tuple[Term, list[Expr]]],
-        most: float,
+        limit: float,
     ) -> None:
         self.unknowns, self.terms = tuple(unknowns), terms
         self.constants = [term for term, reads in factors if not reads]
@@ -182,34 +175,20 @@ class _Network(Summed):
         ]
         widths = np.concatenate([np.zeros(0, np.int64), *(np.full(*scope.shape) for scope in scopes)])
         values = np.repeat([values_of(v) for v in self.variables], [v.size for v in self.variables])
-        cells, fewest = (
-            np.concatenate([widths[:0], *(scope.ravel() for scope in scopes)]),
-            max(values.min(), 2.0),
-        )
-        self.order = eliminate(
-            self.size, np.repeat(np.arange(len(widths)), widths), cells, lambda k: fewest ** min(k, 64), most
-        )
+        cells = np.concatenate([widths[:0], *(scope.ravel() for scope in scopes)])
+        groups, fewest = np.repeat(np.arange(len(widths)), widths), max(values.min(), 2.0)
+        self.order = eliminate(self.size, groups, cells, lambda k: fewest ** min(k, 64), limit)
         self.values = values[self.order.position.argsort()]
-        self._lay_out(most)
+        self._lay_out(limit)
         parts, links, given = [], [], 0
         for (term, reads), scope in zip(factors, scopes):
             states = axes_for(values_of(element.data) for element in reads)
             axes = (*states, *term.axes)
-            parts.append(
-                Part(
-                    axes,
-                    flat_index(positions(axes), sizes(axes)) + given,
-                    possible(_at_values(term, reads, states)),
-                )
-            )
+            cell = flat_index(positions(axes), sizes(axes)) + given
+            parts.append(Part(axes, cell, possible(_at_values(term, reads, states))))
             strides = [count(axes[d + 1 :]) for d in range(len(states))]
-            links.append(
-                self._links(
-                    self.order.position[scope],
-                    np.broadcast_to(strides, scope.shape),
-                    given + np.arange(len(scope)),
-                )
-            )
+            steps, rows_at = self.order.position[scope], given + np.arange(len(scope))
+            links.append(self._links(steps, np.broadcast_to(strides, scope.shape), rows_at))
             given += count(axes)
         links.append(self._message_links(given))
         entries, sources = np.concatenate(links, axis=1)
@@ -218,24 +197,21 @@ class _Network(Summed):
         self.work, inputs = len(entries), given + int((np.diff(self.starts) // self.values).sum())
         tables = [self.starts, self.values, link_starts, sources[by_entry]]
         size = 1 + int(self.starts[-1]) + buckets.scratch_size(inputs, int(self.values.max()))
+        potentials = Scatter((given,), parts)
         self.summed = Call(
-            buckets.sum_out,
-            [self.size, given, inputs, *tables, Scatter((given,), parts)],
-            size,
-            self.work,
-            _adjoint,
+            buckets.sum_out, [self.size, given, inputs, *tables, potentials], size, self.work, _adjoint
         )
         self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
 
     def _cell(self, element: Expr) -> Expr:
         return flat_index(element.args, element.data.shape) + int(self.first_cell[element.data])
 
-    def _lay_out(self, most: float) -> None:
+    def _lay_out(self, limit: float) -> None:
         """A bucket's own element varies fastest in its table."""
         order = self.order
         logs = np.log(self.values[order.members])
-        if np.exp(np.add.reduceat(logs, order.starts[:-1]).clip(max=50)).sum() > most:
-            raise NoClosedFormError(f"eliminating it would take tables of over {most:,.0f} entries")
+        if np.exp(np.add.reduceat(logs, order.starts[:-1]).clip(max=50)).sum() > limit:
+            raise NoClosedFormError(f"eliminating it would take tables of over {limit:,.0f} entries")
         self.strides, entries = np.ones(len(order.members), np.int64), np.ones(self.size, np.int64)
         for place in range(order.widths.max()):
             at = order.starts[:-1][wide := order.widths > place] + place
@@ -263,11 +239,8 @@ class _Network(Summed):
         for width in np.unique(order.widths[order.widths > 1]):
             senders = np.flatnonzero(order.widths == width)
             at = order.starts[senders, None] + np.arange(1, width)
-            found.append(
-                self._links(
-                    order.members[at], self.strides[at] // self.values[senders, None], firsts[senders]
-                )
-            )
+            strides = self.strides[at] // self.values[senders, None]
+            found.append(self._links(order.members[at], strides, firsts[senders]))
         return np.concatenate(found, axis=1)
 
     def integrated(self) -> list[Term]:
@@ -293,18 +266,13 @@ class _Network(Summed):
         step = Axis(self.size)
         tables = [self.starts, self.values, self.order.starts, self.order.members, self.strides]
         chances = tabulate((step,), random("uniform", (step,)))
-        chosen = Call(
-            buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, 4 * len(self.strides)
-        )
+        work = 4 * len(self.strides)
+        chosen = Call(buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, work)
         arrays = []
         for variable in self.variables:
             axes = axes_for(variable.shape)
-            arrays.append(
-                (
-                    variable,
-                    tabulate(axes, chosen(self._step(variable, *positions(axes))) + variable.interval.lower),
-                )
-            )
+            value = chosen(self._step(variable, *positions(axes))) + variable.interval.lower
+            arrays.append((variable, tabulate(axes, value)))
         return arrays
 
 

@@ -87,9 +87,8 @@ def _at_fixed_indices(entry: Monomial) -> Monomial:
         if not index.static:
             k = Axis(array.shape[d])
             indices[d] = k.at
-            entry = replace(
-                entry, axes=(*entry.axes, k), coefficient=where(equal(index, k.at), entry.coefficient, 0)
-            )
+            coefficient = where(equal(index, k.at), entry.coefficient, 0)
+            entry = replace(entry, axes=(*entry.axes, k), coefficient=coefficient)
     return replace(entry, statistic=array(*indices))
 
 
@@ -138,9 +137,7 @@ class GaussianBlock(Conditional):
         row, cell, present = np.concatenate(found, axis=1)
         used = present != 0
         pairs = np.unique(row[used] * self.size + cell[used])
-        self.order = eliminate(
-            self.size, pairs // self.size, pairs % self.size, lambda k: k * k / 2, MAX_WORK
-        )
+        self.order = eliminate(self.size, *np.divmod(pairs, self.size), lambda k: k * k / 2, MAX_WORK)
         column = self.order.position[np.where(used, cell, 0)]
         leading = np.full(self.rows, self.size)
         np.minimum.at(leading, row[used], column[used])
@@ -151,42 +148,26 @@ class GaussianBlock(Conditional):
         slot = np.full(len(row), len(keys))  # what is always zero goes to a spare slot
         slot[used] = slots
         each = np.split(slot, np.cumsum([part.shape[1] for part in found[1:]]))
-        self.design = Scatter(
-            (len(keys) + 1,),
-            [
-                Part(s.axes + e.axes, _table(at, s.axes + e.axes), e.weight)
-                for (s, _, e), at in zip(entries, each)
-            ],
-        )
-        self.row_of = [
-            _table(rank[first : first + count(s.axes)], s.axes) for s, first in zip(self.squares, firsts)
-        ]
-        self.work = (
-            float((self.order.widths**2).sum() + (np.diff(self.row_starts) ** 2).sum()) / 2 + self.rows
-        )
+        places = ((s.axes + e.axes, at, e.weight) for (s, _, e), at in zip(entries, each))
+        self.design = Scatter((len(keys) + 1,), [Part(axes, _table(at, axes), w) for axes, at, w in places])
+        self.row_of = [_table(rank[at : at + count(s.axes)], s.axes) for s, at in zip(self.squares, firsts)]
+        products = (self.order.widths**2).sum() + (np.diff(self.row_starts) ** 2).sum()
+        self.work = float(products) / 2 + self.rows
 
     def _shared_scale(self) -> Callable[[Expr], Expr] | None:
         """If continuous unknowns only scale the weights of whole components, m and the factor are constants."""
         uses = []
         for square in self.squares:
-            if any(
-                map(
-                    is_continuous,
-                    [square.guard, square.form.offset, *(e.weight for e in square.form.entries)],
-                )
-            ):
+            entries = square.form.entries
+            if any(map(is_continuous, [square.guard, square.form.offset, *(e.weight for e in entries)])):
                 return None
-            uses += [
-                (square.axes + e.axes, self._cell(e.statistic), square.split()[0])
-                for e in square.form.entries
-            ]
+            uses += [(square.axes + e.axes, self._cell(e.statistic), square.split()[0]) for e in entries]
         return shared_factor(uses, self.size) if uses else None
 
     def _solve(self) -> None:
         def by_row(value: Callable[[Square], Expr]) -> Scatter:
-            return Scatter(
-                (self.rows,), [Part(s.axes, at, value(s)) for s, at in zip(self.squares, self.row_of)]
-            )
+            parts = [Part(s.axes, at, value(s)) for s, at in zip(self.squares, self.row_of)]
+            return Scatter((self.rows,), parts)
 
         weights = by_row(lambda s: s.split()[1] if self.scale else where(s.guard, s.weight, 0))
         pattern = (self.size, self.rows, self.order.starts, self.order.members, self.row_starts, self.columns)
@@ -202,18 +183,12 @@ class GaussianBlock(Conditional):
         if self.scale is None:
             return [*self.constants, self.term((), log_volume - 0.5 * self.solved(0))]
         cell = Axis(self.size)
-        terms = [
-            *self.constants,
-            self.term((), log_volume),
-            self.term((cell,), -0.5 * log(self.scale(cell.at))),
-        ]
+        terms = [*self.constants, self.term((), log_volume)]
+        terms.append(self.term((cell,), -0.5 * log(self.scale(cell.at))))
         for square, row in zip(self.squares, self.row_of):
             scale, weight = square.split()
-            terms.append(
-                self.term(
-                    square.axes, -0.5 * scale * weight * self.solved(sparse.HEADER + self.size + row) ** 2
-                )
-            )
+            residual = self.solved(sparse.HEADER + self.size + row)
+            terms.append(self.term(square.axes, -0.5 * scale * weight * residual**2))
         return terms
 
     def _spread(self, variable: Variable, axes: Axes) -> tuple[Expr, Expr]:
@@ -224,18 +199,13 @@ class GaussianBlock(Conditional):
     def draw(self) -> list[tuple[Variable, Scatter]]:
         cell = Axis(self.size)
         noise = tabulate((cell,), random("normal", (cell,)))
-        deviation = Call(
-            sparse.correlate,
-            [*self.solved.arguments[:4], self.solved, noise],
-            self.size,
-            len(self.order.members),
-        )
+        pattern, work = self.solved.arguments[:4], len(self.order.members)
+        deviation = Call(sparse.correlate, [*pattern, self.solved, noise], self.size, work)
         arrays = []
         for variable in self.variables:
             step, factor = self._spread(variable, axes := axes_for(variable.shape))
-            arrays.append(
-                (variable, tabulate(axes, self.solved(sparse.HEADER + step) + factor * deviation(step)))
-            )
+            value = self.solved(sparse.HEADER + step) + factor * deviation(step)
+            arrays.append((variable, tabulate(axes, value)))
         return arrays
 
     @functools.cached_property
@@ -272,9 +242,8 @@ def _adjoint(solved: Call, received: Array) -> list[tuple[Array, Part]]:
     assert isinstance(n, int) and isinstance(count_rows, int) and isinstance(a, Array)
     assert isinstance(b, Array) and isinstance(w, Array) and isinstance(columns, np.ndarray)
     pattern = [count_rows, starts, members, row_starts, columns]
-    leverage = Call(
-        sparse.leverages, [*pattern, a, _covariances(solved)], count_rows + len(columns), solved.work
-    )
+    size = count_rows + len(columns)
+    leverage = Call(sparse.leverages, [*pattern, a, _covariances(solved)], size, solved.work)
     r, e = Axis(count_rows), Axis(len(columns))
     owner = Data(np.repeat(np.arange(count_rows), np.diff(np.asarray(row_starts))))(e.at)
 

@@ -55,9 +55,8 @@ def as_square(piece: Piece, variables: Collection[Variable]) -> Square | None:
         return None
     matrix, weight = split_factors(-2 * monomial.coefficient, lambda f: a in f.axes or b in f.axes)
     form = affine(first, variables)
-    return (
-        Square(piece.axes[:-2], monomial.guard, weight, first, form, Tensor((a, b), matrix)) if form else None
-    )
+    precision = Tensor((a, b), matrix)
+    return Square(piece.axes[:-2], monomial.guard, weight, first, form, precision) if form else None
 
 
 def shared_factor(
@@ -96,11 +95,8 @@ def _pattern(factor: Expr, axes: Axes) -> tuple[Expr, dict[Axis, Expr]]:
             args = list(node.args)
             for d, index in enumerate(args):
                 blank = standard_axis(-1 - d - 64 * node.data.serial, node.data.shape[d])
-                if (
-                    index.static
-                    and set(index.axes) <= set(axes)
-                    and indices.setdefault(blank, index) is index
-                ):
+                fixed = index.static and set(index.axes) <= set(axes)
+                if fixed and indices.setdefault(blank, index) is index:
                     args[d] = blank.at
             reads[node] = read(node.data, *args)
     return standardised(replace(factor, reads)), indices

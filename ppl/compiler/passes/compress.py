@@ -9,11 +9,8 @@ class Compress(Pass):
     name = "compress"
 
     def cost(self, component: Component) -> float:
-        return (
-            MIN_COMPRESSED_FOR_GIBBS / max(rows(component.terms), 1)
-            if component.plan.method == "gibbs"
-            else 0
-        )
+        needed = MIN_COMPRESSED_FOR_GIBBS if component.plan.method == "gibbs" else 0
+        return needed / max(rows(component.terms), 1)
 
     def run(self, component: Component) -> None:
         before, component.terms = rows(component.terms), compress(component.terms)

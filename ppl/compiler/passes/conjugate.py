@@ -28,7 +28,6 @@ class IntegrateConjugates(Pass):
                 Compress()(component)
 
         order = sorted(component.continuous if among is None else among, key=lambda u: -u.stage)
-        candidates = (
-            partial(conjugate, u) for u in order if len(component.unknowns) > 1 and component.leaves([u])
-        )
+        free = (unknown for unknown in order if len(component.unknowns) > 1 and component.leaves([unknown]))
+        candidates = (partial(conjugate, unknown) for unknown in free)
         component.eliminate(lambda: candidates, take)

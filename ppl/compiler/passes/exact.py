@@ -12,15 +12,7 @@ from scipy import special
 
 from ppl.algebra.build import add, equal, where
 from ppl.algebra.evaluate import over_draws
-from ppl.algebra.expr import (
-    Floats,
-    Interval,
-    Variable,
-    count,
-    in_order,
-    positions,
-    walk_deep,
-)
+from ppl.algebra.expr import Floats, Interval, Variable, count, in_order, positions, walk_deep
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper
@@ -48,15 +40,13 @@ class SolveExactly(Pass):
     def run(self, component: Component) -> None:
         plan, unknowns = component.plan, component.unknowns
         try:
-            solution = solve(
-                unknowns, component.terms, [seen.distribution for seen in plan.graph.observations]
-            )
+            observed = [seen.distribution for seen in plan.graph.observations]
+            solution = solve(unknowns, component.terms, observed)
         except NoClosedFormError as obstacle:
             lack = f"no closed form for {_names(unknowns)}: {obstacle}"
             if plan.method == "exact":
-                raise PplError(
-                    "unsuitable-method", f"there is {lack}", unknowns[0].span, "use `--method auto`"
-                ) from None
+                fix = "use `--method auto`"
+                raise PplError("unsuitable-method", f"there is {lack}", unknowns[0].span, fix) from None
             plan.notes.append(f"There is {lack}.")
             return
         plan.solutions.append(solution)
@@ -82,13 +72,10 @@ def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Join
             shape = unknown.variable.shape[: len(unknown.axes)]
             chosen = Variable(f"the component of {unknown.name}", shape, Interval(0, last), integer=True)
             which = chosen(*positions(unknown.axes))
-            cases = (
-                where(equal(which, k), mixture.component_density(k, unknown.point), 0)
-                for k in range(last + 1)
-            )
-            terms[terms.index(unknown.terms[0])] = replace(
-                unknown.terms[0], body=add(mixture.log_weight(which), *cases)
-            )
+            densities = (mixture.component_density(k, unknown.point) for k in range(last + 1))
+            cases = (where(equal(which, k), density, 0) for k, density in enumerate(densities))
+            prior = unknown.terms[0]
+            terms[terms.index(prior)] = replace(prior, body=add(mixture.log_weight(which), *cases))
             unknowns.append(Unknown(chosen, unknown.axes, support(0, last, integer=True), None, unknown.span))
     return Joint(unknowns, terms)
 
@@ -113,9 +100,8 @@ def solve(
 ) -> ExactComponent:
     """`observed` serves only to name the likelihoods in the reasons."""
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
-        raise NoClosedFormError(
-            f"a whole number with over {finite.MAX_VALUES:,} possible values cannot be summed out"
-        )
+        values = f"over {finite.MAX_VALUES:,} possible values"
+        raise NoClosedFormError(f"a whole number with {values} cannot be summed out")
     written, joint = list(unknowns), _with_indicators(unknowns, terms)
     joint.eliminate(partial(_normals_first, joint))
     if not (joint.unknowns and joint.conditionals and _can_list(joint.unknowns, joint.terms)):
@@ -146,10 +132,8 @@ def _all_cases(unknowns: list[Unknown]) -> dict[Variable, Floats]:
     strides = np.cumprod([1, *counts])
     table = np.arange(strides[-1])[:, None] // strides[:-1] % counts
     columns = np.split(table, np.cumsum([u.variable.size for u in unknowns]), axis=1)
-    return {
-        u.variable: own.reshape(-1, *u.variable.shape) + u.variable.interval.lower
-        for u, own in zip(unknowns, columns)
-    }
+    pairs = zip((unknown.variable for unknown in unknowns), columns)
+    return {variable: own.reshape(-1, *variable.shape) + variable.interval.lower for variable, own in pairs}
 
 
 def _check_valid(
@@ -162,7 +146,7 @@ def _check_valid(
             listed = valid.variables <= cases.keys()
             if not over_draws(valid, conditional.match.axes, cases, len(logs)).all() if listed else vague:
                 raise NoClosedFormError(
-                    f"the integral over `{conditional.unknowns[0].name}` might not be finite"
+                    f"the integral over {_names(conditional.unknowns)} might not be finite"
                 )
     if vague and (np.isnan(logs) | np.isposinf(logs)).any():
         raise improper(vague[0])

@@ -39,9 +39,8 @@ def _diverges(unknown: Unknown, unknowns: Sequence[Unknown], terms: Sequence[Ter
         x, jacobian = growth.approach(variable.interval[upper], upper)
         with contextlib.suppress(growth.UnknownGrowthError):
             # One element's prior: the terms of a plate are alike, or else they cannot be expanded.
-            prior = sum(
-                (_expanded(Term((), t.body, t.origin), unknown.point, x) for t in unknown.terms), jacobian
-            )
+            own = (_expanded(Term((), t.body, t.origin), unknown.point, x) for t in unknown.terms)
+            prior = sum(own, jacobian)
             if not growth.is_integrable(prior) and (
                 _has_unread_element(variable, others) or _collapses(unknown, x, unknowns, others, terms)
             ):
@@ -56,9 +55,8 @@ def _diverges(unknown: Unknown, unknowns: Sequence[Unknown], terms: Sequence[Ter
 def _expanded(term: Term, point: Expr, x: growth.Series) -> growth.Series:
     """Other unknowns count as fixed numbers of any value, so the result holds for all of them."""
     moving = list(walk(term.body, enter=lambda node: point.data in node.variables))
-    given = list(
-        dict.fromkeys(a for n in moving if n is not point for a in n.args if a.static and a.op != "const")
-    )
+    arguments = dict.fromkeys(arg for node in moving if node is not point for arg in node.args)
+    given = [arg for arg in arguments if arg.static and arg.op != "const"]
     if any(node.bound for node in moving) or any(not set(node.axes) <= set(term.axes) for node in given):
         raise growth.UnknownGrowthError
     table = np.stack([known(node, term.axes).ravel() for node in (point * 0, *given)], axis=1)

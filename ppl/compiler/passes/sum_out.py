@@ -17,10 +17,8 @@ class SumOut(Pass):
         return component.sampler.integrates != "nothing" and bool(component.continuous)
 
     def run(self, component: Component) -> None:
-        listed, budget = (
-            list(filter(finite.is_finite, component.unknowns)),
-            MAX_SUMMED_PER_ROW * rows(component.terms),
-        )
+        listed = [unknown for unknown in component.unknowns if finite.is_finite(unknown)]
+        budget = MAX_SUMMED_PER_ROW * rows(component.terms)
         groups = [listed] * (len(listed) > 1) + [[unknown] for unknown in listed]
         candidates = (partial(_summed, group, budget) for group in groups if group[0] in component.unknowns)
         component.eliminate(lambda: candidates)
@@ -28,9 +26,7 @@ class SumOut(Pass):
 
 def _summed(group: list[Unknown], budget: int, terms: Sequence[Term]) -> Conditional:
     variables = [unknown.variable for unknown in group]
-    if any(
-        len(reads) > MAX_SUMMED_TOGETHER
-        for _, reads in finite.factors(mentioning(terms, variables), variables)
-    ):
+    tables = finite.factors(mentioning(terms, variables), variables)
+    if any(len(reads) > MAX_SUMMED_TOGETHER for _, reads in tables):
         raise NoClosedFormError("a row reads too many of its elements")
     return finite.sum_out(group, terms, budget)
