@@ -15,32 +15,22 @@ from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
 from ppl.graph.model import Term, Unknown, log_density
 from ppl.inference.initial import Chosen
+from ppl.inference.move import Target
 from ppl.inference.start import Starter
 from ppl.native.memory import padded
 from ppl.native.program import Program, Workspace
-from ppl.native.routine import Kernel, Routine, copy, routine
+from ppl.native.routine import Routine, copy, routine
 
 _FURTHEST = 700.0  # on the scale of a log or a logit
 
 
 @routine
-def _at_each(
-    work: Floats,
-    evaluate: Kernel,
-    point: Floats,
-    density: Floats,
-    gradient: Floats,
-    n: int,
-    count: int,
-    points: Floats,
-    logs: Floats,
-    slopes: Floats,
-) -> None:
+def _at_each(work: Floats, target: Target, count: int, points: Floats, logs: Floats, slopes: Floats) -> None:
     for row in range(count):
-        copy(point, points[row * n :], n)
-        evaluate(work)
-        logs[row] = density[0]
-        copy(slopes[row * n :], gradient, n)
+        copy(target.point, points[row * target.size :], target.size)
+        target.evaluate(work)
+        logs[row] = target.log_density[0]
+        copy(slopes[row * target.size :], target.gradient, target.size)
 
 
 def _runs_to_a_bound(unknown: Unknown) -> bool:
@@ -80,14 +70,15 @@ class Density:
         still = [term for term in terms if not term.body.mentions(own)]
         self._constant = number(log_density([term for term in still if term.body.static])())
         total = log_density([*self._packed.terms, *(term for term in still if not term.body.static)])
-        self._value, self._gradient = Variable("density"), Variable("gradient", point.shape)
+        self._value, gradient = Variable("density"), Variable("gradient", point.shape)
         self.smooth = point not in without_derivative([total()]) and not any(v.integer for v in own)
-        self._plain = self._both = program.assign((self._value, total))
-        if self.smooth:
-            self._both = program.differentiate(self._value, total, {point: self._gradient})
-        for variable in (point, self._gradient, *inputs):
+        self._plain = program.assign((self._value, total))
+        both = program.differentiate(self._value, total, {point: gradient}) if self.smooth else self._plain
+        fields = {"point": point, "log_density": self._value, "gradient": gradient, "size": self.size}
+        self._targets = [program.record(Target, evaluate=code, **fields) for code in (self._plain, both)]
+        for variable in inputs:
             program.memory.place(variable)
-        program.export(self._plain, self._both, _at_each, *routines)
+        program.export(_at_each, *routines)
         program.compile()
         self._space = Workspace(program, np.random.default_rng(0))
 
@@ -105,17 +96,7 @@ class Density:
         points, space = np.ascontiguousarray(points, np.float64), self._space
         assert points.shape[-1] == self.size
         logs, slopes = np.empty(points.shape[:-1]), np.empty(points.shape)
-        places = (space[self._packed.point], space[self._value], space[self._gradient])
-        space.run(
-            _at_each,
-            self._both if with_gradient else self._plain,
-            *places,
-            self.size,
-            logs.size,
-            points,
-            logs,
-            slopes,
-        )
+        space.run(_at_each, space[self._targets[with_gradient]], logs.size, points, logs, slopes)
         if len(self._walled):
             logs[(abs(points[..., self._walled]) > _FURTHEST).any(axis=-1)] = np.nan
         return np.where(logs < np.inf, logs + self._constant, -np.inf), slopes

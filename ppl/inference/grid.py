@@ -18,7 +18,7 @@ from ppl.inference.settings import Settings
 _CELLS = (4_000, 300, 60, 26, 15)  # on each axis, by the number of axes
 _SCOUTING = (400, 50, 20, 12, 8)
 _NEGLIGIBLE = 14.0  # a fall in the log density past which nothing counts
-_MOST_ROUNDS = 60
+MAX_ROUNDS = 60
 _STARTS = 8
 
 
@@ -50,7 +50,7 @@ def _box(density: Density, problem: SampledComponent, rng: np.random.Generator) 
     tops = tops if density.whole.any() else np.array([ascend(density, top) for top in tops])
     tops = tops[density(tops) > density(tops).max() - _NEGLIGIBLE]
     lower, upper, cells = tops.min(axis=0) - 3, tops.max(axis=0) + 3, _SCOUTING[density.size - 1]
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         grid = _Grid(density, lower, upper, cells)
         peak = max(grid.logs.max(), density(tops).max())
         held = np.flatnonzero(grid.logs > grid.logs.max() - _NEGLIGIBLE)

@@ -16,7 +16,7 @@ from ppl.inference.settings import Settings
 from ppl.posterior import weights
 
 _STARTS = 4
-_LEAST_SHARE = 0.25  # of the draws that they must be worth, if weighted toward the true posterior
+MIN_SHARE = 0.25  # of the draws that they must be worth, if weighted toward the true posterior
 
 
 def _modes(
@@ -51,7 +51,7 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
         total += mode.log_integral
         figures = {"weight_ess": ess, "pareto_k": k if math.isfinite(k) else None}
         outcome.diagnostics.append({"method": "laplace", "variables": names, **figures})
-        if ess < _LEAST_SHARE * count or others or np.isinf(logs).mean() > 0.01:
+        if ess < MIN_SHARE * count or others or np.isinf(logs).mean() > 0.01:
             why = f"weighted toward it, {count:,} draws are worth {ess:,.0f}"
             why = "some draws lie where it is zero" if np.isinf(logs).any() else why
             cause = f"a normal fits the posterior of {', '.join(names)} poorly: "

@@ -12,8 +12,8 @@ import numpy as np
 
 from ppl.algebra.expr import Floats
 
-MOST_DENSE = 64  # dimensions in which every direction is kept
-MOST_LOW_RANK = 400  # past this, the diagonal alone
+MAX_DENSE = 64  # dimensions in which every direction is kept
+MAX_LOW_RANK = 400  # past this, the diagonal alone
 _LOW_RANK = 24
 _CUTOFF = 2.0  # a low-rank metric leaves alone the eigenvalues within this factor of 1
 DENSE_CUTOFF = 1.1  # and a dense one, those that are not worth the time to apply
@@ -28,12 +28,12 @@ class Metric:
     directions: Floats  # a row each
 
 
-def most_rank(size: int) -> int:
-    return 0 if size == 1 or size > MOST_LOW_RANK else size if size <= MOST_DENSE else _LOW_RANK
+def max_rank(size: int) -> int:
+    return 0 if size == 1 or size > MAX_LOW_RANK else size if size <= MAX_DENSE else _LOW_RANK
 
 
 def kind(size: int) -> str:
-    return {0: "diagonal", size: "dense"}.get(most_rank(size), "low-rank")
+    return {0: "diagonal", size: "dense"}.get(max_rank(size), "low-rank")
 
 
 def fit(draws: Floats, gradients: Floats, previous_scales: Floats) -> Metric:
@@ -43,7 +43,7 @@ def fit(draws: Floats, gradients: Floats, previous_scales: Floats) -> Metric:
         ratio = (x * x).sum(axis=0) / (g * g).sum(axis=0)
     usable = np.isfinite(ratio) & (ratio > 0)
     scales = np.where(usable, ratio**0.25, previous_scales)
-    if not most_rank(size) or not usable.all() or count < size + 8:
+    if not max_rank(size) or not usable.all() or count < size + 8:
         return Metric(scales, np.zeros(0), np.zeros((0, size)))
     x, g = x / scales, g * scales
     ridge = 1e-10 * np.eye(size)
@@ -54,6 +54,6 @@ def fit(draws: Floats, gradients: Floats, previous_scales: Floats) -> Metric:
     eigenvalues, directions = np.linalg.eigh(factor @ factor.T)
     eigenvalues = eigenvalues.clip(1e-12, 1e12)
     distance = abs(np.log(eigenvalues))
-    kept = np.argsort(-distance)[: most_rank(size)]
-    kept = kept[distance[kept] > np.log(_CUTOFF if size > MOST_DENSE else DENSE_CUTOFF)]
+    kept = np.argsort(-distance)[: max_rank(size)]
+    kept = kept[distance[kept] > np.log(_CUTOFF if size > MAX_DENSE else DENSE_CUTOFF)]
     return Metric(scales, eigenvalues[kept], directions.T[kept])

@@ -1,4 +1,4 @@
-"""The top of a density, and its curvature there."""
+"""The maximum of a density, and its curvature there."""
 
 from __future__ import annotations
 
@@ -12,15 +12,12 @@ from ppl.algebra.expr import Floats
 from ppl.inference.density import Density
 
 MOST_CURVED = 600  # dimensions, past which no matrix of second derivatives is formed
-_GAIN = 1e-9  # a climb is over when Newton's step promises less than this
+_GAIN = 1e-9  # the search is over when Newton's step promises less than this
 _STEP = 1e-3  # of the differences behind the curvature, in standard deviations
 _LONGEST_AXIS = 1e6  # in units of 1 + |point|, since a flat direction has no length
-_MOST_NEWTON_STEPS = 100
-_ROUGH, _DISTRUST, _REMEMBERED = (
-    1e-7,
-    30,
-    40,
-)  # a climb that ends among rounding errors goes back along its path
+MAX_NEWTON_STEPS = 100
+# A search that ends among rounding errors goes back along its path.
+_ROUGH, _DISTRUST, _REMEMBERED = 1e-7, 30, 40
 _UNEVEN = 4 * np.sqrt(np.arange(12))  # even steps can all round alike
 _OFF_PARABOLA = np.eye(12) - np.vander(_UNEVEN, 3) @ np.linalg.pinv(np.vander(_UNEVEN, 3))
 
@@ -62,8 +59,8 @@ def roughness(density: Density, point: Floats) -> float:
     return 3 * float(np.ptp(_OFF_PARABOLA @ (logs - logs[0]))) if np.isfinite(logs).all() else 0.0
 
 
-def _is_above(density: Density, point: Floats, height: float) -> bool:
-    gain = float(density(point)) - height
+def _is_above(density: Density, point: Floats, log_density: float) -> bool:
+    gain = float(density(point)) - log_density
     return gain > 0 and gain > _DISTRUST * roughness(density, point)
 
 
@@ -71,23 +68,23 @@ def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: i
     """A point at least as high, by L-BFGS. `axes`, a matrix or its diagonal, is a guess at the scales."""
     from scipy.optimize import minimize
 
-    scales, height = np.ones(len(start)) if axes is None else axes, float(density(start))
-    if not len(start) or not math.isfinite(height):
+    scales, log_density = np.ones(len(start)) if axes is None else axes, float(density(start))
+    if not len(start) or not math.isfinite(log_density):
         return start
 
     def at(z: Floats) -> Floats:
         return start + (scales @ z if scales.ndim == 2 else scales * z)
 
-    def depth(z: Floats) -> tuple[float, Floats]:
+    def loss(z: Floats) -> tuple[float, Floats]:
         log, slope = density.with_gradient(at(z))
         if not (np.isfinite(log) and np.isfinite(slope).all()):
-            return 1 + abs(height), np.zeros(len(z))  # the line search backs away from a finite wall only
-        return height - float(log), -(slope @ scales if scales.ndim == 2 else slope * scales)
+            return 1 + abs(log_density), np.zeros(len(z))  # the line search needs a finite wall
+        return log_density - float(log), -(slope @ scales if scales.ndim == 2 else slope * scales)
 
     path: collections.deque[Floats] = collections.deque(maxlen=_REMEMBERED)
     with np.errstate(all="ignore"):
         found = minimize(
-            depth,
+            loss,
             np.zeros(len(start) if scales.ndim == 1 else scales.shape[1]),
             jac=True,
             method="L-BFGS-B",
@@ -95,7 +92,7 @@ def ascend(density: Density, start: Floats, axes: Floats | None = None, steps: i
             options={"maxiter": steps, "ftol": 1e-13, "gtol": 1e-6, "maxcor": 20, "maxls": 40},
         )
     top = at(found.x)
-    if not density(top) >= height:
+    if not density(top) >= log_density:
         return start
     if roughness(density, top) < _ROUGH:
         return top
@@ -121,50 +118,51 @@ def _whitened(density: Density, point: Floats, axes: Floats) -> Floats:
 
 def curvature(density: Density, point: Floats, axes: Floats | None = None, converged: bool = True) -> Mode:
     """The parabola at a point that is taken to be the top."""
-    height = float(density(point))
+    log_density = float(density(point))
     if not len(point) or len(point) > MOST_CURVED:
-        return Mode(point, height, np.zeros((len(point), 0)), np.zeros(0, bool), converged)
+        return Mode(point, log_density, np.zeros((len(point), 0)), np.zeros(0, bool), converged)
     with np.errstate(all="ignore"):
         for _ in range(3 if axes is None else 1):
             axes = _whitened(density, point, 0.01 * np.eye(len(point)) if axes is None else axes)
         assert axes is not None
-        noise = max(abs(height) * 1e-11, 300 * roughness(density, point)) if math.isfinite(height) else 0
+        size = abs(log_density)
+        noise = max(size * 1e-11, 300 * roughness(density, point)) if math.isfinite(size) else 0
         probe = max(0.02, math.sqrt(noise))
         probes = probe * np.array([[1], [-1], [1 / 8], [-1 / 8]])  # a corner might pass at one length
-        falls = (height - density(point + probes[..., None] * axes.T)) / (probes**2 / 2)
+        falls = (log_density - density(point + probes[..., None] * axes.T)) / (probes**2 / 2)
         regular = ((falls > 0.4) & (falls < 2.5)).all(axis=0)
         if regular.any() and not regular.all():  # the noise along the others has leaked into these
             axes[:, regular] = _whitened(density, point, axes[:, regular])
-    return Mode(point, height, axes, regular, converged)
+    return Mode(point, log_density, axes, regular, converged)
 
 
 def find_mode(density: Density, start: Floats) -> Mode:
-    """The top of the hill that `start` is on. Near a bound the coordinates are flat, and a climb can strand there."""
-    mode = _climbed(density, start)
+    """The local maximum above `start`. Near a bound the coordinates are flat, and a search can stall there."""
+    mode = _optimise(density, start)
     for _ in range(3):
         if mode.regular.all() or not _is_above(
             density, point := ascend(density, mode.inland), mode.log + 1e-6
         ):
             break
-        mode = _climbed(density, point)
+        mode = _optimise(density, point)
     return mode
 
 
-def _climbed(density: Density, start: Floats) -> Mode:
+def _optimise(density: Density, start: Floats) -> Mode:
     """L-BFGS to come near, and Newton's method for the digits."""
     point = ascend(density, start)
     if not 0 < len(point) <= MOST_CURVED:
         return _by_gradient_alone(density, point)
     axes, converged = curvature(density, point).axes, False
     with np.errstate(all="ignore"):
-        for _ in range(_MOST_NEWTON_STEPS):
-            height, slope = density.with_gradient(point)
+        for _ in range(MAX_NEWTON_STEPS):
+            log_density, slope = density.with_gradient(point)
             pull = np.nan_to_num(slope @ axes, posinf=0, neginf=0)
             tried = point + 0.5 ** np.arange(40)[:, None] * (axes @ pull)
-            noise = 1e-14 * (1 + abs(height))
+            noise = 1e-14 * (1 + abs(log_density))
             converged = bool(pull @ pull < _GAIN + noise)
             better = next(
-                (p for p in tried if _is_above(density, p, float(height - noise * converged))), None
+                (p for p in tried if _is_above(density, p, float(log_density - noise * converged))), None
             )
             if better is None:  # a corner or a wall, or the last digits are noise
                 converged = True
@@ -184,15 +182,15 @@ def _past_corners(density: Density, mode: Mode) -> Mode:
     size = len(mode.point)
     if size > 30 or not math.isfinite(mode.log):
         return mode
-    point, height = mode.point, mode.log
+    point, log_density = mode.point, mode.log
     for _ in range(5):
         corners = point + np.eye(size + 1, size, -1) * 0.1 * (1 + abs(point))
         options = {"initial_simplex": corners, "xatol": 1e-9, "fatol": 1e-10, "adaptive": size > 2}
         with np.errstate(all="ignore"):
             found = minimize(lambda p: -float(density(p)), point, method="Nelder-Mead", options=options)  # type: ignore[call-overload]
-        if not _is_above(density, found.x, height + 1e-6):
+        if not _is_above(density, found.x, log_density + 1e-6):
             break
-        point, height = found.x, -found.fun
+        point, log_density = found.x, -found.fun
     return mode if point is mode.point else curvature(density, point)
 
 
@@ -201,10 +199,10 @@ def _by_gradient_alone(density: Density, point: Floats) -> Mode:
     rng, gain = np.random.default_rng(0), 0.0
     for _ in range(10 if len(point) else 0):
         signs = rng.choice([-1.0, 1.0], (32, len(point)))
-        height, slope = density.with_gradient(point)
+        log_density, slope = density.with_gradient(point)
         bends = ((slope - density.with_gradient(point + 1e-4 * signs)[1]) * signs).mean(axis=0) / 1e-4
         bends = np.nan_to_num(abs(bends))
         point = ascend(density, point, np.maximum(bends, max(np.median(bends), 1e-12)) ** -0.5)
-        if (gain := float(density(point) - height)) < 1e-4:
+        if (gain := float(density(point) - log_density)) < 1e-4:
             break
     return curvature(density, point, converged=gain < 1e-4)

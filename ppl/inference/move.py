@@ -10,13 +10,26 @@ import numpy as np
 from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.tensor import tabulate
-from ppl.compiler.coordinates import Coordinates, Packed
+from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
 from ppl.errors import Message
 from ppl.inference.settings import Settings
 from ppl.native.memory import padded
 from ppl.native.program import Code, Program, Workspace
-from ppl.native.routine import routine
+from ppl.native.record import Instance, R, Record
+from ppl.native.routine import Kernel, routine
+
+MAX_HISTORY = 4_000_000  # values
+
+
+class Target(Record):
+    """`evaluate` sets `log_density[0]` at `point`, and the gradient if the move uses one."""
+
+    evaluate: Kernel
+    point: Floats
+    log_density: Floats
+    gradient: Floats
+    size: int
 
 
 @dataclass(frozen=True)
@@ -74,9 +87,6 @@ class FreeMove(Move):
             step.unknowns, context.problem.terms, context.others(step), step.recentred
         )
 
-    def pack(self) -> Packed:
-        return self.coordinates.packed(padded(max(self.coordinates.size, 1)))
-
     def surround(
         self,
         inner: Code,
@@ -97,6 +107,26 @@ class FreeMove(Move):
         self.surround(inner, enter, self.coordinates.to_values())
 
 
+class PackedMove(FreeMove):
+    """A move of all its coordinates together, as one padded vector."""
+
+    adapts = True
+
+    def __init__(self, context: Context, step: Step) -> None:
+        super().__init__(context, step)
+        self.packed = self.coordinates.packed(padded(max(self.coordinates.size, 1)))
+        self.size, self.log_density = self.packed.size, Variable("density")
+
+    def target(self, record: type[R], length: int, evaluate: Code, **fields: object) -> Instance[R]:
+        """Lays out a record that extends `Target`."""
+        fields |= {"point": self.packed.point, "log_density": self.log_density, "size": self.size}
+        return self.context.program.record(record, length, evaluate=evaluate, **fields)
+
+    def surround_packed(self, inner: Code, evaluate: Code) -> None:
+        self.surround(inner, [(self.packed.point, self.packed.from_values)], self.packed.to_values())
+        self.density = (evaluate, self.log_density) if self.alone else None
+
+
 def windows(warmup: int) -> list[int]:
     """Short at first, while the chain finds its way, and then doubling. The last only tunes step sizes."""
     last = warmup // 8
@@ -108,28 +138,31 @@ def windows(warmup: int) -> list[int]:
     return [*found, last] if last else found
 
 
-class History:
-    """The most recent warm-up states, thinned to fit. Routines fill it through `remember`."""
+class History(Record):
+    """The most recent warm-up states, thinned to fit. Routines fill it through `next_row`."""
 
-    _MOST_VALUES = 4_000_000
+    seen: int
+    thin: int
+    capacity: int
+    width: int
+    rows: Floats
 
-    def __init__(self, width: int, warmup: int) -> None:
-        self.width = width
-        self.capacity = int(np.clip(self._MOST_VALUES // width, 10, max(windows(warmup), default=10) + 10))
-        self.variable = Variable("history", (8 + self.capacity * width,))
+    @classmethod
+    def of(cls, context: Context, width: int) -> Instance[History]:
+        longest = max(windows(context.settings.warmup), default=10)
+        capacity = int(np.clip(MAX_HISTORY // width, 10, longest + 10))
+        return context.program.record(History, capacity * width, thin=1, capacity=capacity, width=width)
 
-    def restart(self, space: Workspace, coming: int) -> None:
-        space[self.variable][:3] = 0, -(-max(coming, 1) // self.capacity), self.capacity
+    def restart(self, coming: int) -> None:
+        self.seen, self.thin = 0, -(-max(coming, 1) // self.capacity)
 
-    def rows(self, space: Workspace) -> Floats:
-        store = space[self.variable]
-        kept = min(-(-int(store[0]) // int(store[1])), self.capacity)
-        return store[8 : 8 + kept * self.width].reshape(kept, self.width)
+    def recent(self) -> Floats:
+        return self.rows.reshape(-1, self.width)[: -(-self.seen // self.thin)]
 
 
 @routine
-def remember(history: Floats, width: int) -> int:
-    """Where in the history to write this state."""
-    row = int(history[0]) // int(history[1]) % int(history[2])
-    history[0] += 1.0
-    return 8 + row * width
+def next_row(history: History) -> int:
+    """Where in `rows` to write this state."""
+    row = history.seen // history.thin % history.capacity
+    history.seen += 1
+    return row * history.width

@@ -17,7 +17,7 @@ from ppl.posterior import weights
 
 _BATCH = 20_000
 _CLIMBS = 5
-_MOST_TRIES = 200_000_000
+MAX_TRIES = 200_000_000
 _SLACK = 1e-7  # on the log scale, for rounding
 
 
@@ -52,7 +52,7 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
         _check_rate(weights.log_mean_weight(logs)[0] - bound if not tried else 0, wanted, tried, settings)
         values, logs = proposal.draw(_BATCH, rng)
         highest = max(highest, float(logs.max()))
-        if highest > bound + _SLACK and settings.envelope is None:  # the climbs missed a peak: start again
+        if highest > bound + _SLACK and settings.envelope is None:  # the optimiser missed a peak: start again
             bound = highest = _highest_ratio(proposal, values, logs)
             kept, tried, accepted = [], 0, 0
             continue
@@ -79,9 +79,9 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
 
 
 def _check_rate(log_rate: float, wanted: int, tried: int, settings: Settings) -> None:
-    if math.log(wanted) - log_rate < math.log(_MOST_TRIES) and tried < 2 * _MOST_TRIES:
+    if math.log(wanted) - log_rate < math.log(MAX_TRIES) and tried < 2 * MAX_TRIES:
         return
-    cause = f"{wanted:,} draws would take over {_MOST_TRIES:,} proposals"
+    cause = f"{wanted:,} draws would take over {MAX_TRIES:,} proposals"
     if settings.envelope is None:
         cause += ": the proposal is far from the posterior, or its tails are too light for any envelope"
     fix = "give a `--proposal` that is near the posterior and has heavier tails, or use `--method auto`"

@@ -24,7 +24,7 @@ from ppl.syntax import tree
 
 _GLANCE = 0.1  # seconds between looks at the chains
 _GRACE = 0.5  # seconds for a sweep to end after Ctrl-C
-_LEAST_WORK_PER_SAVE = 10  # times as long as the save itself
+MIN_WORK_PER_SAVE = 10  # times as long as the save itself
 
 
 def run_chains(
@@ -86,7 +86,7 @@ def _on_threads(sampler: Sampler, chains: list[Chain], seed: int, oversight: Ove
             _watch(pending, glance)
             paused = time.monotonic()
             save()
-            patience = max(patience, _LEAST_WORK_PER_SAVE * (time.monotonic() - paused))
+            patience = max(patience, MIN_WORK_PER_SAVE * (time.monotonic() - paused))
     except KeyboardInterrupt:
         signal(stop=True)
         if not wait(pending, _GRACE).not_done:

@@ -23,18 +23,19 @@ from ppl.graph.model import Term, log_density
 from ppl.inference.move import Context, FreeMove
 from ppl.native.buckets import choose
 from ppl.native.program import Workspace
+from ppl.native.record import Record
 from ppl.native.routine import INF, Kernel, exp, floor, log, routine, uniform
 
-_MOST_COLOURS = 32
-_MOST_STEPS_OUT = 32
-_MOST_SHRINKS = 300
-_LEFT, _RIGHT, _SHRINK, _DONE = 0.0, 1.0, 2.0, 3.0
+MAX_COLOURS = 32
+MAX_STEPS_OUT = 32
+MAX_SHRINKS = 300
+_LEFT, _RIGHT, _SHRINK, _DONE = range(4)
 
 
 def _colours(scopes: list[Ints], size: int) -> int:
     pairs = [(a[a != b] - b[a != b]) for scope in scopes for a, b in itertools.combinations(scope, 2)]
     gaps = np.unique(np.concatenate([np.zeros(0, np.int64), *pairs]))
-    return next((m for m in range(1, min(size, _MOST_COLOURS)) if (gaps % m).all()), size)
+    return next((m for m in range(1, min(size, MAX_COLOURS)) if (gaps % m).all()), size)
 
 
 def local_densities(variable: Variable, terms: Sequence[Term], colour: Variable) -> tuple[int, Scatter]:
@@ -67,95 +68,110 @@ def local_densities(variable: Variable, terms: Sequence[Term], colour: Variable)
     return colours, Scatter((places + 1,), parts)
 
 
+class Sites(Record):
+    """`evaluate` sets `logs` to the log conditional of each element of `x` that has the colour `colour[0]`."""
+
+    evaluate: Kernel
+    x: Floats
+    size: int
+    colours: int
+    colour: Floats
+    logs: Floats
+    widths: Floats  # of each element's steps
+    sweeps: float
+
+
+class Slice(Record):
+    """One element's search for a point whose log conditional is above `level`."""
+
+    origin: float
+    level: float
+    left: float
+    right: float
+    left_steps: float  # that it may still take outward
+    right_steps: float
+    phase: int
+    tried: float
+
+
+class Jump(Record):
+    origin: float
+    level: float
+    anywhere: bool  # or else a geometric step
+
+
 @routine
-def slice_sample(
-    work: Floats,
-    evaluate: Kernel,
-    x: Floats,
-    size: int,
-    colours: int,
-    colour: Floats,
-    logs: Floats,
-    scratch: Floats,
-    whole: bool,
-    widths: Floats,
-    warming: Floats,
-) -> None:
+def _select(sites: Sites, colour: int) -> int:
+    """Turn to a colour. How many elements have it."""
+    sites.colour[0] = colour
+    return (sites.size - colour + sites.colours - 1) // sites.colours
+
+
+@routine
+def slice_sample(work: Floats, sites: Sites, slices: list[Slice], whole: bool, warming: Floats) -> None:
     """Neal's (2003) stepping out and shrinking. A whole number is the floor of a continuous one."""
+    x, logs, widths, colours = sites.x, sites.logs, sites.widths, sites.colours
     for c in range(colours):
-        colour[0] = c
-        count = (size - c + colours - 1) // colours
-        evaluate(work)
+        count = _select(sites, c)
+        sites.evaluate(work)
         for g in range(count):
-            i, s = c + g * colours, scratch[8 * g :]
-            origin = x[i] + uniform(work) if whole else x[i]
-            s[0], s[1] = origin, logs[g] + log(1.0 - uniform(work))
-            s[2] = origin - widths[i] * uniform(work)
-            s[3], s[4] = s[2] + widths[i], floor(_MOST_STEPS_OUT * uniform(work))
-            s[5], s[6], s[7] = _MOST_STEPS_OUT - 1 - s[4], _LEFT, s[2]
-            x[i] = floor(s[7]) if whole else s[7]
+            i, s = c + g * colours, slices[g]
+            s.origin = x[i] + uniform(work) if whole else x[i]
+            s.level = logs[g] + log(1.0 - uniform(work))
+            s.left = s.origin - widths[i] * uniform(work)
+            s.right, s.left_steps = s.left + widths[i], floor(MAX_STEPS_OUT * uniform(work))
+            s.right_steps, s.phase, s.tried = MAX_STEPS_OUT - 1 - s.left_steps, _LEFT, s.left
+            x[i] = floor(s.tried) if whole else s.tried
         moving, rounds = count, 0
         while moving > 0:
-            evaluate(work)
+            sites.evaluate(work)
             moving, rounds = 0, rounds + 1
             for g in range(count):
-                i, s = c + g * colours, scratch[8 * g :]
-                if s[6] != _DONE:
-                    _advance(work, s, logs[g] > s[1] and logs[g] < INF, widths[i], rounds > _MOST_SHRINKS)
-                    x[i] = floor(s[7]) if whole else s[7]
-                    moving += s[6] != _DONE
+                i, s = c + g * colours, slices[g]
+                if s.phase != _DONE:
+                    _advance(work, s, logs[g] > s.level and logs[g] < INF, widths[i], rounds > MAX_SHRINKS)
+                    x[i] = floor(s.tried) if whole else s.tried
+                    moving += s.phase != _DONE
         if warming[0] > 0.0:
-            gain = max(0.02, 1.0 / (2.0 + 0.25 * widths[size]))
+            gain = max(0.02, 1.0 / (2.0 + 0.25 * sites.sweeps))
             for g in range(count):
-                i, s = c + g * colours, scratch[8 * g :]
-                widths[i] = max(
-                    widths[i] + gain * (4.0 * abs(s[7] - s[0]) - widths[i]), 2.0 if whole else 1e-300
-                )
-    widths[size] += 1.0
+                i, moved = c + g * colours, abs(slices[g].tried - slices[g].origin)
+                widths[i] = max(widths[i] + gain * (4.0 * moved - widths[i]), 2.0 if whole else 1e-300)
+    sites.sweeps += 1.0
 
 
 @routine
-def _advance(work: Floats, s: Floats, inside: bool, width: float, give_up: bool) -> None:
-    """s holds the origin, the level, both ends, the steps left at each end, the phase, and the point to try."""
-    if s[6] == _LEFT:
-        if inside and s[4] > 0.0:
-            s[2], s[4] = s[2] - width, s[4] - 1.0
-            s[7] = s[2]
+def _advance(work: Floats, s: Slice, inside: bool, width: float, give_up: bool) -> None:
+    """Choose the next point to try, given whether the last was inside the slice."""
+    if s.phase == _LEFT:
+        if inside and s.left_steps > 0.0:
+            s.left, s.left_steps = s.left - width, s.left_steps - 1.0
+            s.tried = s.left
         else:
-            s[6], s[7] = _RIGHT, s[3]
+            s.phase, s.tried = _RIGHT, s.right
         return
-    if s[6] == _RIGHT and inside and s[5] > 0.0:
-        s[3], s[5] = s[3] + width, s[5] - 1.0
-        s[7] = s[3]
+    if s.phase == _RIGHT and inside and s.right_steps > 0.0:
+        s.right, s.right_steps = s.right + width, s.right_steps - 1.0
+        s.tried = s.right
         return
-    if s[6] == _SHRINK:
+    if s.phase == _SHRINK:
         if inside or give_up:
-            s[6], s[7] = _DONE, s[7] if inside else s[0]
+            s.phase, s.tried = _DONE, s.tried if inside else s.origin
             return
-        s[2 if s[7] < s[0] else 3] = s[7]
-    s[6], s[7] = _SHRINK, s[2] + (s[3] - s[2]) * uniform(work)
+        below = s.tried < s.origin
+        s.left, s.right = s.tried if below else s.left, s.right if below else s.tried
+    s.phase, s.tried = _SHRINK, s.left + (s.right - s.left) * uniform(work)
 
 
 @routine
-def enumerate_values(
-    work: Floats,
-    evaluate: Kernel,
-    x: Floats,
-    size: int,
-    colours: int,
-    colour: Floats,
-    logs: Floats,
-    table: Floats,
-    lowest: float,
-    values: int,
-) -> None:
+def enumerate_values(work: Floats, sites: Sites, table: Floats, lowest: float, values: int) -> None:
+    x, logs, colours = sites.x, sites.logs, sites.colours
     for c in range(colours):
-        colour[0] = c
-        count = (size - c + colours - 1) // colours
+        count = _select(sites, c)
         for k in range(values):
             for g in range(count):
                 x[c + g * colours] = lowest + k
-            evaluate(work)
+            sites.evaluate(work)
             for g in range(count):
                 table[g * values + k] = logs[g] if logs[g] > -INF else -INF
         for g in range(count):
@@ -169,40 +185,28 @@ def enumerate_values(
 
 
 @routine
-def jump(
-    work: Floats,
-    evaluate: Kernel,
-    x: Floats,
-    size: int,
-    colours: int,
-    colour: Floats,
-    logs: Floats,
-    scratch: Floats,
-    lowest: float,
-    values: int,
-    widths: Floats,
-    warming: Floats,
-) -> None:
+def jump(work: Floats, sites: Sites, jumps: list[Jump], lowest: float, values: int, warming: Floats) -> None:
     """Metropolis with a symmetric proposal: a geometric step or, half the time if there are few, any value."""
+    x, logs, widths, colours = sites.x, sites.logs, sites.widths, sites.colours
     for c in range(colours):
-        colour[0] = c
-        count = (size - c + colours - 1) // colours
-        evaluate(work)
+        count = _select(sites, c)
+        sites.evaluate(work)
         for g in range(count):
-            i, s = c + g * colours, scratch[8 * g :]
-            s[0], s[1], s[2] = x[i], logs[g] + log(1.0 - uniform(work)), values > 0 and uniform(work) < 0.5
+            i, j = c + g * colours, jumps[g]
+            j.origin, j.level = x[i], logs[g] + log(1.0 - uniform(work))
+            j.anywhere = values > 0 and uniform(work) < 0.5
             length = 1.0 + floor(-widths[i] * log(1.0 - uniform(work)))
             x[i] += length if uniform(work) < 0.5 else -length
-            if s[2] > 0.0:
+            if j.anywhere:
                 x[i] = lowest + floor(values * uniform(work))
-        evaluate(work)
+        sites.evaluate(work)
         for g in range(count):
-            i, s = c + g * colours, scratch[8 * g :]
-            accepted = logs[g] > s[1] and logs[g] < INF
-            x[i] = x[i] if accepted else s[0]
-            if warming[0] > 0.0 and s[2] == 0.0:
-                widths[i] = max(0.5, widths[i] * exp((accepted - 0.4) / (1.0 + 0.02 * widths[size])))
-    widths[size] += 1.0
+            i, j = c + g * colours, jumps[g]
+            accepted = logs[g] > j.level and logs[g] < INF
+            x[i] = x[i] if accepted else j.origin
+            if warming[0] > 0.0 and not j.anywhere:
+                widths[i] = max(0.5, widths[i] * exp((accepted - 0.4) / (1.0 + 0.02 * sites.sweeps)))
+    sites.sweeps += 1.0
 
 
 class SiteMove(FreeMove):
@@ -211,25 +215,27 @@ class SiteMove(FreeMove):
         program, (transform,) = context.program, self.coordinates.transforms
         free, colour = transform.free, Variable("colour", integer=True)
         colours, densities = local_densities(free, self.coordinates.terms, colour)
-        logs, self.widths = Variable("logs", densities.shape), Variable("widths", (free.size + 1,))
-        program.memory.place(self.widths)  # `start` sets them, though enumeration never reads them
+        logs = Variable("logs", densities.shape)
         evaluate = program.assign((logs, densities))
         values = finite.values_of(transform.unknown.variable) if finite.is_finite(transform.unknown) else 0
         lowest = transform.unknown.variable.interval.lower if values else 0.0
-        scratch = Variable("scratch", (logs.size * (values if step.method == "enumeration" else 8),))
-        common = (evaluate, free, free.size, colours, colour, logs, scratch)
+        variables, size = {"x": free, "colour": colour, "logs": logs}, free.size
+        self.sites = program.record(Sites, size, evaluate=evaluate, size=size, colours=colours, **variables)
         if step.method == "slice":
-            inner = program.invoke(slice_sample, *common, free.integer, self.widths, context.warming)
+            slices = program.record(Slice, 0, logs.size)
+            inner = program.invoke(slice_sample, self.sites, slices, free.integer, context.warming)
         elif step.method == "enumeration":
-            inner = program.invoke(enumerate_values, *common, lowest, values)
+            table = Variable("table", (logs.size, values))
+            inner = program.invoke(enumerate_values, self.sites, table, lowest, values)
         else:
-            inner = program.invoke(jump, *common, lowest, values, self.widths, context.warming)
+            jumps = program.record(Jump, 0, logs.size)
+            inner = program.invoke(jump, self.sites, jumps, lowest, values, context.warming)
         self.surround_transforms(inner)
         if self.alone and logs.size == 1:
             self.density = evaluate, logs
 
     def start(self, space: Workspace) -> None:
-        space[self.widths][:-1] = 2.0
+        space.view(self.sites).widths[...] = 2.0
 
     def fix_step(self, space: Workspace, size: float) -> None:
-        space[self.widths][:-1] = size
+        space.view(self.sites).widths[...] = size

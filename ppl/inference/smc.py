@@ -29,10 +29,10 @@ from ppl.posterior.draws import check_room
 _DEGREES = 4.0
 _KEPT_SHARE = 0.7  # of the effective sample size, at each stage
 _PRIOR_DRAWS = 2000
-_FEWEST_PARTICLES = 50
-_MOST_STAGES = 2000
-_MOST_LEAPS = 16
-_MOST_ROUNDS = {True: 12, False: 100}  # of moves in a stage, with and without a gradient
+MIN_PARTICLES = 50
+MAX_STAGES = 2000
+MAX_LEAPFROG_STEPS = 16
+MAX_ROUNDS = {True: 12, False: 100}  # of moves in a stage, with and without a gradient
 _FORGOTTEN = 0.15  # the correlation with where they were, at which particles have moved enough
 
 
@@ -66,7 +66,7 @@ class _Reference:
         )
         if drawn.any():
             low[drawn], high[drawn] = np.nanquantile(points[:, drawn], [0.01, 0.99], axis=0)
-        if not drawn.all():  # there, span the peaks that a few climbs find
+        if not drawn.all():  # there, span the peaks that a few optimisations find
             tops = np.array([ascend(density, density.start(rng)) for _ in range(8)])[:, ~drawn]
             margin = 10 + abs(tops).max(axis=0) / 10
             low[~drawn], high[~drawn] = tops.min(axis=0) - margin, tops.max(axis=0) + margin
@@ -105,7 +105,7 @@ class _Particles:
 @dataclass(frozen=True)
 class _Stage:
     beta: float
-    bell: Bell  # the shape of the proposals
+    proposal: Bell
     steps: list[float | None]  # of each move; None is an independent proposal
 
 
@@ -141,27 +141,29 @@ class _Run:
         old.accept(moved, new)
         return float(moved.mean())
 
-    def move(self, bell: Bell, step: float | None) -> float:
+    def move(self, proposal: Bell, step: float | None) -> float:
         """The share that is accepted. Steps vary between particles, since modes may differ in width."""
         if step is None:
-            new = self.at(bell.draw(self.rng, self.count))
-            return self.consider(new, bell.log_density(self.particles.points) - bell.log_density(new.points))
+            new = self.at(proposal.draw(self.rng, self.count))
+            return self.consider(
+                new, proposal.log_density(self.particles.points) - proposal.log_density(new.points)
+            )
         steps = step * np.exp(0.5 * self.rng.standard_normal((self.count, 1)))
         new, first = self.particles, self.rng.standard_normal(self.particles.points.shape)
         if not self.density.smooth:  # a random walk, in place of Hamiltonian dynamics
-            return self.consider(self.at(new.points + bell.stretch(steps * first)), 0)
+            return self.consider(self.at(new.points + proposal.stretch(steps * first)), 0)
         momentum = first.copy()
-        for _ in range(min(math.ceil(1.3 / step), _MOST_LEAPS)):
-            momentum += steps / 2 * bell.pull(new.base_slope + self.beta * new.ratio_slope)
-            new = self.at(new.points + bell.stretch(steps * momentum))
-            momentum += steps / 2 * bell.pull(new.base_slope + self.beta * new.ratio_slope)
+        for _ in range(min(math.ceil(1.3 / step), MAX_LEAPFROG_STEPS)):
+            momentum += steps / 2 * proposal.pull(new.base_slope + self.beta * new.ratio_slope)
+            new = self.at(new.points + proposal.stretch(steps * momentum))
+            momentum += steps / 2 * proposal.pull(new.base_slope + self.beta * new.ratio_slope)
         return self.consider(new, (first**2 - momentum**2).sum(axis=1) / 2)
 
     def follow(self, stages: list[_Stage]) -> None:
         for stage in stages:
             self.reweigh(stage.beta)
             for step in stage.steps:
-                self.move(stage.bell, step)
+                self.move(stage.proposal, step)
 
 
 class _Pilot(_Run):
@@ -178,25 +180,25 @@ class _Pilot(_Run):
             low, high = (middle, high) if enough else (low, middle)
         return max(self.beta + math.exp(low), math.nextafter(self.beta, 1))
 
-    def traits(self, bell: Bell) -> Floats:
+    def traits(self, proposal: Bell) -> Floats:
         ranks = self.particles.ratio.argsort().argsort()
-        columns = np.column_stack([bell.whiten(self.particles.points), ranks])
+        columns = np.column_stack([proposal.whiten(self.particles.points), ranks])
         return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
 
     def stages(self) -> list[_Stage]:
         size, smooth, stages = self.density.size, self.density.smooth, list[_Stage]()
         step, wanted = (size**-0.25, 0.65) if smooth else (2 * size**-0.5, 0.3)
         while self.beta < 1:
-            if len(stages) == _MOST_STAGES:
+            if len(stages) == MAX_STAGES:
                 raise _out_of_reach(self.density)
             self.reweigh(self.next_beta())
             stages.append(stage := _Stage(self.beta, Bell.fitted(self.particles.points, _DEGREES), []))
-            before, jumping = self.traits(stage.bell), size**2 < self.count
-            for _ in range(_MOST_ROUNDS[smooth]):
+            before, jumping = self.traits(stage.proposal), size**2 < self.count
+            for _ in range(MAX_ROUNDS[smooth]):
                 stage.steps.extend([None, step] if jumping else [step])
-                jumping = jumping and self.move(stage.bell, None) > 0.02
-                step *= math.exp(2 * (self.move(stage.bell, step) - wanted))
-                memory = (before * self.traits(stage.bell)).mean(axis=0)
+                jumping = jumping and self.move(stage.proposal, None) > 0.02
+                step *= math.exp(2 * (self.move(stage.proposal, step) - wanted))
+                memory = (before * self.traits(stage.proposal)).mean(axis=0)
                 if max(np.sqrt((memory[:-1] ** 2).mean()), memory[-1]) < _FORGOTTEN:
                     break
         return stages
@@ -208,8 +210,8 @@ def _out_of_reach(density: Density) -> PplError:
 
 
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
-    if settings.draws < _FEWEST_PARTICLES:
-        cause = f"each draw is a particle, and tempering needs at least {_FEWEST_PARTICLES}"
+    if settings.draws < MIN_PARTICLES:
+        cause = f"each draw is a particle, and tempering needs at least {MIN_PARTICLES}"
         raise PplError("too-few-draws", cause, fix="use more --draws")
     outcome, total, variance = Outcome(), 0.0, 0.0
     for problem in plan.problems:

@@ -25,7 +25,7 @@ Values = dict[Variable, Floats]
 
 _CANDIDATES = 4
 _BOX = 2.0  # the first candidates lie this near the origin, on the unconstrained scale
-_MOST_REPAIRS = 400
+MAX_REPAIRS = 400
 _SUSPECT = -1e4  # a log density below which points nearer the origin are tried, and taken if far better
 _NARROWER = (0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
 
@@ -59,13 +59,13 @@ class Starter:
             scores[~np.isfinite(scores)] = -np.inf
             return scores.max(), points[int(scores.argmax())]
 
-        for height, point in map(best_of, self._candidates(rng)):
-            if height > -np.inf:
-                # A coefficient of a large input can put the start far down a cliff that no sampler climbs.
+        for best, point in map(best_of, self._candidates(rng)):
+            if best > -np.inf:
+                # A coefficient of a large input can put the start far down a cliff that no sampler leaves.
                 for spread in _NARROWER:
-                    if height < _SUSPECT:
+                    if best < _SUSPECT:
                         nearer = best_of(self._constrained(self._free(rng, spread, _CANDIDATES)))
-                        height, point = nearer if nearer[0] > height / 10 else (height, point)
+                        best, point = nearer if nearer[0] > best / 10 else (best, point)
                 return point
         if given:
             cause = "the density is zero, or cannot be computed, at the starting values that were given"
@@ -130,7 +130,7 @@ class Starter:
         faults = Scatter((len(terms),), [Part(t.axes, ZERO + n, _impossible(t)) for n, t in enumerate(terms)])
         blame = {transform.free: self._blame(transform.free) for transform in self.coordinates.transforms}
         free = self._free(rng, 1.0, 1)
-        for _ in range(_MOST_REPAIRS):
+        for _ in range(MAX_REPAIRS):
             at = Evaluator(free | self.inputs)
             if not at.array(faults).any():
                 return free

@@ -1,179 +1,226 @@
 """One transition of the No-U-Turn sampler (Hoffman and Gelman 2014), with Betancourt's (2017) multinomial form.
 
-Momenta live in whitened coordinates. A move there of v moves the point by Tv, where
-T = diag(scales)(I + Σₖ stretchₖ uₖuₖᵀ), so one form serves diagonal, low-rank and dense metrics.
+Momenta live in whitened coordinates, so the energy is H = −log p(θ) + ½|r|². A move there of v moves θ by Tv,
+where T = diag(scales)(I + Σₖ stretchₖ uₖuₖᵀ), so one form serves diagonal, low-rank and dense metrics.
 Every vector is padded with zeros to the length n.
 """
 
 from __future__ import annotations
 
 from ppl.algebra.expr import Floats
-from ppl.inference.move import remember
-from ppl.native.routine import INF, Kernel, exp, lanes, normal, routine, sqrt, uniform
+from ppl.inference.move import Target
+from ppl.native.record import Record
+from ppl.native.routine import INF, exp, lanes, normal, routine, uniform
 
-# The numbers that open the state.
-STEP, LOG_DENSITY, RANK, MOST_DEPTH, TARGET, COUNT, ANCHOR, SHORTFALL, AVERAGE = range(9)
-HEADER = 16
-# Its vectors: the point and its gradient; a candidate for both; the point, momentum and force at each end;
-# scratch; and a (sum of momenta, first, last) for the newest subtree, the whole tree, and each depth.
-POSITION, _CANDIDATE, _ENDS, _SCRATCH, _NEWEST, _WHOLE, _STACK = 0, 2, 4, 10, 11, 14, 17
-# What is recorded for each draw.
-ENERGY, DEPTH, DIVERGENT, ACCEPTANCE, LEAPS = range(5)
-
-_DIVERGENCE = 1000.0
+MAX_ENERGY_ERROR = 1000.0  # Hoffman and Gelman's Δmax
 
 
-def state_size(n: int, most_depth: int) -> int:
-    return HEADER + (_STACK + 3 * most_depth) * n
+class Hamiltonian(Target):
+    """The target, with the metric T."""
+
+    n: int
+    scales: Floats
+    rank: int
+    directions: Floats  # uₖ, a row each
+    stretched: Floats  # stretchₖ uₖ
+    scratch: Floats
+
+
+class PhasePoint(Record):
+    position: Floats
+    momentum: Floats
+    force: Floats  # Tᵀ∇log p
+
+
+class Span(Record):
+    """The momenta of consecutive states: their sum, which is Betancourt's ρ, and those at either end."""
+
+    total: Floats
+    first: Floats
+    last: Floats
+
+
+class Tree(Record):
+    """Some states, and one drawn from among them in proportion to its weight exp(H₀ − H)."""
+
+    leaves: int
+    weight: float
+    position: Floats
+    gradient: Floats
+    log_density: float
+    energy: float
+
+
+class Statistics(Record):
+    """What is kept with each draw."""
+
+    energy: float
+    depth: float
+    divergent: float
+    acceptance: float
+    steps: float
+
+
+class Trajectory(Record):
+    hamiltonian: Hamiltonian
+    step_size: float
+    max_depth: int
+    initial_energy: float
+    ends: list[PhasePoint]  # backward and forward
+    tree: Tree  # between transitions, its draw is the chain's state
+    span: Span
+    subtree: Tree  # what the current doubling adds
+    subspans: list[Span]  # one for each depth
+    statistics: Statistics
 
 
 @routine
-def _assign(target: Floats, source: Floats, count: int) -> None:
-    for i in lanes(count):
-        target[i] = source[i]
-
-
-@routine
-def _stretch(n: int, rank: int, metric: Floats, source: Floats, out: Floats) -> None:
-    """`metric` has the scales, and then each direction followed by its multiple by the stretch."""
+def transition(work: Floats, path: Trajectory) -> None:
+    """Draw a momentum, and double the trajectory until it turns or diverges."""
+    h, tree, statistics = path.hamiltonian, path.tree, path.statistics
+    n, backward, forward = h.n, path.ends[0], path.ends[1]
+    energy = -tree.log_density
+    for i in range(h.size, n):  # a divergence may have left NaN in the padding
+        backward.momentum[i] = 0.0
+    for i in range(h.size):
+        backward.momentum[i] = normal(work)
+        energy += 0.5 * backward.momentum[i] * backward.momentum[i]
+    _force(h, tree.gradient, backward.force)
     for i in lanes(n):
-        out[i] = source[i]
-    for k in range(rank):
-        direction, along = metric[(2 * k + 1) * n :], 0.0
-        for i in lanes(n):
-            along += direction[i] * source[i]
-        for i in lanes(n):
-            out[i] += along * direction[n + i]
+        backward.position[i], forward.position[i] = tree.position[i], tree.position[i]
+        forward.momentum[i], path.span.total[i] = backward.momentum[i], backward.momentum[i]
+        forward.force[i] = backward.force[i]
+    path.initial_energy, tree.energy, tree.weight = energy, energy, 1.0
+    statistics.depth, statistics.divergent, statistics.acceptance, statistics.steps = 0.0, 0.0, 0.0, 0.0
+    while statistics.depth < path.max_depth:
+        if not extend(work, path, int(uniform(work) < 0.5)):
+            break
+    assign(h.point, tree.position, n)
+    statistics.energy = tree.energy
+    statistics.acceptance /= statistics.steps
 
 
 @routine
-def _force(n: int, rank: int, metric: Floats, gradient: Floats, scratch: Floats, out: Floats) -> None:
+def extend(work: Floats, path: Trajectory, side: int) -> bool:
+    """Double the trajectory at one end. Whether it may go on.
+
+    The new half's draw is taken with probability min(1, its weight / the old half's), which favours far states.
+    """
+    tree, subtree, n, depth = path.tree, path.subtree, path.hamiltonian.n, int(path.statistics.depth)
+    end, other, added = path.ends[side], path.ends[1 - side], path.subspans[depth]
     for i in lanes(n):
-        scratch[i] = metric[i] * gradient[i]
-    _stretch(n, rank, metric, scratch, out)
+        path.span.first[i], path.span.last[i] = other.momentum[i], end.momentum[i]
+    subtree.leaves, subtree.weight = 0, 0.0
+    if not build_tree(work, path, end, path.step_size if side == 1 else -path.step_size, depth, added):
+        return False
+    path.statistics.depth += 1.0
+    if tree.weight * uniform(work) < subtree.weight:
+        tree.log_density, tree.energy = subtree.log_density, subtree.energy
+        for i in lanes(n):
+            tree.position[i], tree.gradient[i] = subtree.position[i], subtree.gradient[i]
+    tree.weight += subtree.weight
+    return merge(n, path.span, added)
 
 
 @routine
-def _join(n: int, earlier: Floats, later: Floats) -> bool:
-    """Make `later` cover both subtrees. Whether neither the whole, nor either with one step of the other, turns."""
+def build_tree(work: Floats, path: Trajectory, end: PhasePoint, step: float, depth: int, span: Span) -> bool:
+    """Add 2^depth states to the subtree, and set `span` to theirs. Whether none diverges and no part turns."""
+    if depth == 0:
+        return add_leaf(work, path, end, leapfrog(work, path.hamiltonian, end, step), span)
+    later = path.subspans[depth - 1]
+    return (
+        build_tree(work, path, end, step, depth - 1, span)
+        and build_tree(work, path, end, step, depth - 1, later)
+        and merge(path.hamiltonian.n, span, later)
+    )
+
+
+@routine
+def add_leaf(work: Floats, path: Trajectory, z: PhasePoint, energy: float, span: Span) -> bool:
+    """Weigh the state just reached, and make it the subtree's draw with its share. False if it diverges."""
+    h, subtree, statistics = path.hamiltonian, path.subtree, path.statistics
+    statistics.steps += 1.0
+    if not (energy - path.initial_energy < MAX_ENERGY_ERROR and energy > -INF):
+        statistics.divergent = 1.0
+        return False
+    weight = exp(min(path.initial_energy - energy, 500.0))
+    statistics.acceptance += min(weight, 1.0)
+    subtree.leaves, subtree.weight = subtree.leaves + 1, subtree.weight + weight
+    if subtree.leaves == 1 or subtree.weight * uniform(work) < weight:
+        subtree.log_density, subtree.energy = h.log_density[0], energy
+        for i in lanes(h.n):
+            subtree.position[i], subtree.gradient[i] = h.point[i], h.gradient[i]
+    for i in lanes(h.n):
+        span.total[i], span.first[i], span.last[i] = z.momentum[i], z.momentum[i], z.momentum[i]
+    return True
+
+
+@routine
+def leapfrog(work: Floats, h: Hamiltonian, z: PhasePoint, step: float) -> float:
+    """Half a step of the momentum, a whole one of the position, and another half. Returns the energy there."""
+    for i in lanes(h.n):
+        z.momentum[i] += 0.5 * step * z.force[i]
+    _stretch(h, z.momentum, h.scratch)
+    for i in lanes(h.n):
+        z.position[i] += step * h.scales[i] * h.scratch[i]
+        h.point[i] = z.position[i]
+    h.evaluate(work)
+    _force(h, h.gradient, z.force)
+    energy = -h.log_density[0]
+    for i in lanes(h.n):
+        z.momentum[i] += 0.5 * step * z.force[i]
+        energy += 0.5 * z.momentum[i] * z.momentum[i]
+    return float(energy)
+
+
+@routine
+def merge(n: int, earlier: Span, later: Span) -> bool:
+    """Make `earlier` cover both, unless together they turn. Whether it did."""
+    if is_turning(n, earlier, later):
+        return False
+    for i in lanes(n):
+        earlier.total[i], earlier.last[i] = earlier.total[i] + later.total[i], later.last[i]
+    return True
+
+
+@routine
+def is_turning(n: int, earlier: Span, later: Span) -> bool:
+    """A span turns when ρ·r ≤ 0 at either end. Test the whole, and each half with one state of the other."""
     a, b, c, d, e, f = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for i in lanes(n):
-        total, left, right = earlier[i] + later[i], earlier[i] + later[n + i], later[i] + earlier[2 * n + i]
-        a += total * earlier[n + i]
-        b += total * later[2 * n + i]
-        c += left * earlier[n + i]
-        d += left * later[n + i]
-        e += right * earlier[2 * n + i]
-        f += right * later[2 * n + i]
-        later[i], later[n + i] = total, earlier[n + i]
-    return min(min(min(a, b), min(c, d)), min(e, f)) > 0.0
+        whole = earlier.total[i] + later.total[i]
+        left, right = earlier.total[i] + later.first[i], later.total[i] + earlier.last[i]
+        a += whole * earlier.first[i]
+        b += whole * later.last[i]
+        c += left * earlier.first[i]
+        d += left * later.first[i]
+        e += right * earlier.last[i]
+        f += right * later.last[i]
+    return not min(min(min(a, b), min(c, d)), min(e, f)) > 0.0
 
 
 @routine
-def _tune(state: Floats, acceptance: float) -> None:
-    """Nesterov's dual averaging of the log step size."""
-    state[COUNT] += 1.0
-    root = sqrt(state[COUNT])
-    state[SHORTFALL] += (state[TARGET] - acceptance - state[SHORTFALL]) / (state[COUNT] + 10.0)
-    log_step = state[ANCHOR] - 10.0 * root * state[SHORTFALL]
-    state[AVERAGE] += (log_step - state[AVERAGE]) / (root * sqrt(root))
-    state[STEP] = exp(log_step)
+def _force(h: Hamiltonian, gradient: Floats, out: Floats) -> None:
+    for i in lanes(h.n):
+        h.scratch[i] = h.scales[i] * gradient[i]
+    _stretch(h, h.scratch, out)
 
 
 @routine
-def transition(
-    work: Floats,
-    evaluate: Kernel,
-    point: Floats,
-    density: Floats,
-    gradient: Floats,
-    size: int,
-    n: int,
-    metric: Floats,
-    state: Floats,
-    history: Floats,
-    stale: bool,
-    warming: Floats,
-    result: Floats,
-) -> None:
-    vectors, rank = state[HEADER:], int(state[RANK])
-    position, candidate, ends = vectors[POSITION * n :], vectors[_CANDIDATE * n :], vectors[_ENDS * n :]
-    scratch, newest, whole, stack = (
-        vectors[_SCRATCH * n :],
-        vectors[_NEWEST * n :],
-        vectors[_WHOLE * n :],
-        vectors[_STACK * n :],
-    )
-    if stale:
-        evaluate(work)
-        state[LOG_DENSITY] = density[0]
-        _assign(position, point, n)
-        _assign(position[n:], gradient, n)
-    start = -state[LOG_DENSITY]
-    for i in range(size, n):  # a divergence may have left NaN in the padding
-        ends[n + i] = 0.0
-    for i in range(size):
-        ends[n + i] = normal(work)
-        start += 0.5 * ends[n + i] * ends[n + i]
-    _assign(ends, position, n)
-    _force(n, rank, metric, position[n:], scratch, ends[2 * n :])
-    _assign(ends[3 * n :], ends, 3 * n)
-    _assign(whole, ends[n:], n)
-    weight, accepted, leaps, depth, going = 1.0, 0.0, 0, 0, True
-    result[ENERGY], result[DIVERGENT] = start, 0.0
-    while going and depth < state[MOST_DEPTH]:
-        side = int(uniform(work) < 0.5)
-        end, step = ends[3 * n * side :], state[STEP] if side == 1 else -state[STEP]
-        _assign(whole[n:], ends[3 * n * (1 - side) + n :], n)
-        _assign(whole[2 * n :], end[n:], n)
-        added, chosen_density, chosen_energy, length = 0.0, 0.0, 0.0, leaps + 1
-        for leaf in range(length):
-            for i in lanes(n):
-                end[n + i] += 0.5 * step * end[2 * n + i]
-            _stretch(n, rank, metric, end[n:], scratch)
-            for i in lanes(n):
-                end[i] += step * metric[i] * scratch[i]
-                point[i] = end[i]
-            evaluate(work)
-            _force(n, rank, metric, gradient, scratch, end[2 * n :])
-            energy = -density[0]
-            for i in lanes(n):
-                momentum = end[n + i] + 0.5 * step * end[2 * n + i]
-                end[n + i], newest[i], newest[n + i], newest[2 * n + i] = (
-                    momentum,
-                    momentum,
-                    momentum,
-                    momentum,
-                )
-                energy += 0.5 * momentum * momentum
-            leaps += 1
-            if not (energy - start < _DIVERGENCE and energy > -INF):
-                going, result[DIVERGENT] = False, 1.0
-                break
-            own = exp(min(start - energy, 500.0))
-            added, accepted = added + own, accepted + min(own, 1.0)
-            if leaf == 0 or added * uniform(work) < own:
-                chosen_density, chosen_energy = density[0], energy
-                _assign(candidate, point, n)
-                _assign(candidate[n:], gradient, n)
-            level, pending = 0, leaf
-            while going and pending % 2 == 1:
-                going = _join(n, stack[3 * n * level :], newest)
-                level, pending = level + 1, pending // 2
-            if not going:
-                break
-            if leaf + 1 < length:
-                _assign(stack[3 * n * level :], newest, 3 * n)
-        if going:
-            depth += 1
-            if weight * uniform(work) < added:
-                state[LOG_DENSITY], result[ENERGY] = chosen_density, chosen_energy
-                _assign(position, candidate, 2 * n)
-            weight += added
-            going = _join(n, whole, newest)
-            _assign(whole, newest, n)
-    _assign(point, position, n)
-    result[DEPTH], result[ACCEPTANCE], result[LEAPS] = depth, accepted / leaps, leaps
-    if warming[0] > 0.0:
-        _tune(state, accepted / leaps)
-        _assign(history[remember(history, 2 * n) :], position, 2 * n)
+def _stretch(h: Hamiltonian, v: Floats, out: Floats) -> None:
+    """(I + Σₖ stretchₖ uₖuₖᵀ) v."""
+    n = h.n
+    for i in lanes(n):
+        out[i] = v[i]
+    for k in range(h.rank):
+        direction, stretched, along = h.directions[k * n :], h.stretched[k * n :], 0.0
+        for i in lanes(n):
+            along += direction[i] * v[i]
+        for i in lanes(n):
+            out[i] += along * stretched[i]
+
+
+@routine
+def assign(target: Floats, source: Floats, n: int) -> None:
+    for i in lanes(n):
+        target[i] = source[i]

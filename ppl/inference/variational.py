@@ -23,25 +23,25 @@ from ppl.posterior import weights
 from ppl.posterior.draws import check_room
 
 _FIXED_DRAWS = 128
-_MOST_FULL_RANK = 200  # dimensions
-_MOST_ROUNDS = 40
+MAX_FULL_RANK = 200  # dimensions
+MAX_ROUNDS = 40
 _STEPS_A_ROUND = 40
 _GAIN = 1e-3  # in the bound, below which a round is the last
 
 
 def _fixed_draws(size: int, rng: np.random.Generator) -> Floats:
     """In opposite pairs, and with exactly unit covariance if they can be, so a normal posterior is fitted exactly."""
-    half = rng.standard_normal((max(_FIXED_DRAWS // 2, 2 * size * (size <= _MOST_FULL_RANK)), size))
+    half = rng.standard_normal((max(_FIXED_DRAWS // 2, 2 * size * (size <= MAX_FULL_RANK)), size))
     half = np.linalg.qr(half)[0] if len(half) >= size else half
     half = half / np.sqrt((half**2).mean(axis=0))
     return np.concatenate([half, -half])
 
 
-def _improved(density: Density, bell: Bell, noise: Floats) -> tuple[Bell, float]:
-    """One round of L-BFGS, in the coordinates in which `bell` is standard; and the bound that it reaches."""
+def _improved(density: Density, q: Bell, noise: Floats) -> tuple[Bell, float]:
+    """One round of L-BFGS, in the coordinates in which `q` is standard; and the bound that it reaches."""
     from scipy.optimize import minimize
 
-    size, full = len(bell.centre), bell.factor.ndim == 2
+    size, full = len(q.centre), q.factor.ndim == 2
     below = np.tril_indices(size if full else 0, -1)
 
     def relative(vector: Floats) -> Bell:
@@ -53,8 +53,8 @@ def _improved(density: Density, bell: Bell, noise: Floats) -> tuple[Bell, float]
 
     def bound(vector: Floats) -> tuple[float, Floats]:
         inner, log_scales = relative(vector), vector[size : 2 * size]
-        logs, slopes = density.with_gradient(bell.centre + bell.stretch(inner.centre + inner.stretch(noise)))
-        pulls = bell.pull(slopes) / len(noise)
+        logs, slopes = density.with_gradient(q.centre + q.stretch(inner.centre + inner.stretch(noise)))
+        pulls = q.pull(slopes) / len(noise)
         by_scale = (pulls * noise).sum(axis=0) * np.exp(log_scales) + 1
         by_shear = (pulls.T @ noise)[below] if full else np.zeros(0)
         return float(logs.mean() + log_scales.sum()), np.concatenate([pulls.sum(axis=0), by_scale, by_shear])
@@ -62,36 +62,34 @@ def _improved(density: Density, bell: Bell, noise: Floats) -> tuple[Bell, float]
     def loss(vector: Floats) -> tuple[float, Floats]:
         value, gradient = bound(vector)
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
-            return 1 + abs(height), np.zeros(
-                len(vector)
-            )  # the line search backs away from a finite wall only
-        return height - value, -gradient
+            return 1 + abs(elbo), np.zeros(len(vector))  # the line search backs away from a finite wall only
+        return elbo - value, -gradient
 
-    height = bound(origin := np.zeros(2 * size + len(below[0])))[0]
-    if not math.isfinite(height):
-        return bell, -math.inf
+    elbo = bound(origin := np.zeros(2 * size + len(below[0])))[0]
+    if not math.isfinite(elbo):
+        return q, -math.inf
     found = minimize(
         loss, origin, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS_A_ROUND, "maxls": 40}
     )
     inner = relative(found.x)
-    factor = bell.factor @ inner.factor if full else bell.factor * inner.factor
-    return Bell(bell.centre + bell.stretch(inner.centre), factor), height - found.fun + bell.log_volume
+    factor = q.factor @ inner.factor if full else q.factor * inner.factor
+    return Bell(q.centre + q.stretch(inner.centre), factor), elbo - found.fun + q.log_volume
 
 
 def _fitted(density: Density, start: Bell, noise: Floats) -> tuple[float, bool, Bell]:
-    bell, height = start, -math.inf
-    for _ in range(_MOST_ROUNDS):
-        before, (bell, height) = height, _improved(density, bell, noise)
-        if not height - before > _GAIN:
-            return height, True, bell
-    return height, False, bell
+    q, elbo = start, -math.inf
+    for _ in range(MAX_ROUNDS):
+        before, (q, elbo) = elbo, _improved(density, q, noise)
+        if not elbo - before > _GAIN:
+            return elbo, True, q
+    return elbo, False, q
 
 
 def _best(density: Density, full: bool, starts: int, rng: np.random.Generator) -> tuple[bool, Bell]:
     noise, small = _fixed_draws(density.size, rng), np.full(density.size, 0.01)
-    bells = [Bell(ascend(density, density.start(rng), steps=20), small) for _ in range(starts)]
-    _, converged, bell = max((_fitted(density, bell, noise) for bell in bells), key=lambda fit: fit[0])
-    return _fitted(density, Bell(bell.centre, np.diag(bell.factor)), noise)[1:] if full else (converged, bell)
+    initial = [Bell(ascend(density, density.start(rng), steps=20), small) for _ in range(starts)]
+    _, converged, q = max((_fitted(density, q, noise) for q in initial), key=lambda fit: fit[0])
+    return _fitted(density, Bell(q.centre, np.diag(q.factor)), noise)[1:] if full else (converged, q)
 
 
 def _unsuited(
@@ -111,15 +109,13 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
             raise _unsuited(problem, "there are whole numbers that cannot be summed out")
         density, names = Density(problem.unknowns, problem.terms), problem.moves[0].names
         check_room(count, density.size)
-        if full and density.size > _MOST_FULL_RANK:
-            why = f"a full-rank one takes {_MOST_FULL_RANK} dimensions, not {density.size:,}"
+        if full and density.size > MAX_FULL_RANK:
+            why = f"a full-rank one takes {MAX_FULL_RANK} dimensions, not {density.size:,}"
             raise _unsuited(problem, why, "use `--proposal mean-field`")
-        converged, bell = True, Bell(np.zeros(0), np.zeros(0))
+        converged, q = True, Bell(np.zeros(0), np.zeros(0))
         with np.errstate(all="ignore"):
-            converged, bell = (
-                _best(density, full, settings.chains, rng) if density.size else (converged, bell)
-            )
-            logs = density(points := bell.draw(rng, count)) - bell.log_density(points)
+            converged, q = _best(density, full, settings.chains, rng) if density.size else (converged, q)
+            logs = density(points := q.draw(rng, count)) - q.log_density(points)
         if not np.isfinite(logs).all():
             raise _unsuited(problem, "it reaches where their density is zero, so the bound is −∞")
         outcome.values |= density.values(points)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,12 @@ from ppl.algebra.arrays import Scatter
 from ppl.algebra.expr import Floats, Variable
 from ppl.algebra.gradient import gradient
 from ppl.native.emit import Emitter
-from ppl.native.ir import CODE, FLOATS, VOID, Function, Module, Value
+from ppl.native.ir import CODE, FLOAT, FLOATS, VOID, Function, Module, Value
 from ppl.native.loops import emit_assignments
 from ppl.native.lower import Lowering
 from ppl.native.memory import Memory, aligned_zeros
+from ppl.native.record import Instance, R
 from ppl.native.routine import Routine
-
-if TYPE_CHECKING:
-    from ppl.native.engine import Library
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Program:
         from ppl.native import engine
 
         self.module, self.memory = Module(lanes or engine.host_lanes()), Memory()
-        self._library: Library | None = None
+        self.addresses: dict[str, int] = {}  # of the exported functions, once compiled
         self._callables: dict[str, Callable[..., Any]] = {}
 
     def _emitter(self, name: str) -> Emitter:
@@ -51,6 +49,32 @@ class Program:
         total, emitter = Lowering()(total), self._emitter("gradient")
         emit_assignments(emitter, [(value, total), *zip(slopes.values(), gradient(total, list(slopes)))])
         return Code(emitter.f)
+
+    def record(self, record: type[R], length: int = 0, count: int = 1, /, **given: Any) -> Instance[R]:
+        """Lays out `count` records in a row. A field is given a `Variable`, an `Instance`, a `Code` or a first value.
+
+        Any other gets its own: a zero, a vector of `length` zeros, or a record laid out in the same way.
+        """
+        instance, memory = Instance(record, count), self.memory
+        first, width = memory.place(instance), len(record.fields)
+        for name in given.keys() - record.fields.keys():
+            raise TypeError(f"{record.__name__} has no field `{name}`")
+        for name, field in record.fields.items():
+            places = range(first + field.index, first + instance.size, width)
+            if field.kind == CODE:
+                self.export(given[name])
+                memory.kernels |= dict.fromkeys(places, given[name].function.name)
+            elif field.kind == FLOATS:
+                for place in places:
+                    part = given.get(name) or (
+                        self.record(field.record, length) if field.record else Variable(name, (length,))
+                    )
+                    memory.links[place] = memory.place(part)
+                    instance.parts.setdefault(name, part)
+            elif name in given:
+                value = np.float64(given[name]) if field.kind == FLOAT else np.int64(given[name])
+                memory.initial |= dict.fromkeys(places, value)
+        return instance
 
     def invoke(self, routine: Routine[..., Any], *arguments: Variable | Code | np.ndarray | float) -> Code:
         """Calls `routine(workspace, *arguments)`."""
@@ -87,14 +111,13 @@ class Program:
     def compile(self) -> None:
         from ppl.native.engine import Library
 
-        self._library = Library(self.module)
+        library = Library(self.module)
+        self.addresses = library.addresses
         exported = (function for function in self.module.functions.values() if function.exported)
-        self._callables = {function.name: self._library.function(function) for function in exported}
+        self._callables = {function.name: library.function(function) for function in exported}
 
     def call(self, item: Code | Routine[..., Any], *arguments: Any) -> Any:
-        assert self._library is not None
-        addresses = self._library.addresses
-        given = (addresses[a.function.name] if isinstance(a, Code) else a for a in arguments)
+        given = (self.addresses[a.function.name] if isinstance(a, Code) else a for a in arguments)
         return self._callables[self._function(item).name](*given)
 
 
@@ -103,7 +126,10 @@ class Workspace:
 
     def __init__(self, program: Program, rng: np.random.Generator, earlier: Floats | None = None) -> None:
         self.program, self.rng = program, rng
-        self.work, self._views = program.memory.workspace(rng, earlier), dict[Variable, Floats]()
+        self.work, self._views = (
+            program.memory.workspace(rng, program.addresses, earlier),
+            dict[Variable, Floats](),
+        )
 
     def __getitem__(self, variable: Variable) -> Floats:
         if variable not in self._views:
@@ -114,6 +140,10 @@ class Workspace:
             )
             self._views[variable] = store[: variable.size].reshape(variable.shape)
         return self._views[variable]
+
+    def view(self, instance: Instance[R]) -> R:
+        """The record, with fields that read and write this workspace."""
+        return instance.record(self, instance)
 
     def run(self, item: Code | Routine[..., Any], *arguments: Any) -> Any:
         return self.program.call(item, self.work, *arguments)

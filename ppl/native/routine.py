@@ -1,8 +1,8 @@
 """Routines: plain Python functions, in a small subset of the language, that also compile to machine code.
 
-The subset has `int`, `float` and `bool`; `Floats` and `Ints` vectors, where `a[k:]` is a view;
-`if`, `while` and `for … in range`; module-level numbers; calls of other routines and of `Kernel`
-arguments; and the functions below. A local keeps the type of its first value. Nothing is checked.
+The subset has `int`, `float` and `bool`; `Floats` and `Ints` vectors, where `a[k:]` is a view; records;
+`if`, `while` and `for … in range`; module-level numbers; calls of routines, which may recurse, and of
+`Kernel`s; and the functions below. A local keeps the type of its first value. Nothing is checked.
 
 Only the package's own routines are read this way, never a user's text.
 """
@@ -20,7 +20,8 @@ import numpy as np
 
 from ppl.algebra.expr import Floats
 from ppl.native import special
-from ppl.native.ir import BOOL, CODE, FLOAT, FLOATS, INT, INTS, VOID, Function, Local, Module, Value
+from ppl.native.ir import BOOL, CODE, FLOAT, INT, VOID, Function, Local, Module, Value
+from ppl.native.record import KINDS, Field, Record, resolve
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,17 +32,8 @@ INF, NAN = math.inf, math.nan
 ALIGNMENT = 8  # vectors that `lanes` runs over are padded to a multiple of this
 
 # Below this many inner steps, interpreting is quicker than loading LLVM.
-_MOST_INTERPRETED = 150_000
+MAX_INTERPRETED = 150_000
 
-_KINDS = {
-    "int": INT,
-    "float": FLOAT,
-    "bool": BOOL,
-    "Floats": FLOATS,
-    "Ints": INTS,
-    "Kernel": CODE,
-    "None": VOID,
-}
 _OPERATORS: dict[type, str] = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -93,7 +85,9 @@ class Routine(Generic[P, R]):
     def __init__(self, python: Callable[P, R]) -> None:
         self.python, self.name = python, python.__name__
         self.symbol = f"{python.__module__.rpartition('.')[2]}.{self.name}"
-        *self.kinds, self.result = (_KINDS[kind] for kind in python.__annotations__.values())
+        types = {name: resolve(text, python.__globals__) for name, text in python.__annotations__.items()}
+        *self.kinds, self.result = (kind for kind, _ in types.values())
+        self.records = {name: record for name, (_, record) in types.items()}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         with np.errstate(all="ignore"):
@@ -101,7 +95,7 @@ class Routine(Generic[P, R]):
 
     def runner(self, work: float) -> Callable[..., Any]:
         """The quicker way to do about `work` inner steps."""
-        return self if work <= _MOST_INTERPRETED else self._compiled
+        return self if work <= MAX_INTERPRETED else self._compiled
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
@@ -124,7 +118,7 @@ class Routine(Generic[P, R]):
     def define(self, module: Module) -> Function:
         if self.symbol not in module.functions:
             function = Function(module, self.symbol, self.kinds, self.result)
-            _Translator(function, self._tree, self.python.__globals__).block(self._tree.body)
+            _Translator(function, self).block(self._tree.body)
         return module.functions[self.symbol]
 
     def emit_call(self, caller: Function, arguments: list[Value]) -> Value:
@@ -137,14 +131,22 @@ def routine(python: Callable[P, R]) -> Routine[P, R]:
     return Routine(python)
 
 
+def _path(node: ast.expr) -> tuple[str, ...]:
+    """The names in `a.b.c`. The first is empty if it is anything but a name."""
+    if isinstance(node, ast.Attribute):
+        return (*_path(node.value), node.attr)
+    return (node.id if isinstance(node, ast.Name) else "",)
+
+
 class _Translator:
-    def __init__(self, function: Function, tree: ast.FunctionDef, names: dict[str, Any]) -> None:
-        self.f, self.names = function, names
+    def __init__(self, function: Function, source: Routine[..., Any]) -> None:
+        self.f, self.names, self.records = function, source.python.__globals__, dict(source.records)
         self.locals: dict[str, Local] = {}
+        self.hoisted: dict[tuple[str, ...], Value] = {}  # the fields read ahead of the loops that are open
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         self.vector_index: str | None = None
-        for parameter, value in zip(tree.args.args, function.parameters):
-            self.assign(ast.Name(parameter.arg), value)
+        for name, value in zip(source.records, function.parameters):
+            self.assign(ast.Name(name), value)
 
     def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -158,10 +160,11 @@ class _Translator:
             case ast.Expr(value):
                 self.value(value)
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
-                for target, result in zip(targets, [self.value(value) for value in values], strict=True):
-                    self.assign(target, result)
+                results = [(self.value(value), self.record_of(value)) for value in values]
+                for target, result in zip(targets, results, strict=True):
+                    self.assign(target, *result)
             case ast.Assign([target], value):
-                self.assign(target, self.value(value))
+                self.assign(target, self.value(value), self.record_of(value))
             case ast.AugAssign(target, operator, value):
                 self.assign(
                     target, f.binary(_OPERATORS[type(operator)], self.value(target), self.value(value))
@@ -202,11 +205,21 @@ class _Translator:
         assert len(arguments) < 3 or ast.literal_eval(arguments[2]) == -1
         first, stop = [self.f.constant(0, INT), *map(self.value, arguments[:2])][-2:]
         self.assign(target, first)
+        outer, self.hoisted = self.hoisted, self.hoisted | self.hoist(body)
         self.repeat(
             lambda: self.value(target) < stop if step > 0 else self.value(target) > stop,
             body,
             lambda: self.assign(target, self.value(target) + step),
         )
+        self.hoisted = outer
+
+    def hoist(self, body: list[ast.stmt]) -> dict[tuple[str, ...], Value]:
+        """The addresses of the records' vectors that a loop indexes. No pass of LLVM's that we run would lift them."""
+        nodes = [node for statement in body for node in ast.walk(statement)]
+        assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        indexed = {_path(n.value): n.value for n in nodes if isinstance(n, ast.Subscript)}
+        fixed = self.locals.keys() - assigned
+        return {path: self.value(node) for path, node in indexed.items() if path[1:] and path[0] in fixed}
 
     def count_in_lanes(self, target: ast.Name, arguments: list[ast.expr], body: list[ast.stmt]) -> None:
         """Each scalar that the body adds to gets a vector of partial sums."""
@@ -225,7 +238,30 @@ class _Translator:
         running = any(isinstance(n, ast.Name) and n.id == self.vector_index for n in ast.walk(index))
         return self.f.module.lanes if running else 1
 
-    def assign(self, target: ast.expr, value: Value) -> None:
+    def record_of(self, node: ast.expr) -> type[Record] | None:
+        match node:
+            case ast.Name(name):
+                return self.records.get(name)
+            case ast.Attribute():
+                return self.field(node).record
+            case ast.Subscript(inner) | ast.IfExp(_, inner):
+                return self.record_of(inner)
+        return None
+
+    def field(self, node: ast.Attribute) -> Field:
+        record = self.record_of(node.value)
+        if record is None or node.attr not in record.fields:
+            raise SyntaxError(f"`{ast.unparse(node)}` is not a field of a record")
+        return record.fields[node.attr]
+
+    def assign(self, target: ast.expr, value: Value, record: type[Record] | None = None) -> None:
+        if isinstance(target, ast.Attribute):
+            field = self.field(target)
+            if field.kind not in (FLOAT, INT, BOOL):
+                raise SyntaxError(f"`{ast.unparse(target)}` is an address, and cannot be assigned")
+            word = self.f.offset(self.value(target.value), field.index)
+            self.f.do(f"store {self.f.cast(value, field.stored)}, {word}")
+            return
         if isinstance(target, ast.Subscript):
             self.f.store(
                 self.value(target.value), self.value(target.slice), value, self.lanes_at(target.slice)
@@ -234,6 +270,7 @@ class _Translator:
         assert isinstance(target, ast.Name)
         if target.id not in self.locals:
             self.locals[target.id] = self.f.local(value.kind, value.lanes)
+            self.records.setdefault(target.id, record)
         local = self.locals[target.id]
         assert value.kind != FLOAT or local.kind == FLOAT, f"{target.id} would lose its fraction"
         local.set(value)
@@ -248,6 +285,13 @@ class _Translator:
                 return self.number(number)
             case ast.Name(name):
                 return self.locals[name].get() if name in self.locals else self.number(self.names[name])
+            case ast.Attribute(base):
+                if known := self.hoisted.get(_path(node)):
+                    return known
+                field = self.field(node)
+                return f.cast(f.load(self.value(base), field.index, kind=field.stored), field.kind)
+            case ast.Subscript(base, index) if record := self.record_of(base):
+                return f.offset(self.value(base), self.value(index) * len(record.fields))
             case ast.Subscript(base, ast.Slice(ast.expr() as first, None, None)):
                 return f.offset(self.value(base), self.value(first))
             case ast.Subscript(base, index):
@@ -269,20 +313,20 @@ class _Translator:
                     f.branch(holds if isinstance(logic, ast.And) else f.negate(holds), after)
                 f.jump(after, after)
                 return result.get()
+            case ast.Call(kernel, [work]) if _path(kernel)[0] in self.locals:
+                return f.call(self.value(kernel).text, VOID, [self.value(work)])
             case ast.Call(ast.Name(name), arguments):
                 return self.call(name, [self.value(argument) for argument in arguments])
         raise SyntaxError(f"a routine cannot hold `{ast.unparse(node)}`")
 
     def call(self, name: str, arguments: list[Value]) -> Value:
         f = self.f
-        if name in self.locals:
-            return f.call(self.locals[name].get().text, VOID, arguments)
         if isinstance(callee := self.names.get(name), Routine):
             return callee.emit_call(f, arguments)
         if name in _NUMPY_SAMPLERS:
             return draw(f, name, *arguments)
         if name in ("int", "float"):
-            return f.cast(arguments[0], _KINDS[name])
+            return f.cast(arguments[0], KINDS[name])
         if name in ("min", "max"):  # as in Python, the first wins if either is NaN
             a, b = arguments
             return f.select(b < a if name == "min" else b > a, b, a)
