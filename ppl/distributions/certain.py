@@ -7,7 +7,7 @@ import numpy as np
 from ppl.algebra.build import apply, require, where
 from ppl.algebra.expr import NEVER, Expr
 from ppl.algebra.tensor import Tensor
-from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, support
+from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, is_whole, support
 
 _VALUE = Parameter("value")
 
@@ -18,7 +18,10 @@ def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
 
 
 def _rounds_to(x: Expr, value: Expr, digits: Expr) -> Expr:
-    half = 0.5 * apply("pow", 10, -digits)
+    """A half goes to the even neighbour, so the cell of an even x is a few floats wider than that of an odd one."""
+    unit = apply("pow", 10, -digits)
+    sign = where(is_whole(apply("round", x / unit) / 2), 1, -1)
+    half = unit / 2 + sign * 2**-50 * (apply("abs", x) + unit)
     return require(x - half <= value) + require(value < x + half)
 
 

@@ -19,7 +19,7 @@ from ppl.algebra.interval import bounds, decide, is_integer
 from ppl.distributions import FAMILIES
 from ppl.distributions.family import is_whole
 from ppl.errors import PplError, Span
-from ppl.graph import functions, vectors
+from ppl.graph import functions, jags, vectors
 from ppl.graph.values import (
     Dim,
     Labels,
@@ -132,7 +132,10 @@ class Elaborator:
             case tree.Index():
                 return self._index(node)
             case tree.Operation():
-                return self._operation(node.operator, [self(operand) for operand in node.operands], span)
+                values = [self(operand) for operand in node.operands]
+                if node.operator == "@":
+                    jags.check_product(node, *(value.shape for value in values))
+                return self._operation(node.operator, values, span)
             case tree.Call():
                 return self._call(node)
         raise PplError("misplaced-colon", "a bare `:` can stand only among indices", span)

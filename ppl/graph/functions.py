@@ -10,7 +10,7 @@ from ppl.algebra import tensor
 from ppl.algebra.build import apply, equal, exp, factors, log, reduce, split_factors, total, where, xlogy
 from ppl.algebra.compose import log_sum_exp
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import NEVER, ONE, Data, Expr, const
+from ppl.algebra.expr import NEVER, ONE, ZERO, Data, Expr, const
 from ppl.algebra.interval import is_positive
 from ppl.algebra.tensor import Tensor
 from ppl.errors import PplError, Span
@@ -164,7 +164,7 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     rows, columns = outer[: len(left.dims) - 1], outer[len(left.dims) - 1 :]
     a = Tensor(left.axes, left.number)(*(dim.axis.at for dim in (*rows, k)))
     b = Tensor(right.axes, right.number)(*(dim.axis.at for dim in (k, *columns)))
-    return Value(tuple(outer), total(k.axis, where(present([k]), a * b, 0)), span)
+    return Value(tuple(outer), total(k.axis, where(present([k]), vanishing(a * b), 0)), span)
 
 
 def _outer(span: Span, *values: Value) -> Value:
@@ -180,15 +180,22 @@ def _square(value: Value) -> Tensor:
     return value.tensor
 
 
+def as_matrix(value: Value) -> Value:
+    """One number is a 1 × 1 matrix."""
+    more = 2 - len(value.dims) if math.prod(value.shape) == 1 else 0
+    return replace(value, dims=(*value.dims, *(new_dim(1, value.span) for _ in range(more))))
+
+
 def _factorised(value: Value) -> Tensor:
-    check_order(len(square := _square(value)), value.span)
+    check_order(len(square := _square(as_matrix(value))), value.span)
     return square
 
 
 def _of_square(function: Callable[[Tensor], Tensor]) -> Callable[[Span, Value], Value]:
     def call(span: Span, value: Value) -> Value:
         result = function(_factorised(value))
-        return Value(tuple(Dim(a, dim.labels) for a, dim in zip(result.axes, value.dims)), result.body, span)
+        dims = tuple(Dim(a, dim.labels) for a, dim in zip(result.axes, value.dims))
+        return Value(dims, result.body if dims[1:] else result(ZERO, ZERO), span)
 
     return call
 

@@ -212,7 +212,7 @@ def _shape_mismatch(fault: _Fault) -> Message:
     vectors = [name for name, shape in shapes.items() if len(shape) == 1]
     if site.plates and vectors and fault.span == site.node.span and "is one number" in message.cause:
         return replace(message, fix=f"take this row's element: `{vectors[0]}[{site.plates[-1].index.name}]`")
-    if all(name in model.data for name in shapes) and len(shapes) > 1 and not site.plates:
+    if all(name in model.data for name in shapes) and len(vectors) > 1 and not site.plates:
         return replace(message, fix="check that these data belong together, and that none has lost a value")
     return message
 

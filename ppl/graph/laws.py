@@ -18,7 +18,7 @@ from ppl.distributions.distribution import Check, Distribution, Member
 from ppl.distributions.family import INFINITY, NONNEGATIVE, Argument, Domain, Family, Parameter, as_tensor
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import Elaborator, suggestion
-from ppl.graph.functions import FUNCTIONS
+from ppl.graph.functions import FUNCTIONS, as_matrix
 from ppl.graph.limits import MOST_COMPONENTS, check_limit, check_order
 from ppl.graph.values import Dim, Labels, Value, common_dims, merge, mismatch, new_dim, onto, shape_text
 from ppl.syntax import tree
@@ -50,6 +50,7 @@ class Law:
     distribution: Distribution
     span: Span
     labels: Labels | None = None  # what its categories stand for
+    lone: bool = False  # a vector's family, given numbers: a draw is one number
 
     def over(self, dims: Sequence[Dim]) -> Distribution:
         return self.distribution.map(onto(self.dims, dims))
@@ -60,6 +61,8 @@ class Law:
 
     def at(self, function: str, x: Value, span: Span) -> Value:
         """Its `log_density`, `cdf` or `quantile` at x. That is NaN where an argument is not valid."""
+        if not x.dims and self.distribution.event == (1,):
+            x = replace(x, dims=self.event)
         batch = replace(x, dims=x.dims[: max(len(x.dims) - len(self.event), 0)])
         point = replace(x, dims=x.dims[len(batch.dims) :]).tensor
         if point.shape != self.distribution.event:
@@ -72,7 +75,12 @@ class Law:
         try:
             if function == "log_density":
                 inside = point.map(own.support.holds).all() & own.support.tied(point)[0]
-                body = where(inside, own.log_density(point if self.event else point.body), NEVER)
+                density = own.log_density(point if self.event else point.body)
+                if (
+                    point.body.static and not self.event
+                ):  # a given point may be on a bound, with a limit there
+                    inside |= replace(own.support, closed=True).holds(point.body) & (density > NEVER)
+                body = where(inside, density, NEVER)
             elif function == "cdf" and not self.event:
                 body = exp(own.log_tail(point.body, upper=False))
             elif isinstance(own, Member) and own.family.quantile and function == "quantile":
@@ -130,6 +138,8 @@ class LawReader:
         values = [self.elaborate(argument) for _, argument in given]
         if family.categories:
             values[-1] = _padded(values[-1])
+        if lone := self._is_univariate(family, values):
+            values[-1] = as_matrix(values[-1])
         length = self._length(family, values, node)
         if length and 2 in (family.rank, *(parameter.rank for parameter in family.parameters)):
             check_order(length.size, node.span)
@@ -150,7 +160,19 @@ class LawReader:
         sized = any(parameter.rank for parameter in family.parameters)
         member = Member(family, tuple(arguments), tuple(checks), 0 if sized or not length else length.size)
         event = tuple(Dim(length.axis.fresh(), length.labels) for _ in range(family.rank)) if length else ()
-        return Law(dims, event, member, node.span, length.labels if length and family.categories else None)
+        labels = length.labels if length and family.categories else None
+        return Law(dims, event, member, node.span, labels, lone)
+
+    def _is_univariate(self, family: Family, values: list[Value]) -> bool:
+        """One number can stand for the matrix of a draw that has one element."""
+        if family.rank != 1 or family.parameters[-1].rank != 2 or len(values[-1].dims) > 1:
+            return False
+        if any(math.prod(value.shape) != 1 for value in values):
+            return False
+        try:
+            return self.last_dim().size == 1
+        except PplError:
+            return True
 
     def _length(self, family: Family, values: list[Value], node: tree.Call) -> Dim | None:
         """The one dimension that all of a family's vectors and matrices share."""

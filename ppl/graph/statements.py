@@ -17,7 +17,7 @@ from ppl.algebra.rewrite import substitute
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError, Span
-from ppl.graph import splitting
+from ppl.graph import jags, splitting
 from ppl.graph.elaborate import Elaborator, IndexUse, NameUse, suggestion
 from ppl.graph.functions import ELEMENTWISE, INVERSE_LINKS
 from ppl.graph.laws import Law, LawReader
@@ -297,7 +297,7 @@ class Statements:
                 right = self.right_side(site)
             except CircularError:
                 continue
-            dims = [*right.dims, *(right.event if isinstance(right, Law) else ())]
+            dims = [*right.dims, *(right.event if isinstance(right, Law) and not right.lone else ())]
             if not indices:
                 return [list(dims)]
             found: list[Dim | None] = []
@@ -376,6 +376,8 @@ class Statements:
             elaborate = self._elaborator(site, domain)
             dims, places = elaborate.select(whole, target.indices, self.left_indices(site), target.span)
         event = right.event if isinstance(right, Law) else ()
+        if isinstance(right, Law) and not dims and [dim.size for dim in event] == [1]:
+            dims = event  # a draw of one element can stand for that element
         batch = dims[: len(dims) - len(event)]
         right = _without_single_dims(right, len(batch))
         if present(dims[len(batch) :]) is not TRUE:
@@ -406,6 +408,9 @@ class Statements:
                 for back, (have, want) in enumerate(zip(reversed(left), reversed(wanted)))
             )
             and present(left[len(left) - len(event) :]) is TRUE
+            and not jags.stretches(
+                [tuple(dim.size for dim in dims) for dims in (left, wanted)], site.node.span
+            )
         ):
             return
         shapes = [shape_text([dim.size for dim in dims]) for dims in (left, wanted)]

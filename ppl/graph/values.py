@@ -17,6 +17,7 @@ from ppl.algebra.rewrite import substitute
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor, summed
 from ppl.errors import PplError, Span
+from ppl.graph import jags
 from ppl.graph.limits import check_limit
 
 MOST_ELEMENTS = 200_000_000  # in one array or plate
@@ -144,6 +145,10 @@ def merge(first: Dim, second: Dim) -> Dim | None:
 
 def common_dims(values: Sequence[Value], span: Span) -> tuple[Dim, ...]:
     """NumPy's broadcasting."""
+    if jags.stretches([value.shape for value in values], span):
+        cause = mismatch([v for v in values if v.dims], span).message.cause
+        fix = "go element by element in a loop; `c(x)` makes a vector of a matrix with one column"
+        raise PplError("shape-mismatch", cause, span, fix)
     dims: list[Dim] = []
     for value in values:
         for back, dim in enumerate(reversed(value.dims)):

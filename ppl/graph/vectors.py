@@ -109,8 +109,12 @@ def interpolate(span: Span, at: Value, xs: Value, ys: Value) -> Value:
             "shape-mismatch", f"the points do not pair up: {xs.describe()}, and {ys.describe()}", span
         )
 
+    ordered = Tensor.of([len(x) - 1], lambda k: x(k) <= x(k + 1)).all()
+    if ordered.static and not known(ordered).all():
+        raise PplError("invalid-argument", f"`{xs.span.text}` must be in increasing order", xs.span)
+
     def rise(k: Expr) -> Expr:
         share = apply("min", apply("max", (at.number - x(k)) / (x(k + 1) - x(k)), 0), 1)
         return (y(k + 1) - y(k)) * where(x(k) < x(k + 1), share, at.number >= x(k))
 
-    return Value(at.dims, y(ZERO) + summed(len(x) - 1, rise), span)
+    return Value(at.dims, where(ordered, y(ZERO) + summed(len(x) - 1, rise), math.nan), span)

@@ -255,6 +255,10 @@ def test_a_deviance_with_a_count_of_zero():
     check(run(model, {"r": [0, 3]}), "D", stats.beta(4, 6).expect(lambda p: 3 * np.log(3 / (4 * p))))
 
 
+def test_an_inner_product_with_a_count_of_zero():
+    check(run("d <- inprod(r, log(r))", {"r": [0, 3]}), "d", 3 * np.log(3))
+
+
 def test_a_latent_index_into_a_ragged_array():
     model = """for (i in 1:2) { z[i] ~ dcat(w[1:n[i]])
     for (k in 1:n[i]) { m[i, k] <- k } y[i] ~ dnorm(m[i, z[i]], 1) }"""

@@ -74,7 +74,12 @@ def test_the_front_end_is_chosen_by_the_text(text, expected):
 
 @pytest.mark.parametrize(
     ("written", "meant", "warns"),
-    [("2:N-1", "(2:N) - 1", True), ("1:N-1", "1:(N - 1)", True), ("2:(N-1)", "2:(N - 1)", False)],
+    [
+        ("2:N-1", "(2:N) - 1", True),
+        ("1:N-1-1", "1:(N - 1 - 1)", True),
+        ("1:N-1", "1:(N - 1)", True),
+        ("2:(N-1)", "2:(N - 1)", False),
+    ],
 )
 def test_a_range_that_the_dialects_read_differently_is_pointed_out(written, meant, warns):
     text = f"model {{ for (i in {written}) {{ x[i] ~ dnorm(0, 1) }} }}"
@@ -115,7 +120,7 @@ prepare {
 for i in 1:N {  # rows
   z[i] ~ Truncated(StudentT(4, mu.a, 1 / sqrt(tau)), lower = 0)  # likelihood
 
-  logit(x[i]) = sum(b * X[i, :])
+  logit(x[i]) = concat(b) @ X[i, :]
   # last
 }
 `or` = exp(mu.a)

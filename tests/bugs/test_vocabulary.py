@@ -14,6 +14,7 @@ from ppl.syntax.bugs import vocabulary
 M, V, W = np.array([[2.0, 0.5], [0.5, 1.0]]), np.array([0.3, -1.2]), np.array([1.0, 2.0, 5.0])
 X = np.array([[1.0, 0.2], [0.2, 3.0]])
 DATA = {"M": M, "V": V, "W": W, "X": X, "U": [3, 1, 2, 1, 9, 0, 4, 7]}
+DATA |= {"COL": np.array([[1.0], [3.0]]), "WIDE": np.array([[1.0, 2.0, 7.0], [3.0, 4.0, 5.0]])}
 
 # A value and its distribution, with the log density.
 DENSITIES = {
@@ -80,6 +81,23 @@ VALUES = {
     "0 * log(W[1] - 1) + (W[1] - 1) * log(W[1] - 1)": 0,
     "(W[1] - 1) * (log(W[1] - 1) - log(3))": 0,
     "c(dinterval(2, W), dinterval(2.1, W), dround(1.26, 1))": [1, 2, 1.3],
+    # JAGS reads any array as a vector, column by column, and one number as a 1 × 1 matrix.
+    "c(logdensity.cat(2, WIDE), logdensity.cat(2, COL[, ]))": np.log([3 / 22, 3 / 4]),
+    "logdensity.multi(c(2, 1), COL, 3)": stats.binom(3, 0.25).logpmf(2),
+    "logdensity.dirch(c(0.4, 0.6), COL)": stats.beta(1, 3).logpdf(0.4),
+    "logdensity.normmix(0.7, COL, COL, COL)": np.log(
+        stats.norm([1, 3], [1, 3**-0.5]).pdf(0.7) @ [0.25, 0.75]
+    ),
+    "logdensity.mnorm(V, COL, M)": stats.multivariate_normal([1, 3], np.linalg.inv(M)).logpdf(V),
+    "c(logdensity.mnorm(1, 0, 4), logdensity.mnorm.vcov(1, 0, 4))": stats.norm(0, [0.5, 2]).logpdf(1),
+    "c(inprod(V, COL), inprod(WIDE, t(WIDE)), inprod(2, 3))": [-3.3, 86, 6],
+    "c(inverse(4), logdet(4), inverse(W[2:2]))": [0.25, np.log(4), 0.5],
+    "c(dim(WIDE[1, ]), dim(WIDE[, 2:3]), length(WIDE[1, ]))": [1, 3, 2, 2, 3],
+    "c(dinterval(2, COL), dinterval(2.5, U), dinterval(2, 1))": [1, 0, 1],
+    "c(equals(0.1 + 0.2, 0.3), equals(1, 1 + 1e-14), equals(W[1] / 49 * 49, 1))": [1, 0, 1],
+    "c(dround(2.5, 0), dround(0.125, 2), dround(1.26, 0.6))": [2, 0.12, 1.3],
+    "c(dgamma(0, 1, 2), dbeta(1, 2, 1), dchisqr(0, 2), dlnorm(0, 0, 1))": [2, 2, 0.5, 0],
+    "1:3-1": [0, 1, 2],
     "c(dnorm(1.7, 1, 4), pnorm(1.7, 1, 4), qnorm(0.3, 1, 4))": [
         stats.norm(1, 0.5).pdf(1.7),
         stats.norm(1, 0.5).cdf(1.7),
@@ -109,7 +127,7 @@ def test_value(expression):
 def test_every_distribution_is_tried():
     tried = {vocabulary.DISTRIBUTIONS["d" + call.partition("(")[0]].meaning for call in DENSITIES}
     meanings = {entry.meaning for entry in vocabulary.DISTRIBUTIONS.values()}
-    assert meanings - tried == {"Flat()", "Interval(t, cuts)", "Rounded(t, digits)"}
+    assert meanings - tried == {"Flat()", "Interval(t, concat(cuts))", "Rounded(t, digits)"}
 
 
 @pytest.mark.slow

@@ -191,6 +191,8 @@ class Outline:
                     yield from ((given, p.rank) for p, _, given in arguments(node) if p.rank)
                 case tree.Call(function=tree.Name(name="Mixture"), arguments=(weights, *_)):
                     yield weights, 1
+                case tree.Call(function=tree.Name(name="concat"), arguments=(vector,)):
+                    yield vector, 1
                 case tree.Call(function=tree.Name(name=name), arguments=given) if name in _LEAST_RANK:
                     if len(given) == 1 or name == "dot":
                         yield from (

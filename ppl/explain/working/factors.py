@@ -194,6 +194,8 @@ class Factors(Reader):
     def _parts(self, node: tree.Node) -> tuple[tree.Call, dict[str, tree.Node]]:
         if not isinstance(node, tree.Call):
             raise PplError("not-a-distribution", f"`{node.span.text}` is not a distribution", node.span)
+        if node.function.name in ("MvNormal", "MvStudentT") and not self.dims([*arguments(node)][-1][2]):
+            return _univariate(node), {}
         words = [(word,) for word in _WORDS.get(node.function.name, ())]
         return node, dict(bind(node, words, optional={"lower", "upper"})) if words else {}
 
@@ -329,6 +331,19 @@ class Factors(Reader):
 
     def statements(self) -> Iterator[tuple[Site, Rows]]:
         return ((site, self.rows(site)) for site in self.outline.sites)
+
+
+def _univariate(call: tree.Call) -> tree.Call:
+    """The Normal or StudentT that a draw of one element follows."""
+    *others, mean, spread = (node for _, _, node in arguments(call))
+    span, word = call.span, [*arguments(call)][-1][1]
+    if isinstance(mean, tree.Call) and mean.function.name == "concat":
+        mean = mean.arguments[0]
+    if others:
+        scale = tree.Call(span, tree.Name(span, "sqrt"), (spread,))
+        return tree.Call(span, tree.Name(span, "StudentT"), (*others, mean, scale))
+    given = tree.Name(span, "var" if word == "cov" else word), spread
+    return tree.Call(span, tree.Name(span, "Normal"), (mean,), (given,))
 
 
 def _is_of_a_law(node: tree.Node) -> bool:

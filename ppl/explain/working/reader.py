@@ -234,7 +234,7 @@ class Reader(Shapes):
         name, given = node.function.name, node.arguments
         if node.keywords or len(given) not in _ARGUMENT_COUNTS.get(name, FUNCTIONS.get(name, [()])[0]):
             Elaborator(self, {})(node)  # type: ignore[arg-type]  # raises, before it reads any name
-        if name == "each":
+        if name == "each" or (name == "concat" and not given[1:] and len(self.dims(given[0])) < 2):
             return self.element(given[0], at, scope)
         if name == "outer" and len(at) == 2:
             return self.element(given[0], at[:1], scope) * self.element(given[1], at[1:], scope)

@@ -159,7 +159,9 @@ class Shapes(ABC):
                     return shape[:-1] + self.dims(others[0])[1:]
                 if name == "outer" and others:
                     return shape + self.dims(others[0])
-                if name == "interpolate" or (name in _REORDERING and len(shape) == 1):
+                if name == "interpolate" or (
+                    name in (*_REORDERING, "concat") and len(shape) == 1 and not others
+                ):
                     return shape
                 if name in (*_REORDERING, "concat", "repeat", "dim"):
                     return [None]

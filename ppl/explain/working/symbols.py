@@ -213,6 +213,8 @@ class _Filler:
         return values
 
     def __call__(self, node: Expr) -> Expr:
+        if node.op == "element":  # of an array that is only named
+            raise _NoValueError
         if node.static:
             return node
         if node.op == "named":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -123,13 +124,16 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         return tree.Assign(self._span(meta), parts[1], parts[2], self._name(parts[0]))
 
     def plate(self, meta: Meta, parts: list[Any]) -> Statement:
-        return tree.Plate(self._span(meta), self._name(parts[0]), parts[1], parts[2])
+        counter, over, body = self._name(parts[0]), parts[1], parts[2]
+        if any(isinstance(index, Name) and index.name == counter.name for index in _indices_in(body)):
+            over = self._as_index(over)
+        return tree.Plate(self._span(meta), counter, over, body)
 
     def target(self, meta: Meta, parts: list[Any]) -> tree.Target:
         return tree.Target(self._span(meta), self._name(parts[0]), parts[1] if parts[1:] else ())
 
     def indices(self, meta: Meta, parts: list[Any]) -> tuple[Node, ...]:
-        return tuple(part or tree.Whole(self._span(meta)) for part in parts)
+        return tuple(self._as_index(part) if part else tree.Whole(self._span(meta)) for part in parts)
 
     def bounded(self, meta: Meta, parts: list[Any]) -> Node:
         distribution, kind, *ends = parts
@@ -143,21 +147,29 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         if operator.startswith("%"):
             fix = "JAGS 4 has only `%*%`. The remainder of a by b is `a - b * trunc(a / b)`."
             raise PplError("unsupported", f"There is no operator `{operator}`.", self._span(token), fix)
+        node = tree.Operation(span, operator, (left, right))
         if operator in "+-*/" and (_is_bare_range(left) or _is_bare_range(right)):
-            return self._range_in_arithmetic(span, operator, left, right)
-        return tree.Operation(span, operator, (left, right))
-
-    def _range_in_arithmetic(self, span: Span, operator: str, left: Node, right: Node) -> Node:
-        """JAGS reads `2:N-1` as `(2:N)-1`, and WinBUGS as `2:(N-1)`. Only the second makes sense of `1:N-1`."""
-        node: Node = tree.Operation(span, operator, (left, right))
-        how = "as JAGS reads it, with the range made first; WinBUGS would do the arithmetic first"
-        if operator == "-" and isinstance(left, tree.Range) and left.first.span.text == "1":
-            end = Span(span.source, left.last.span.start, span.end)
-            node = tree.Range(span, left.first, tree.Operation(end, "-", (left.last, right)))
-            how = f"as WinBUGS reads it, `1:({end.text})`; JAGS would start the range below 1"
-        fix = "put brackets round what is meant to come first"
-        self.written.warnings.append(Message("ambiguous-range", f"`{span.text}` is read {how}", span, fix))
+            self._warn(
+                node, "as JAGS reads it, with the range made first; WinBUGS would do the arithmetic first"
+            )
         return node
+
+    def _warn(self, node: Node, how: str) -> None:
+        fix = "put brackets round what is meant to come first"
+        message = Message("ambiguous-range", f"`{node.span.text}` is read {how}", node.span, fix)
+        others = [w for w in self.written.warnings if not (w.span and node.span.holds(w.span))]
+        self.written.warnings = [*others, message]
+
+    def _as_index(self, node: Node) -> Node:
+        """JAGS reads `1:N-1` as `(1:N)-1`, which cannot be an index. WinBUGS reads it as `1:(N-1)`."""
+        if not (isinstance(node, tree.Operation) and node.operator == "-" and node.operands[1:]):
+            return node
+        left, right, span = self._as_index(node.operands[0]), node.operands[1], node.span
+        if not (isinstance(left, tree.Range) and _is_bare_range(left) and left.first.span.text == "1"):
+            return node
+        end = Span(span.source, left.last.span.start, right.span.end)
+        self._warn(node, f"as WinBUGS reads it, `1:({end.text})`; JAGS would start the range below 1")
+        return tree.Range(span, left.first, tree.Operation(end, "-", (left.last, right)))
 
     def unary(self, meta: Meta, parts: list[Any]) -> Any:
         operator, span = _OPERATORS.get(parts[0].value, parts[0].value), self._span(meta)
@@ -185,6 +197,15 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
 
     def group(self, meta: Meta, parts: list[Any]) -> Any:
         return replace(parts[0], span=self._span(meta))
+
+
+def _indices_in(statements: tuple[Statement, ...]) -> Iterator[Node]:
+    for statement, plates in tree.leaves(statements):
+        yield from () if isinstance(statement, tree.Factor) else statement.target.indices
+        for root in (*tree.expressions(statement), *(plate.over for plate in plates)):
+            yield from (
+                index for node in root.walk() if isinstance(node, tree.Index) for index in node.indices
+            )
 
 
 def _is_bare_range(node: Node) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ppl.errors import PplError, Span
@@ -16,7 +16,7 @@ from ppl.syntax.bugs.vocabulary import DISTRIBUTIONS, FOLDS, FUNCTIONS, Entry
 from ppl.syntax.parser import parse_expression
 from ppl.syntax.tree import Assign, Call, Draw, Index, Name, Node, Operation, Plate, Statement
 
-_ARRAY_DRAWS = ("ddirch", "ddirich", "dmnorm", "dmnorm.vcov", "dmt", "dmulti", "dmultinom", "dwish", "dsum")
+_ARRAY_DRAWS = ("dmnorm", "dmnorm.vcov", "dmt", "dwish", "dsum")
 
 
 def translate(written: Written) -> tree.Program:
@@ -40,15 +40,19 @@ def _template(text: str) -> Node:
     return parse_expression(text)
 
 
-def _fill(text: str, span: Span, **arguments: Node) -> Node:
-    """An expression of the language, with these nodes for its names, placed at `span`."""
+def _fill(text: str, span: Span, flat: Container[str] = (), **arguments: Node) -> Node:
+    """An expression of the language, with these nodes for its names. Those in `flat` need no `concat`."""
 
     def visit(node: Node) -> Node:
-        if isinstance(node, Name):
-            return arguments[node.name]
-        if isinstance(node, Call):
-            keywords = tuple((Name(span, word.name), value) for word, value in node.keywords)
-            node = replace(node, function=Name(span, node.function.name), keywords=keywords)
+        match node:
+            case Name():
+                return arguments[node.name]
+            case Call(function=Name(name="concat"), arguments=(Name(name=name),)):
+                own = arguments[name]
+                return own if name in flat else Call(own.span, Name(own.span, "concat"), (own,))
+            case Call():
+                keywords = tuple((Name(span, word.name), value) for word, value in node.keywords)
+                node = replace(node, function=Name(span, node.function.name), keywords=keywords)
         return replace(node.map(visit), span=span)
 
     return visit(_template(text))
@@ -59,6 +63,7 @@ class _Translator:
         self.declared = written.declared
         statements = list(tree.leaves((*written.data, *written.model)))
         self.definitions = {s.target.name.name: s for s, _ in statements if isinstance(s, Draw | Assign)}
+        self.computed = {s.target.name.name for s, _ in statements if isinstance(s, Assign)}
         self.ranks = {name: len(sizes) for name, sizes in written.declared.items() if sizes}
         self.names = set(self.definitions)
         for statement, plates in statements:
@@ -67,7 +72,12 @@ class _Translator:
             for root in (*tree.expressions(statement), *(plate.over for plate in plates)):
                 self.names.update(node.name for node in root.walk() if isinstance(node, Name))
                 for node in root.walk():
-                    if isinstance(node, Index) and isinstance(node.base, Name):
+                    # The translation of `x[]` is `x`, so nothing holds the data to that rank.
+                    if (
+                        isinstance(node, Index)
+                        and isinstance(node.base, Name)
+                        and not _all_whole(node.indices)
+                    ):
                         self.ranks[node.base.name] = len(node.indices)
         self.counters: Mapping[str, str] = {}  # of the enclosing loops, with the names that they go by
 
@@ -146,8 +156,12 @@ class _Translator:
                 f"`{name}` takes {len(wanted)} argument{'s' * (len(wanted) != 1)}, not {len(call.arguments)}."
             )
             raise PplError("wrong-arguments", cause, call.span, f"Write `{name}({', '.join(wanted)})`.")
-        arguments = map(self.value, call.arguments[len(leading) :])
-        return _fill(entry.meaning, call.span, **dict(zip(entry.parameters, arguments)))
+        given = dict(zip(entry.parameters, call.arguments[len(leading) :]))
+        ranks = (1,) if entry is FUNCTIONS.get(name) else (0, 1)
+        flat = [word for word, node in given.items() if self._rank(node) in ranks]
+        return _fill(
+            entry.meaning, call.span, flat, **{word: self.value(node) for word, node in given.items()}
+        )
 
     def value(self, node: Node) -> Node:
         match node:
@@ -178,8 +192,14 @@ class _Translator:
             if not arguments:
                 raise PplError("wrong-arguments", f"`{name}` needs at least one argument.", span)
             return self._combination(call)
-        if name == "length" and [*map(self._rank, arguments)] == [1]:
-            return call.map(self.value)
+        if name in ("length", "dim") and len(arguments) == 1:
+            return self._size(call)
+        if (
+            name == "equals"
+            and any(map(self._is_counting, arguments))
+            and all(map(self._is_given, arguments))
+        ):
+            return self._entry(vocabulary.EXACT_EQUALS, call)
         if name == "rank" and len(arguments) == 2:
             return self._entry(vocabulary.WINBUGS_RANK, call)
         if name in FUNCTIONS:
@@ -188,6 +208,36 @@ class _Translator:
             if name.startswith(prefix) and (entry := DISTRIBUTIONS.get("d" + name.removeprefix(prefix))):
                 return _fill(meaning, span, D=self._entry(entry, call, ("x",)), x=self.value(arguments[0]))
         raise _unknown("function", call.function, [*FUNCTIONS, *FOLDS])
+
+    def _size(self, call: Call) -> Node:
+        """A declaration settles `length` and `dim`. In the `dim` of a selection, every index has its place."""
+        name, span, (array,) = call.function.name, call.span, call.arguments
+        value = self.value(array)
+        if isinstance(value, Name) and (sizes := tuple(map(self.value, self.declared.get(value.name, ())))):
+            product = functools.reduce(lambda a, b: _fill("a * b", span, a=a, b=b), sizes)
+            return product if name == "length" else tree.Vector(span, sizes)
+        if name == "dim" and isinstance(value, Index):
+            value = replace(
+                value,
+                indices=tuple(
+                    index if isinstance(index, tree.Whole) else _fill("each(concat(x))", index.span, x=index)
+                    for index in value.indices
+                ),
+            )
+        plain = name == "length" and self._rank(array) == 1
+        return _fill("length(x)" if plain else FUNCTIONS[name].meaning, span, x=value)
+
+    def _is_counting(self, node: Node) -> bool:
+        if isinstance(node, tree.Number):
+            return node.value.is_integer()
+        return isinstance(node, Name) and node.name in self.counters
+
+    def _is_given(self, node: Node) -> bool:
+        """Whether it comes of no arithmetic, and so has no rounding error for `equals` to forgive."""
+        base = node.base if isinstance(node, Index) else node
+        if isinstance(base, Name):
+            return base.name in self.counters or base.name not in self.computed
+        return isinstance(base, tree.Number)
 
     def _combination(self, call: Call) -> Node:
         name, span, values = call.function.name, call.span, tuple(map(self.value, call.arguments))
@@ -206,6 +256,10 @@ class _Translator:
             return int(not isinstance(node, tree.Number))
         if isinstance(node, Name):
             return self._rank_of_name(node.name, within)
+        if isinstance(node, Index) and _all_whole(node.indices):
+            return self._rank(node.base, within)
+        if isinstance(node, Call) and node.function.name in vocabulary.VECTORS:
+            return 1
         if isinstance(node, Call) and node.function.name not in vocabulary.ELEMENTWISE:
             return 0 if node.function.name in (*vocabulary.SUMMARIES, *FOLDS) else None
         found = [
@@ -226,7 +280,7 @@ class _Translator:
             case Assign(value=value) if name not in within and len(within) < 8:
                 return self._rank(value, within | {name})
             case Draw(distribution=Call(function=function)):
-                return None if function.name in _ARRAY_DRAWS else 0
+                return None if function.name in _ARRAY_DRAWS else int(function.name in vocabulary.VECTORS)
         return 0 if name in self.declared else None
 
 

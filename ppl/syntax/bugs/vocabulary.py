@@ -1,6 +1,7 @@
 """What each of BUGS's distributions and functions is in the language.
 
 The parameterisations are those of the source of JAGS 4.3.0's base, bugs and mix modules (Martyn Plummer).
+Where JAGS wants a vector it takes any array, column by column, as `concat` lists it.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ DISTRIBUTIONS = _entries(
         "dlogis(mu, tau)": "Logistic(mu, 1 / tau)",
         "dnchisqr dnchisq(k, delta)": "NoncentralChiSquared(k, delta)",
         "dnorm(mu, tau)": "Normal(mu, prec = tau)",
-        "dnormmix(mu, tau, p)": "Mixture(p, Normal(mu, prec = tau))",
+        "dnormmix(mu, tau, p)": "Mixture(concat(p), Normal(concat(mu), prec = concat(tau)))",
         "dnt(mu, tau, k)": "NoncentralT(k, mu * sqrt(tau), 1 / sqrt(tau))",
         "dpar(alpha, c)": "Pareto(alpha, c)",
         "dt(mu, tau, k)": "StudentT(k, mu, 1 / sqrt(tau))",
@@ -48,17 +49,17 @@ DISTRIBUTIONS = _entries(
         "dbern(p)": "Bernoulli(p)",
         "dbetabin(a, b, n)": "BetaBinomial(n, a, b)",
         "dbin dbinom(p, n)": "Binomial(n, p)",
-        "dcat(p)": "Categorical(p)",
+        "dcat(p)": "Categorical(concat(p))",
         "dhyper(n1, n2, m1, psi)": "Hypergeometric(n1, n2, m1, psi)",
         "dnegbin dnbinom(p, r)": "NegativeBinomial(r, p)",
         "dpois(rate)": "Poisson(rate)",
-        "ddirch ddirich(alpha)": "Dirichlet(alpha)",
-        "dmnorm(mu, Omega)": "MvNormal(mu, prec = Omega)",
-        "dmnorm.vcov(mu, Sigma)": "MvNormal(mu, Sigma)",
-        "dmt(mu, Omega, k)": "MvStudentT(k, mu, inverse(Omega))",
-        "dmulti dmultinom(p, n)": "Multinomial(n, p)",
+        "ddirch ddirich(alpha)": "Dirichlet(concat(alpha))",
+        "dmnorm(mu, Omega)": "MvNormal(concat(mu), prec = Omega)",
+        "dmnorm.vcov(mu, Sigma)": "MvNormal(concat(mu), Sigma)",
+        "dmt(mu, Omega, k)": "MvStudentT(k, concat(mu), inverse(Omega))",
+        "dmulti dmultinom(p, n)": "Multinomial(n, concat(p))",
         "dwish(R, k)": "Wishart(k, inverse(R))",
-        "dinterval(t, cuts)": "Interval(t, cuts)",
+        "dinterval(t, cuts)": "Interval(t, concat(cuts))",
         "dround(t, digits)": "Rounded(t, digits)",
     }
 )
@@ -69,7 +70,7 @@ ELEMENTWISE = _entries(
     {
         **{f"{name}(x)": f"{name}(x)" for name in _SAME.split()},
         **{f"arc{name[1:]}(x)": f"{name}(x)" for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
-        "equals(a, b)": "a == b",
+        "equals(a, b)": "abs(a - b) < 2 ^ -48",
         "icloglog(x)": "inv_cloglog(x)",
         "ifelse(x, a, b)": "ifelse(x, a, b)",
         "ilogit(x)": "inv_logit(x)",
@@ -80,7 +81,7 @@ ELEMENTWISE = _entries(
         "round(x)": "floor(x + 0.5)",
         "step(x)": "x >= 0",
         "trunc(x)": "trunc(x)",
-        "dround(t, digits)": "round(t * 10 ^ digits) / 10 ^ digits",
+        "dround(t, digits)": "round(t * 10 ^ round(digits)) / 10 ^ round(digits)",
     }
 )
 
@@ -88,8 +89,8 @@ ELEMENTWISE = _entries(
 SUMMARIES = _entries(
     {
         **{f"{name}(x)": f"{name}(x)" for name in ("logdet", "mean", "sd")},
-        "dinterval(t, cuts)": "sum(cuts < t)",
-        "inprod(a, b)": "sum(a * b)",
+        "dinterval(t, cuts)": "sum(cumsum([t] <= concat(cuts)) == 0)",
+        "inprod(a, b)": "concat(a) @ concat(b)",
         "interp.lin(x, xs, ys)": "interpolate(x, xs, ys)",
         "length(x)": "prod(dim(x))",
         "ranked(x, k)": "sort(x)[k]",
@@ -108,6 +109,10 @@ FUNCTIONS = {
     ),
 }
 
+# Each gives a vector.
+VECTORS = ("c", "dim", "order", "rep", "sort", "ddirch", "ddirich", "dmulti", "dmultinom")
+
+EXACT_EQUALS = Entry(("a", "b"), "a == b")
 WINBUGS_RANK = Entry(("x", "k"), "sum(x <= x[k])")
 
 # These take any number of arguments: each is reduced, and the results are joined by the operator or function.
