@@ -6,13 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+EDITION = 2
+
 
 @dataclass(frozen=True)
 class Source:
-    """A text that the user wrote, and the name to show for it."""
+    """A text that the user wrote, and the name to show for it.
+
+    A stored model keeps the meaning that it was fitted with, which its `edition` of the language says.
+    """
 
     name: str
     text: str = field(repr=False)
+    edition: int = EDITION
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,12 @@ class Message:
             "place": str(self.span) if self.span else None,
             "fix": self.fix,
         }
+
+    def as_note(self) -> str:
+        """One line, for what is only worth knowing."""
+        return printable(
+            f"{self.span}: " * bool(self.span) + f"note[{self.code}]: {' '.join(self.cause.split())}"
+        )
 
     def render(self, severity: str) -> str:
         place = f"{self.span}: " if self.span else ""

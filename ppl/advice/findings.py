@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ppl.advice.misnamed import misnamed
 from ppl.advice.wording import wording_warnings
 from ppl.compiler import doubts
 from ppl.data import Dataset
@@ -14,14 +15,19 @@ from ppl.syntax import tree
 
 
 def checked_graph(program: tree.Program, data: Dataset) -> Graph:
+    slips = list(misnamed(program, data))
     try:
         graph = build_graph(program, data)
     except FaultyModelError as error:
         # For a sound model it is the planner that tries the priors, since it needs the answer itself.
         part = error.sound_part
         risks = map(doubts.warning, doubts.broken_checks(part))
-        warnings = _in_order([*wording_warnings(part.program, part.data, error.errors), *risks])
-        raise PplError.of(error.errors, warnings) from None
+        errors = _in_order([*error.errors, *slips])
+        raise PplError.of(
+            errors, _in_order([*wording_warnings(part.program, part.data, errors), *risks])
+        ) from None
+    if slips:
+        raise PplError.of(_in_order(slips))
     graph.warnings = _in_order([*graph.warnings, *wording_warnings(program, graph.data)])
     return graph
 

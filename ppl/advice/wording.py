@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +14,8 @@ from ppl.errors import Message, Span
 from ppl.graph.order import name_graph, names_read
 from ppl.graph.site import Site, sites_in
 from ppl.syntax import tree
+from ppl.syntax.variances import NORMALS
 
-_NORMALS = ("Normal", "N", "LogNormal")
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")
 _PRECISION = re.compile(r"(\w+_)?prec(ision)?(_\w+)?")
 _VARIANCE = re.compile(r"(\w+_)?(var|variance|sigma_?sq(uared)?)(_\w+)?")
@@ -25,6 +24,7 @@ _VAGUE_GAMMA = 0.01  # Gamma(ε, ε) is the BUGS manuals' prior for a precision
 # After these errors the text does not show which names were meant to be used, or to be observed.
 _OBSCURING = {
     "unknown-name",
+    "unobserved-name",
     "observed-deterministic",
     "distribution-as-value",
     "defined-twice",
@@ -54,7 +54,7 @@ class _Text:
             for call in site.right.walk() if isinstance(site.node, tree.Draw) else ():
                 match call:
                     case tree.Call(function=tree.Name(name=family), arguments=(_, spread)) if (
-                        family in _NORMALS
+                        family in NORMALS
                     ):
                         text = spread.span.text
                         sign = None if self._is_spike(site, call) else self._narrowness(site, call)
@@ -82,7 +82,7 @@ class _Text:
         )
 
     def _narrowness(self, site: Site, call: tree.Node) -> str | None:
-        if not isinstance(call, tree.Call) or call.function.name not in _NORMALS or len(call.arguments) != 2:
+        if not isinstance(call, tree.Call) or call.function.name not in NORMALS or len(call.arguments) != 2:
             return None
         centre, value = map(self._number, call.arguments)
         if value is not None and value > 0 and centre is not None and site.name not in self.data:
@@ -161,56 +161,33 @@ class _Text:
         factors = [site for site in self.sites if isinstance(site.node, tree.Factor)]
         links = name_graph(self.sites)
         latent = [name for name in self.drawn if name not in observed]
-        misnamed = {
-            name: column
-            for name in latent
-            if name not in self.data
-            and not set(links.successors(name)) - {name}
-            and (column := self._idle_column(name))
-        }
         if not observed and not factors:
-            yield from self._no_observations(latent, links, misnamed)
+            yield from self._no_observations(latent, links)
             return
-        for name, column in misnamed.items():
-            cause = f"`{name}` is not in the data, so it is predicted and not observed; `{column}` is, and is not used"
-            yield Message("unobserved-name", cause, self._place(name), f"did you mean `{column}`?")
         read = {name for site in factors for name in names_read(site.right) if name in links}
         informed = _reach(links.reverse(copy=False), observed | read)
         following = _reach(links, informed & set(self.drawn))
         # A prediction, or a quantity that the summary shows, is a use. An array that is only computed is not.
         shown = {name for name in following if name in self.drawn or self._is_one_number(name)}
-        used = informed | _reach(links.reverse(copy=False), shown) | misnamed.keys()
+        used = informed | _reach(links.reverse(copy=False), shown)
         idle = [name for name in latent if name not in used]
         for name in (name for name in idle if nx.descendants(links, name).isdisjoint(idle)):
             cause = f"nothing that is observed depends on `{name}`, so its posterior is just its prior"
             fix = "use it in the distribution of an observed variable, supply its data, or remove it"
             yield Message("unused-variable", cause, self._place(name), fix)
 
-    def _no_observations(
-        self, latent: list[str], links: nx.DiGraph[str], misnamed: dict[str, str]
-    ) -> Iterator[Message]:
+    def _no_observations(self, latent: list[str], links: nx.DiGraph[str]) -> Iterator[Message]:
         if not latent:
             return
         leaves = [name for name in latent if nx.descendants(links, name).isdisjoint(latent)]
-        name = next(iter(misnamed), (leaves or latent)[-1])
+        name = (leaves or latent)[-1]
         fix = f"to observe `{name}`, give its values under that name with --data, --set or a `data` block"
-        if name in misnamed:
-            fix = f"did you mean `{misnamed[name]}`, which is in the data?"
         yield Message(
             "no-observations", "no variable is observed, so this is the prior", self._place(name), fix
         )
 
     def _place(self, name: str) -> Span:
         return self.defining[name].target.name.span
-
-    def _idle_column(self, name: str) -> str | None:
-        """A name in the data that is nearly this one, and that the model never mentions."""
-        near = difflib.get_close_matches(name.lower(), map(str.lower, self.data), cutoff=0.81)
-        if not near:
-            return None
-        roots = [root for site in self.sites for root in site.roots]
-        mentioned = {*self.defining, *(_name(node) for root in roots for node in root.walk())}
-        return next((other for other in self.data if other.lower() in near and other not in mentioned), None)
 
     def _is_one_number(self, name: str) -> bool:
         """Whether nothing in a definition plainly makes it an array."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from ppl.algebra import evaluate, interval, rewrite
+from ppl.algebra import domain, evaluate, interval, rewrite
 from ppl.algebra.elementary import LOGICAL, ROUNDING, compute
 from ppl.algebra.expr import (
     ONE,
@@ -304,6 +304,8 @@ def rebuild(node: Expr, args: tuple[Expr, ...], data: object = None) -> Expr:
         return add(*args) if node.op == "add" else mul(*args)
     if node.op == "pow":
         return power(*args)
+    if node.op == "strict":
+        return domain.strict(*args)
     if node.op in REDUCTIONS and isinstance(data, Axis):
         return reduce(node.op, data, args[0])
     if isinstance(data, MatrixFunction):

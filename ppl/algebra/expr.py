@@ -121,6 +121,12 @@ class Variable(Array):
         self.variables = frozenset([self])
 
 
+class Placeholder(Variable):
+    """Stands for a name until its statements are written in its place. Some of those may be `computed` by `=`."""
+
+    computed = False
+
+
 # Whatever draws random numbers depends on this, and so is never taken for a constant.
 CHANCE = Variable("chance")
 
@@ -150,6 +156,7 @@ class Expr:
     | add, mul, pow, a function   | operands                   |                  |
     | sum, product, greatest      | body                       | the bound `Axis` |
     | matrix                      | body, then result indices  | `MatrixFunction` |
+    | strict                      | result, then its operands  |                  |
     | normal, uniform, gamma      | parameter, then positions  | a token          |
     """
 

@@ -187,6 +187,6 @@ def decide(condition: Expr) -> Expr:
             return TRUE
         if (is_nonnegative if strict else is_positive)(small - large):
             return FALSE
-    if condition.op == "eq" and condition.args[0] is condition.args[1]:
+    if condition.op == "eq" and condition.args[0] is condition.args[1] and is_integer(condition.args[0]):
         return TRUE
     return condition

@@ -21,8 +21,10 @@ class SavedPosterior(Posterior):
     def __init__(self, result: SavedResult, more_queries: list[str]) -> None:
         texts = as_list([*result.settings["query"], *more_queries])
         self._saved, self._asks_more = result, texts != result.settings["query"]
+        graph, stored = result.plan.graph, len(result.settings["query"])
+        queries = [graph.query(text, graph.program.source.edition) for text in texts[:stored]]
         result.settings["query"] = texts
-        super().__init__(result, list(map(result.plan.graph.query, texts)), self._run_on)
+        super().__init__(result, [*queries, *map(graph.query, texts[stored:])], self._run_on)
 
     @functools.cached_property
     def warnings(self) -> list[Message]:

@@ -140,6 +140,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
             "variables": variables,
             "diagnostics": result.diagnostics,
             "warnings": [warning.to_dict() for warning in self.warnings],
+            "notes": [note.to_dict() for note in result.plan.graph.program.notes],
             "seed": result.seed,
             "seconds": result.seconds,
         }
@@ -192,7 +193,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         return posterior_html(self._result, self.summary(), len(self.warnings))
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return "\n".join([repr(self.summary()), *map(Message.as_note, self._result.plan.graph.program.notes)])
 
 
 def check_format(path: str | os.PathLike[str]) -> None:

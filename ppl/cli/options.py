@@ -14,6 +14,7 @@ import ppl
 from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list
 from ppl.api.saving import is_saved
+from ppl.cli import output
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.samplers import METHODS
 
@@ -169,4 +170,6 @@ def load_model(path: str, data: list[str] | None, values: list[str] | None) -> p
     if is_saved(path):
         fix = "give the model file, or use `ppl summary`, `report`, `plot`, `predict`, `ppc`, `compare` or `average`"
         raise OptionError(f"{path} is a saved result, and this command needs a model", fix)
-    return ppl.load(path, load_data(data, values))
+    model = ppl.load(path, load_data(data, values))
+    output.note(model._graph.program.notes)
+    return model

@@ -33,6 +33,11 @@ def warn(warnings: Iterable[Message]) -> None:
         print(warning.render("warning"), file=sys.stderr)
 
 
+def note(notes: Iterable[Message]) -> None:
+    for message in notes:
+        print(message.as_note(), file=sys.stderr)
+
+
 @contextlib.contextmanager
 def progress(task: str = "sampling") -> Iterator[Callable[[float], None]]:
     """Yields a function to call with the share that is done."""

@@ -37,10 +37,12 @@ def make_plan(
     broken = doubts.broken_checks(graph)
     plan.warnings = [*graph.warnings, *dict.fromkeys(map(doubts.warning, broken))]
     doubtful = frozenset(variable for check in broken for variable in check.holds.body.variables)
+    # A log or a root steepens towards the end of its domain, which turns a trajectory back.
+    walled = frozenset(v for check in broken if not check.implied for v in check.holds.body.variables)
     sampler = FROM_PRIOR if from_prior and method == "importance" else SAMPLERS[method]
     if own_proposal and method != "rejection":
         sampler = Sampler("nothing", jointly(cast(Method, method), "proposed as the user wrote"))
-    whole = Component(graph.unknowns, [], plan, sampler, without, doubtful)
+    whole = Component(graph.unknowns, [], plan, sampler, without, walled)
     unobserved = structure.unobserved_below(graph)
     # What its parents fix has no density to sample from.
     whole.remove([u for u in unobserved if u.distribution and u.distribution.certain is not None])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ppl.algebra.build import apply, require, where
-from ppl.algebra.expr import NEVER, Expr
+from ppl.algebra.expr import NEVER, ZERO, Expr
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, is_whole, support
 
@@ -23,6 +25,11 @@ def _rounds_to(x: Expr, value: Expr, digits: Expr) -> Expr:
     sign = where(is_whole(apply("round", x / unit) / 2), 1, -1)
     half = unit / 2 + sign * 2**-50 * (apply("abs", x) + unit)
     return require(x - half <= value) + require(value < x + half)
+
+
+def coincide(x: Expr, value: Expr) -> Expr:
+    """Equal, but for the rounding in a value such as 0.1 + 0.2."""
+    return apply("abs", x - value) <= 1e-14 * apply("abs", value)
 
 
 # How many of the increasing cuts lie below the value.
@@ -52,3 +59,18 @@ Exactly = Family(
     certain=lambda value: value,
     draw=lambda rng, value: value,
 )
+
+# As a mixture's component, whose density is a probability.
+PointMass = Family(
+    "Exactly",
+    (_VALUE,),
+    support=lambda value: support(value, value, closed=True),
+    log_density=lambda x, value: require(coincide(x, value)),
+    draw=lambda rng, value: value,
+    log_cdf=lambda x, value: require(x >= value),
+    log_sf=lambda x, value: require(x < value),
+    mean=lambda value: value,
+    var=lambda value: ZERO,
+    public=False,
+)
+WholePointMass = replace(PointMass, support=lambda value: support(value, value, integer=True))

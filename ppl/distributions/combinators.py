@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
-from ppl.algebra.build import apply, log, require, total, where
-from ppl.algebra.compose import log1m_exp, log_add_exp, possible
+from ppl.algebra.build import add, apply, log, require, total, where
+from ppl.algebra.compose import any_of, log1m_exp, log_add_exp, pick, possible
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats
 from ppl.algebra.interval import bounds, decide
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
-from ppl.distributions.discrete import draw_category
+from ppl.distributions.certain import PointMass, coincide
+from ppl.distributions.discrete import Categorical, draw_category
 from ppl.distributions.distribution import Check, Distribution, Member, arrays_of, is_unbounded
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
 
@@ -179,25 +180,79 @@ class Mixture(Distribution):
         components = tuple(component.map(change) for component in self.components)
         return type(self)(self.weights.map(change), components, tuple(c.map(change) for c in self.checks))
 
+    @property
+    def atoms(self) -> dict[int, Expr]:
+        """Where each point mass lies, by its component. One among whole numbers is a component like any other."""
+        numbered = enumerate(self.components)
+        return {k: c.arguments[0] for k, c in numbered if isinstance(c, Member) and c.family is PointMass}
+
+    def is_at_an_atom(self, x: Expr) -> Expr:
+        return any_of(coincide(x, atom) for atom in self.atoms.values())
+
+    def split(self) -> tuple[Member, Distribution | None]:
+        """The choice among the point masses and, last, all the rest; and the distribution of that rest."""
+        others = [k for k in range(len(self.components)) if k not in self.atoms]
+
+        def listed(weights: list[Expr]) -> Tensor:
+            return Tensor.of([len(weights)], lambda k: pick(k, weights))
+
+        shares = [*map(self.weights, self.atoms), *[add(*map(self.weights, others))] * bool(others)]
+        choice = Member(Categorical, (listed(shares),), self.checks[:2])
+        if len(others) < 2:
+            return choice, self.components[others[0]] if others else None
+        rest = tuple(self.components[k] for k in others)
+        checks = tuple(dict.fromkeys(check for component in rest for check in component.checks))
+        return choice, Mixture(listed([self.weights(k) for k in others]), rest, checks)
+
     def log_weight(self, k: Expr | int) -> Expr:
         return log(self.weights(k)) - log(self.weights.sum())
 
     def component_density(self, k: int, x: Argument) -> Expr:
-        """Including the component's own support, which may be narrower than the mixture's."""
+        """Including the component's own support, which may be narrower than the mixture's.
+
+        Densities are with respect to length plus a unit mass at each atom, so a continuous one is 0 at an atom.
+        """
+        if k in self.atoms:
+            return self.components[k].log_density(x)
+        return where(self.is_at_an_atom(x), NEVER, self._inside(k, x))
+
+    def _inside(self, k: int, x: Argument) -> Expr:
         component, point = self.components[k], as_tensor(x)
         inside = point.map(lambda element: require(decide(component.support.holds(element)))).sum()
         return component.log_density(x) + inside
 
-    def _mix(self, value: Callable[[int], Expr]) -> Expr:
-        return log_add_exp([possible(self.log_weight(k) + value(k)) for k in range(len(self.components))])
+    def _mix(self, value: Callable[[int], Expr], among: Collection[int] | None = None) -> Expr:
+        terms = [
+            self.log_weight(k) + value(k) for k in (range(len(self.components)) if among is None else among)
+        ]
+        return (
+            log_add_exp(list(map(possible, terms)))
+            if terms[1:] or among is None
+            else next(iter(terms), NEVER)
+        )
 
     def log_density(self, x: Argument) -> Expr:
         """A component's NaN counts as zero, so an invalid argument must rule out the whole by itself."""
         valid = (require(check.holds.all()) for check in self.checks if check.may_give_nan)
-        return sum(valid, self._mix(lambda k: self.component_density(k, x)))
+        if not self.atoms:
+            return sum(valid, self._mix(lambda k: self.component_density(k, x)))
+        # The two cases are kept apart, so that each parameter's terms can be collected.
+        others = [k for k in range(len(self.components)) if k not in self.atoms]
+        at_atom = self.is_at_an_atom(x)
+        mass = self._mix(lambda k: self.component_density(k, x) if len(self.atoms) > 1 else ZERO, self.atoms)
+        return sum(valid, where(at_atom, mass, self._mix(lambda k: self._inside(k, x), others)))
+
+    def log_tail(self, x: Expr, upper: bool) -> Expr:
+        if not self.atoms:
+            return super().log_tail(x, upper)
+        own = [c.inner_log_tail if k in self.atoms else c.log_tail for k, c in enumerate(self.components)]
+        return self._mix(lambda k: own[k](x, upper))
 
     def inner_log_tail(self, x: Expr, upper: bool) -> Expr:
         return self._mix(lambda k: self.components[k].log_tail(x, upper))
+
+    def kept_inside(self, drawn: Floats) -> Floats:
+        return drawn if self.atoms else super().kept_inside(drawn)
 
     def describe(self, show: Callable[[Argument], str]) -> str:
         return f"Mixture({show(self.weights)}, [{', '.join(c.describe(show) for c in self.components)}])"
@@ -207,6 +262,8 @@ class Mixture(Distribution):
         chosen = draw_category(at.rng, arrays_of(self.weights, at, axes))
         chosen = chosen.reshape(chosen.shape + (1,) * len(self.event))
         drawn = [component.sample(at, axes, valid) for component in self.components]
+        for k in set(range(len(drawn))) - self.atoms.keys() if self.atoms else ():
+            drawn[k] = self.components[k].kept_inside(drawn[k])
         return np.select([chosen == k for k in range(len(drawn))], drawn, np.nan)
 
 
@@ -263,3 +320,7 @@ class Ordered(Distribution):
             if not np.isnan(drawn[valid]).any():
                 break
         return drawn
+
+
+def has_atoms(distribution: Distribution | None) -> TypeGuard[Mixture]:
+    return isinstance(distribution, Mixture) and bool(distribution.atoms)

@@ -12,9 +12,11 @@ import numpy as np
 
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import all_of
+from ppl.algebra.domain import conditions, reads_no_gap
+from ppl.algebra.elementary import LOGICAL
 from ppl.algebra.evaluate import Evaluator
 from ppl.algebra.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Variable, positions, walk, walk_deep
-from ppl.algebra.interval import decide, is_integer, is_nonnegative
+from ppl.algebra.interval import decide
 from ppl.algebra.rewrite import Rewriter
 from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
@@ -41,11 +43,7 @@ class Check:
     @property
     def may_be_undefined(self) -> bool:
         """A mean such as log(x) or sqrt(x), where x can be negative."""
-        nodes = walk(self.holds.body, enter=lambda node: not node.static)
-        partial = (
-            n for n in nodes if n.op in ("log", "probit") or (n.op == "pow" and not is_integer(n.args[1]))
-        )
-        return any(not is_nonnegative(node.args[0]) for node in partial)
+        return any(not holds.static for side in self.holds.body.args for holds in conditions(side))
 
     @property
     def may_give_nan(self) -> bool:
@@ -152,17 +150,26 @@ class Distribution(ABC):
     def draw(self, at: Evaluator, axes: Axes) -> Floats:
         """An array of (draw, *axes, *event), with NaN where an argument is not valid."""
         holds = all_of(check.holds.map(decide).all() for check in self.checks)
-        valid = np.broadcast_to(at(holds, axes) != 0, (at.draws, *at.shape(axes)))
+        valid = np.broadcast_to(at(holds & self._has_parents(axes), axes) != 0, (at.draws, *at.shape(axes)))
         if not valid.any():
             return np.full((*valid.shape, *self.event), np.nan)
         with np.errstate(all="ignore"):
             drawn = np.asarray(self.sample(at, axes, valid), dtype=np.float64)
+        return np.where(valid.reshape(valid.shape + (1,) * len(self.event)), self.kept_inside(drawn), np.nan)
+
+    def _has_parents(self, axes: Axes) -> Expr:
+        """A comparison would hide that a parent's draw is missing."""
+        arguments = self.arguments_used()
+        nodes = walk(*arguments, enter=lambda node: not node.static)
+        compared = {variable for node in nodes if node.op in LOGICAL for variable in node.variables}
+        tests = (reads_no_gap(argument, compared) for argument in arguments if argument.mentions(compared))
+        return all_of(Tensor(tuple(a for a in test.axes if a not in axes), test).all() for test in tests)
+
+    def kept_inside(self, drawn: Floats) -> Floats:
+        """Rounding must not put a continuous draw on a bound, where its log is infinite."""
         lower, upper, *_ = self.support.interval
-        if not self.support.integer:  # rounding must not put a draw on a bound, where its log is infinite
-            drawn = np.clip(
-                drawn, SMALLEST if lower == 0 else lower, np.nextafter(1, 0) if upper == 1 else upper
-            )
-        return np.where(valid.reshape(valid.shape + (1,) * len(self.event)), drawn, np.nan)
+        ends = SMALLEST if lower == 0 else lower, np.nextafter(1, 0) if upper == 1 else upper
+        return drawn if self.support.integer else np.clip(drawn, *ends)
 
     def invert(self, at: Evaluator, axes: Axes, probability: Floats, upper: bool = False) -> Floats:
         """The least x with P(X ≤ x) ≥ `probability`, or with P(X > x) ≤ it."""

@@ -49,6 +49,9 @@ def assign_roles(graph: Graph, over: Collection[str], prior: bool) -> Roles:
     if not parameters:
         fix = "give an unknown a prior, such as `mu ~ Flat()`, or name some with `--over`"
         raise PplError("no-parameters", "the model has no parameter to estimate", fix=fix)
+    for unknown in (u for u in parameters if prior and u.chooses is not None):
+        cause = f"the prior of `{unknown.name}` has a point mass, which no density can be compared with at a maximum"
+        raise PplError("unsuitable-method", cause, unknown.span, "use `--method mle`, or `ppl run`")
     terms = [t for u in parameters for t in u.terms if prior or t.origin.role == "support"]
     terms += graph.evidence_terms
     latents: list[Unknown] = []

@@ -22,6 +22,7 @@ def model_html(graph: Graph) -> str:
 
 def posterior_html(result: Result, summary: Summary, warnings: int) -> str:
     """The warnings were shown when they were raised, so here they are only counted."""
+    notes = [note.as_note() for note in result.plan.graph.program.notes]
     count = [f"{warnings} warning{'s' * (warnings > 1)}: see its .warnings"] if warnings else []
-    lines = "<br>".join(map(markup.text, [*footer(result), *count]))
+    lines = "<br>".join(map(markup.text, [*footer(result), *notes, *count]))
     return f'{markup.summary_table(summary)}<p style="opacity:.7">{lines}</p>'

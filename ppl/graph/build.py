@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -9,18 +10,18 @@ import networkx as nx
 import numpy as np
 
 from ppl.algebra import rows
-from ppl.algebra.build import add, require
+from ppl.algebra.build import add, require, where
 from ppl.algebra.compose import flat_index
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import TRUE, ZERO, Data, Expr, Ints, count, positions
 from ppl.algebra.interval import decide
 from ppl.algebra.tensor import Tensor, whole
 from ppl.data import Dataset
-from ppl.distributions.combinators import Ordered
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.combinators import Ordered, has_atoms
+from ppl.distributions.distribution import Check, Distribution, Member
 from ppl.distributions.family import Argument, Support, as_tensor
 from ppl.distributions.multivariate import Dirichlet
-from ppl.errors import Message, PplError
+from ppl.errors import EDITION, Message, PplError
 from ppl.graph import splitting
 from ppl.graph.censoring import integrate_censored
 from ppl.graph.checks import Checker, conjuncts, no_cdf
@@ -35,6 +36,7 @@ from ppl.graph.prepare import prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
 from ppl.graph.site import Site, sites_in
+from ppl.graph.supports import IndexCheck, check_supports
 from ppl.graph.values import Value, position_among
 from ppl.syntax import parse_expression, tree
 
@@ -56,7 +58,7 @@ class FaultyModelError(PplError):
 
 
 def build_graph(program: tree.Program, data: Dataset) -> Graph:
-    graph = _build(program, prepared_data(program, data, _build))
+    graph = _build(program, prepared_data(program, data, partial(_build, prepares=True)))
     rights = (node for site in sites_in(program.statements) for node in site.right.walk())
     if any(isinstance(node, tree.Call) and node.function.name == "Jeffreys" for node in rights):
         from ppl.graph.jeffreys import with_jeffreys
@@ -68,11 +70,13 @@ def build_graph(program: tree.Program, data: Dataset) -> Graph:
     return graph
 
 
-def _build(program: tree.Program, data: Dataset) -> Graph:
+def _build(program: tree.Program, data: Dataset, prepares: bool = False) -> Graph:
     statements = program.statements
     while True:
         try:
-            return _Builder(replace(program, statements=statements), data).graph(program)
+            builder = _Builder(replace(program, statements=statements), data)
+            builder.prepares = prepares
+            return builder.graph(program)
         except splitting.SplitError as split:
             statements = tuple(split.applied(statements))
 
@@ -85,6 +89,16 @@ def _required(conditions: Tensor) -> Expr:
 
 def _inside(support: Support, point: Argument) -> Expr:
     return _required(as_tensor(point).map(support.holds))
+
+
+def _check_atoms_fixed(site: Site, distribution: Distribution) -> None:
+    """An observation at a moving point mass would have a probability at one place and a density beside it."""
+    if has_atoms(distribution):
+        moving = {variable for atom in distribution.atoms.values() for variable in atom.variables}
+        if moving and (distribution.split()[1] or not all(variable.integer for variable in moving)):
+            cause = f"`{site.name}` is observed, so the data alone must fix where its point masses lie"
+            fix = "put a narrow distribution, such as `Normal(…, 0.01)`, in the place of `Exactly`"
+            raise PplError("not-fixed", cause, site.right.span, fix)
 
 
 class _Builder(Recovering):
@@ -113,6 +127,10 @@ class _Builder(Recovering):
         observations = [found for site in drawn for found in self.attempt(self._observations, site) or ()]
         factors = [self.attempt(self._factor, site) for site in sites if isinstance(site.node, tree.Factor)]
         unknowns = [found for site in drawn for found in self.attempt(self._unknowns, site) or ()]
+        self.unknowns = unknowns
+        for check in list(self.doubts):
+            if isinstance(check, IndexCheck) and (owner := self.site_at(check.span)):
+                self.attempt(partial(self._check_index_support, check), owner)
         if errors := self.errors():
             raise FaultyModelError.of(errors).beside(self._sound_part(program, unknowns))
         self.recovers = False
@@ -138,6 +156,10 @@ class _Builder(Recovering):
         graph.warnings += self._unused_rows()
         graph.tables = paired_tables(self)
         return graph
+
+    def _check_index_support(self, check: Check, site: Site | None = None) -> None:
+        if isinstance(check, IndexCheck) and check.span.source.edition > 1:
+            check_supports(check, self.unknowns)
 
     def _stage(self, site: Site) -> int:
         return self.stages.get(site.name, len(self.stages))
@@ -168,7 +190,27 @@ class _Builder(Recovering):
 
     def _unknowns(self, site: Site) -> list[Unknown]:
         own = (piece for piece in self.pieces(site.name) if piece.site is site)
-        return [self._unknown(piece) for piece in own if piece.kind != "computed"]
+        return [u for piece in own if piece.kind != "computed" for u in self._with_component(piece)]
+
+    def _with_component(self, piece: Piece) -> list[Unknown]:
+        """A prior with point masses is a finite choice beside a continuous draw, which is used if it is chosen."""
+        unknown, mixture = self._unknown(piece), self.raw_distribution(piece)
+        if not has_atoms(mixture) or (variable := self.component(piece)) is None:
+            return [unknown]
+        choice = mixture.split()[0].map(self.resolve)
+        own = replace(unknown, variable=variable, support=choice.support, distribution=choice, shown=None)
+        own = replace(own, cells=None, chooses=piece.cells)
+        return [unknown, replace(own, terms=self._priors(piece.site, own))]
+
+    def _priors(self, site: Site, unknown: Unknown) -> tuple[Term, ...]:
+        assert unknown.distribution is not None
+        prior = Origin("prior", site.name, site.node.span, unknown.variable)
+        inside = _inside(replace(unknown.support, closed=True), unknown.point)
+        terms = [
+            Term(unknown.axes, self._density(site, unknown.distribution, unknown.point), prior),
+            Term(unknown.axes, inside, replace(prior, role="support")),
+        ]
+        return tuple(term for term in terms if term.body is not ZERO)
 
     def _sound_part(self, program: tree.Program, unknowns: list[Unknown]) -> Graph:
         while True:
@@ -178,6 +220,7 @@ class _Builder(Recovering):
                 break
             unknowns = kept
         doubts = [check for check in self.doubts if check.holds.body.variables <= variables]
+        doubts = [d for d in doubts if not any(e.span and d.span.holds(e.span) for e in self.errors())]
         return Graph(program, self.data, nx.DiGraph(), unknowns, [], [], {}, [], doubts, self.query)
 
     def _check(self, site: Site) -> None:
@@ -196,6 +239,8 @@ class _Builder(Recovering):
         self.check_uses(self.uses.get(site, ()), domain.indices)
         if isinstance(right, Expr):
             self._operations.check([self.resolve(right)], site.node.span)
+            if self.prepares:
+                self.check_defined(site, self.resolve(right))
         else:
             resolved = right.map(self.resolve)
             self._operations.check(resolved.arguments_used(), site.node.span)
@@ -243,14 +288,10 @@ class _Builder(Recovering):
             unknown = replace(unknown, shown=lambda value: show(value, list(positions(axes))))
         if piece.kind == "loose":
             return unknown
-        distribution = self.latent_distribution(piece).map(self.resolve).with_safe_remainders()
-        prior = Origin("prior", site.name, site.node.span, variable)
-        terms = [
-            Term(axes, self._density(site, distribution, unknown.point), prior),
-            Term(axes, _inside(replace(support, closed=True), unknown.point), replace(prior, role="support")),
-        ]
-        kept = tuple(term for term in terms if term.body is not ZERO)
-        return replace(unknown, distribution=distribution, terms=kept, levels=self._levels(piece))
+        unknown = replace(
+            unknown, distribution=self.latent_distribution(piece).map(self.resolve).with_safe_remainders()
+        )
+        return replace(unknown, terms=self._priors(site, unknown), levels=self._levels(piece))
 
     def _levels(self, piece: Piece) -> Ints | None:
         if piece.site.name not in self.knotted:
@@ -268,6 +309,7 @@ class _Builder(Recovering):
         any_seen = np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
         kept = rows.select(definition.axes, any_seen)
         distribution = definition.right.map(kept.move).map(self.resolve).with_safe_remainders()
+        _check_atoms_fixed(site, distribution)
         places = [kept.move(place) for place in definition.places]
         cell = flat_index(places, layout.array.shape)
         named, labels = self.whole(site.target.name), self.right_side(site).labels
@@ -300,12 +342,16 @@ class _Builder(Recovering):
     def _quantity(self, name: str) -> Quantity:
         layout = self.layout(name)
         value = whole(layout.array).map(self.resolve if layout.array.size else lambda _: ZERO)
+        if self.prepares and not (available := self.available(name)).all():
+            value = value.map(lambda body: where(Data(available)(*positions(value.axes)), body, math.nan))
         return Quantity(name, value, layout.dims, self.text_labels(name))
 
-    def query(self, text: str) -> Quantity:
-        elaborate = Elaborator(self, {})
-        value: Value = elaborate(parse_expression(text, "query"))
+    def query(self, text: str, edition: int = EDITION) -> Quantity:
+        elaborate, self.doubts = Elaborator(self, {}), []
+        value: Value = elaborate(parse_expression(text, "query", edition))
         self.check_uses(elaborate.uses, {})
+        for check in self.doubts:
+            self._check_index_support(check)
         return Quantity(
             f"({text})" if value.dims and not text.isidentifier() else text,
             replace(value, labels=None).tensor.map(self.resolve),

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.algebra.build import total_over, where
+from ppl.algebra.build import equal, total_over, where
 from ppl.algebra.compose import all_of, flat_index
+from ppl.algebra.domain import reads_no_gap
 from ppl.algebra.evaluate import Evaluator, known
-from ppl.algebra.expr import FALSE, NEVER, TRUE, Axis, Data, Expr, const
+from ppl.algebra.expr import FALSE, NEVER, TRUE, Axis, Data, Expr, const, walk_deep
 from ppl.algebra.interval import decide, is_integer
 from ppl.algebra.show import figure
 from ppl.algebra.tensor import Tensor
@@ -23,6 +24,7 @@ from ppl.errors import PplError, Span
 from ppl.graph.elaborate import IndexUse, NameUse
 from ppl.graph.resolve import Resolver
 from ppl.graph.site import Site
+from ppl.graph.supports import IndexCheck
 from ppl.graph.values import Value, is_text, label_text
 
 
@@ -120,7 +122,9 @@ class Checker(Resolver):
             guard = all_of(part for part in conjuncts(guard) if part.static)
         elif not position.static or not holds.static:
             if holds is not TRUE:
-                self.doubts.append(Check(Tensor((), holds), f"`{use.array}` {allowed}", use.index.span))
+                reached = Tensor((), self.resolve(use.index.body))
+                demand = f"`{use.array}` {allowed}"
+                self.doubts.append(IndexCheck(Tensor((), holds), demand, use.index.span, reached, use=use))
             return
         if failed := failure(~guard | inside):
             index = Value((), self.resolve(use.index.body), use.index.span, use.index.labels)
@@ -145,7 +149,7 @@ class Checker(Resolver):
     def _check_available(self, use: NameUse, indices: Mapping[str, Value]) -> None:
         name = use.name.name
         available = self.available(name)
-        if available.all():
+        if available.all() or (self.prepares and name in self.data):
             return
         places = tuple(map(self.resolve, use.indices))
         reached, latent = self.reach(available.shape, places)
@@ -169,6 +173,25 @@ class Checker(Resolver):
             fix = f"remove that row, or give `{name}` a distribution so that the value is inferred"
             raise PplError("missing-input", cause, use.name.span, fix)
 
+    def check_defined(self, site: Site, value: Expr) -> None:
+        """A computed datum is NaN only where it is made from a missing one, and not everywhere for that reason."""
+        read = {node.data for node in walk_deep(value) if node.op == "read" and node.data.name in self.data}
+        holed = [array for array in read if isinstance(array, Data) and np.isnan(array.values).any()]
+        if failed := failure(equal(value, value) | ~reads_no_gap(value, holed)):
+            place = failed.place(self.domain(site.plates).indices)
+            cause = f"`{site.right.span.text}` is undefined{place}{failed.more}"
+            fix = (
+                "correct the data, mark that value as missing with NA, or say what it should be with `ifelse`"
+            )
+            raise PplError("undefined-value", cause, site.right.span, fix)
+        summed = (reads_no_gap(node, [array]) for array in holed for node in walk_deep(value) if node.bound)
+        if holed and np.isnan(known(value)).all() and any(map(failure, summed)):
+            name = min(array.name for array in holed)
+            element = self.element_name(name, int(np.isnan(self.given(name)).argmax()))
+            cause = f"`{element}` is missing in {self.data[name].origin}, so all of `{site.name}` would be"
+            fix = "remove that row, or write the summary of the other rows as a number"
+            raise PplError("missing-input", cause, site.right.span, fix)
+
     def check_arguments(self, distribution: Distribution, indices: Mapping[str, Value]) -> None:
         _check_order(distribution)
         for check in distribution.checks:
@@ -182,7 +205,10 @@ class Checker(Resolver):
             if check.value and check.value.body.static and (failed := failure(REAL.test(check.value.body))):
                 cause = f"{check.demand} and finite, but it is infinite{failed.place(indices)}"
                 raise PplError("invalid-argument", cause, check.span)
-            if decide(check.holds.body) is not TRUE and not check.holds.body.static:
+            indexed = any(isinstance(d, IndexCheck) and check.span.holds(d.span) for d in self.doubts)
+            if not check.holds.body.static and (
+                decide(check.holds.body) is not TRUE or (check.may_be_undefined and not indexed)
+            ):
                 self.doubts.append(check)
         for part in _truncations(distribution):
             with contextlib.suppress(NotImplementedError):  # it is reported when the density is needed

@@ -160,4 +160,4 @@ def _change_everywhere(graph: Graph, change: Callable[[Expr], Expr]) -> None:
     graph.doubts[:] = [check.map(change) for check in graph.doubts]
     graph.quantities = {name: replace(q, value=q.value.map(change)) for name, q in graph.quantities.items()}
     query = graph.query
-    graph.query = lambda text: replace(found := query(text), value=found.value.map(change))
+    graph.query = lambda *text: replace(found := query(*text), value=found.value.map(change))

@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl.algebra.build import apply, where
 from ppl.algebra.compose import pick
+from ppl.algebra.domain import conditions
 from ppl.algebra.elementary import LOGICAL
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import TRUE, Axes, Data, Expr, Floats, const
@@ -77,6 +78,7 @@ class IndexUse:
     position: Expr  # 1-based
     dim: Dim
     guard: Expr
+    span: Span  # of the whole selection
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,7 @@ class Elaborator:
         items, labels = as_numbers(items)
         bodies = [onto(item.dims, dims)(item.number) for item in items]
         axes = tuple(dim.axis for dim in dims)
-        if all(body.static and set(body.axes) <= set(axes) for body in bodies):
+        if all(body.static and set(body.axes) <= set(axes) and not conditions(body) for body in bodies):
             body = Data([known(body, axes) for body in bodies])(outer.axis.at, *(axis.at for axis in axes))
         else:
             body = pick(outer.axis.at, bodies)
@@ -211,7 +213,7 @@ class Elaborator:
                 raise PplError("unknown-label", cause, second.span, fix)
             recoded = replace(second, body=position_among(first.labels, second), labels=None)
             values = [replace(first, labels=None), recoded]
-        return elementwise(functions.OPERATORS[operator], values, span)
+        return elementwise(functions.strictly(operator, functions.OPERATORS[operator], span), values, span)
 
     def _call(self, node: tree.Call) -> Value:
         name, span = node.function.name, node.span
@@ -267,7 +269,8 @@ class Elaborator:
             guard = onto(condition.dims, value.dims)(holds) if matched else holds
             self.uses += [replace(use, guard=use.guard & guard) for use in branch.uses]
         values, labels = as_numbers(values)
-        return replace(elementwise(where, [condition, *values], node.span), labels=labels)
+        choice = functions.strictly("ifelse", where, node.span)
+        return replace(elementwise(choice, [condition, *values], node.span), labels=labels)
 
     def _index(self, node: tree.Index) -> Value:
         name = node.base if isinstance(node.base, tree.Name) and node.base.name not in self.indices else None
@@ -306,7 +309,7 @@ class Elaborator:
                 continue
             index.check_as_labels()
             position = position_among(dim.labels, index) if dim.labels else self._plain_index(index, base)
-            self.uses.append(IndexUse(base.span.text, index, position, dim, present(index.dims)))
+            self.uses.append(IndexUse(base.span.text, index, position, dim, present(index.dims), span))
             if cross:
                 dims += index.dims
             elif index.dims:
@@ -320,7 +323,7 @@ class Elaborator:
             cause = f"`{index.span.text}` is text, but this dimension of `{base.span.text}` is numbered"
             fix = f"define it over the labels: `{base.span.text}[levels({index.span.text})] ~ …`"
             raise PplError("text-as-index", cause, index.span, fix)
-        if index.body.op in LOGICAL:
+        if (index.body.args[0] if index.body.op == "strict" else index.body).op in LOGICAL:
             cause = f"`{index.span.text}` is 0 or 1, and a condition does not select elements"
             fix = f"weigh by it instead, as in `sum({base.span.text} * ({index.span.text}))`"
             raise PplError("condition-as-index", cause, index.span, fix)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from ppl.algebra import tensor
 from ppl.algebra.build import apply, equal, exp, factors, log, reduce, split_factors, total, where, xlogy
 from ppl.algebra.compose import log_sum_exp
+from ppl.algebra.domain import strict
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import NEVER, ONE, ZERO, Data, Expr, const
 from ppl.algebra.interval import is_positive
@@ -53,6 +54,22 @@ OPERATORS: dict[str, Callable[..., Expr]] = {
     "or": Expr.__or__,
     "not": Expr.__invert__,
 }
+
+
+# The operands that a result is made from, where those are not just the ones written. As in Kleene's logic, one side
+# of `and` or `or` may settle it without the other.
+_OPERANDS: dict[str, Callable[..., tuple[Expr, ...]]] = {
+    "/": lambda a, b: (a, b**-1),
+    "and": lambda a, b: (where(equal(b, 0), 0, a), where(equal(a, 0), 0, b)),
+    "or": lambda a, b: (where(apply("abs", b) > 0, 0, a), where(apply("abs", a) > 0, 0, b)),
+    "ifelse": lambda condition, *_: (condition,),
+}
+
+
+def strictly(name: str, function: Callable[..., Expr], span: Span) -> Callable[..., Expr]:
+    """The function, undefined wherever an operand is."""
+    operands: Callable[..., tuple[Expr, ...]] = _OPERANDS.get(name, lambda *written: written)
+    return function if span.source.edition < 2 else lambda *x: strict(function(*x), *operands(*x))
 
 
 def _named(name: str) -> Callable[[Expr], Expr]:
@@ -237,13 +254,23 @@ def _extreme(name: str) -> Callable[..., Value]:
     def call(span: Span, *values: Value) -> Value:
         if len(values) == 1:
             return scalar(REDUCTIONS[name](values[0]), span)
-        return elementwise(lambda a, b: apply(name, a, b), values, span)
+        return _lifted(lambda a, b: apply(name, a, b))(span, *values)
 
     return call
 
 
 def _lifted(function: Callable[..., Expr]) -> Callable[..., Value]:
-    return lambda span, *values: elementwise(function, values, span)
+    return lambda span, *values: elementwise(strictly("", function, span), values, span)
+
+
+def _ordering(function: Callable[[Span, Value], Value]) -> Callable[[Span, Value], Value]:
+    """Each place in an order depends on every element."""
+
+    def call(span: Span, value: Value) -> Value:
+        result, sizes = function(span, value), replace(value, body=apply("abs", value.number)).tensor.sum()
+        return replace(result, body=strictly("", lambda _: result.body, span)(sizes))
+
+    return call
 
 
 def _reducing(function: Callable[[Value], Expr]) -> Callable[..., Value]:
@@ -271,8 +298,8 @@ FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "dim": ((1,), _dim),
     "each": ((1,), lambda span, value: value),  # as an index it crosses, as a range does
     "concat": (tuple(range(1, 1001)), vectors.concat),
-    "sort": ((1,), vectors.sort),
-    "rank": ((1,), vectors.rank),
-    "order": ((1,), vectors.order),
+    "sort": ((1,), _ordering(vectors.sort)),
+    "rank": ((1,), _ordering(vectors.rank)),
+    "order": ((1,), _ordering(vectors.order)),
     "interpolate": ((3,), vectors.interpolate),
 }

@@ -7,15 +7,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ppl.algebra.build import exp, where
-from ppl.algebra.compose import all_of
+from ppl.algebra.compose import all_of, pick
 from ppl.algebra.expr import NEVER, Expr, const
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
 from ppl.distributions import FAMILIES
-from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated
+from ppl.distributions.certain import PointMass, WholePointMass
+from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated, has_atoms
 from ppl.distributions.discrete import some_weight
 from ppl.distributions.distribution import Check, Distribution, Member
-from ppl.distributions.family import INFINITY, NONNEGATIVE, Argument, Domain, Family, Parameter, as_tensor
+from ppl.distributions.family import (
+    INFINITY,
+    INTEGER,
+    NONNEGATIVE,
+    Argument,
+    Domain,
+    Family,
+    Parameter,
+    as_tensor,
+)
 from ppl.errors import PplError, Span
 from ppl.graph.elaborate import Elaborator, suggestion
 from ppl.graph.functions import FUNCTIONS, as_matrix
@@ -225,10 +235,13 @@ class LawReader:
         if len(laws) != count:
             cause = f"there are {count} weights but {len(laws)} components"
             raise PplError("shape-mismatch", cause, node.span, "the components run along the last axis")
+        laws = _with_point_masses(laws) if node.span.source.edition > 1 else laws
         kinds = {
             (law.distribution.event, (s := law.distribution.support).integer, s.structure) for law in laws
         }
-        if len(kinds) > 1 or not all(law.distribution.normalised and not _has_atoms(law) for law in laws):
+        if len(kinds) > 1 or not all(
+            law.distribution.normalised and not isinstance(law.distribution, Censored) for law in laws
+        ):
             cause = "a mixture's components must be proper, of one shape, and all continuous or all discrete"
             raise PplError(
                 "bad-combination", cause, of.span, "to censor a mixture, write Censored(Mixture(…))"
@@ -242,7 +255,7 @@ class LawReader:
             *_conditions(some_weight(vector), "Mixture", weights.span),
             *dict.fromkeys(check for component in components for check in component.checks),
         )
-        return Law(dims, laws[0].event, Mixture(vector, components, checks), node.span, laws[0].labels)
+        return Law(dims, laws[0].event, _flat_mixture(vector, components, checks), node.span, laws[0].labels)
 
     def _ordered(self, node: tree.Call, base: Law) -> Law:
         _plain(base, "Ordered")
@@ -264,12 +277,40 @@ class LawReader:
         return Law(base.dims[:-1], event, Ordered(axis, base.distribution, checks), node.span)
 
 
-def _has_atoms(law: Law) -> bool:
-    return isinstance(law.distribution, Censored)
+def _with_point_masses(laws: list[Law]) -> list[Law]:
+    """A component with only one value is a point mass, of the same kind as the other components."""
+    others = [law.distribution.support.integer for law in laws if law.distribution.certain is None]
+    whole = bool(others) and all(others)
+
+    def point_mass(law: Law) -> Law:
+        if (value := law.distribution.certain) is None:
+            return law
+        among = (_check(INTEGER, value, "a point mass among whole numbers", law.span),) * whole
+        member = Member(WholePointMass if whole else PointMass, (value,), law.distribution.checks + among)
+        return replace(law, distribution=member)
+
+    return list(map(point_mass, laws))
+
+
+def _flat_mixture(
+    weights: Tensor, components: tuple[Distribution, ...], checks: tuple[Check, ...]
+) -> Mixture:
+    """The point masses of a component are the whole mixture's."""
+    if not any(map(has_atoms, components)):
+        return Mixture(weights, components, checks)
+    shares, parts = [], list[Distribution]()
+    for k, component in enumerate(components):
+        inner = component if has_atoms(component) else Mixture(Tensor.of([1], lambda _: 1), (component,))
+        shares += [weights(k) * inner.weights(n) / inner.weights.sum() for n in range(len(inner.components))]
+        parts += inner.components
+    return Mixture(Tensor.of([len(shares)], lambda k: pick(k, shares)), tuple(parts), checks)
 
 
 def _plain(base: Law, name: str) -> None:
-    if base.event or (_has_atoms(base) and name != "Censored"):
+    if has_atoms(base.distribution):
+        cause = f"{name} cannot take a mixture with a point mass"
+        raise PplError("bad-combination", cause, base.span, "write it round the continuous component instead")
+    if base.event or (isinstance(base.distribution, Censored) and name != "Censored"):
         cause = f"{name} needs an uncensored distribution of one number, which `{base.span.text}` is not"
         raise PplError("bad-combination", cause, base.span)
 

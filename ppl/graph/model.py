@@ -83,6 +83,14 @@ class Unknown:
     shown: Callable[[Expr], Expr] | None = None  # from a draw to what the user sees, where they differ
     stage: int = 0  # parents come at earlier stages or, within a recurrence, at lower levels
     levels: Ints | None = None
+    chooses: Ints | None = None  # the cells of the draws whose mixture component it is
+
+    @property
+    def address(self) -> tuple[str, Ints]:
+        """By what name and cells it is known in other graphs of the same model, and in files."""
+        cells = self.cells if self.chooses is None else self.chooses
+        assert cells is not None
+        return self.name + "`component" * (self.chooses is not None), cells
 
     @property
     def name(self) -> str:
@@ -124,7 +132,7 @@ class Graph:
     quantities: dict[str, Quantity]
     derived: list[str]  # the names that are wholly deterministic
     doubts: list[Check]  # conditions that some values of the unknowns might break
-    query: Callable[[str], Quantity]
+    query: Callable[..., Quantity]  # of a text, and perhaps its edition
     warnings: list[Message] = field(default_factory=list)
     tables: dict[str, str | None] = field(default_factory=dict)  # see `paired_tables`
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,14 +15,14 @@ from numpy.typing import NDArray
 from ppl.algebra import rows
 from ppl.algebra.arrays import Part, Recurrence, Scatter, Step, own
 from ppl.algebra.build import equal, where
-from ppl.algebra.compose import clip, flat_index, lookup
+from ppl.algebra.compose import clip, flat_index, lookup, pick
 from ppl.algebra.evaluate import known, known_ints
 from ppl.algebra.expr import Axis, Data, Expr, Ints, Variable, count, positions, sizes
 from ppl.algebra.interval import bounds, decide, hull
 from ppl.algebra.rewrite import Rewriter, substitute
 from ppl.algebra.tensor import Tensor
 from ppl.data import Dataset
-from ppl.distributions.combinators import Censored
+from ppl.distributions.combinators import Censored, Mixture, has_atoms
 from ppl.distributions.distribution import Distribution
 from ppl.distributions.family import Support
 from ppl.errors import PplError
@@ -57,6 +58,8 @@ class Knot:
 
 
 class Resolver(Statements):
+    prepares = False  # it computes data, where what is made from a missing value is missing
+
     def __init__(self, program: tree.Program, data: Dataset) -> None:
         super().__init__(program, data)
         self.names = order.name_graph(self.sites)
@@ -170,7 +173,7 @@ class Resolver(Statements):
     def _data(self, name: str) -> Data:
         """Holes take a neighbour's value, so that they do not hide what is true of all the rest."""
         given = self.given(name)
-        holes = np.isnan(given)
+        holes = np.isnan(given) & (not self.prepares)
         return Data(
             given if holes.all() or not holes.any() else np.where(holes, given[~holes][0], given), name
         )
@@ -239,8 +242,11 @@ class Resolver(Statements):
         return distribution.map(piece.rows.move)
 
     def latent_distribution(self, piece: Piece) -> Distribution:
-        """A latent censored value is an uncensored draw, which is clipped where it is read."""
+        """A censored value is an uncensored draw, clipped where it is read. Point masses are put in there too."""
         distribution = self.raw_distribution(piece)
+        if has_atoms(distribution):
+            choice, rest = distribution.split()
+            return rest or choice
         while isinstance(distribution, Censored):
             distribution = distribution.base
         return distribution
@@ -262,10 +268,26 @@ class Resolver(Statements):
         simplex = support.structure == "simplex"
         return Variable(piece.site.name, piece.cells.shape, support.interval, support.integer, simplex)
 
+    @once
+    def component(self, piece: Piece) -> Variable | None:
+        """Which point mass each draw is at; or, last, that it is the continuous draw."""
+        mixture = self.raw_distribution(piece)
+        if not has_atoms(mixture) or mixture.split()[1] is None:
+            return None
+        return Variable(piece.site.name, piece.cells.shape, mixture.split()[0].support.interval, integer=True)
+
+    def _at_atoms(self, piece: Piece, mixture: Mixture, value: Expr, indices: list[Expr]) -> Expr:
+        here = dict(zip(piece.rows.axes, indices))
+        atoms = [substitute(self.resolve(piece.rows.move(atom)), here) for atom in mixture.atoms.values()]
+        component = self.component(piece)
+        return pick(component(*indices) - 1, [*atoms, value]) if component else pick(value - 1, atoms)
+
     def shown(self, piece: Piece) -> Callable[[Expr, list[Expr]], Expr] | None:
         """From a draw, at its indices, to the value in the name's cell."""
         labels, own_labels = self.right_side(piece.site).labels, self.text_labels(piece.site.name)
         distribution = self.definition(piece.site).right
+        if isinstance(distribution, Distribution) and has_atoms(distribution):
+            return functools.partial(self._at_atoms, piece, distribution)
         recode = labels is not None and labels != own_labels
         if not recode and not isinstance(distribution, Censored):
             return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.algebra import rows
 from ppl.algebra.evaluate import known, known_ints
-from ppl.algebra.expr import TRUE, Array, Axes, Data, Expr, Floats, Variable, count, positions
+from ppl.algebra.expr import TRUE, Array, Axes, Data, Expr, Floats, Placeholder, Variable, count, positions
 from ppl.algebra.rewrite import substitute
 from ppl.data import Column, Dataset
 from ppl.distributions.distribution import Distribution
@@ -30,6 +30,7 @@ from ppl.graph.values import (
     all_labels,
     check_shape,
     check_size,
+    elementwise,
     is_text,
     merge,
     new_dim,
@@ -187,9 +188,7 @@ class Statements:
                 if node.link.name not in INVERSE_LINKS:
                     fix = f"the links are {', '.join(INVERSE_LINKS)}"
                     raise PplError("unknown-link", f"`{node.link.name}` is not a link", node.link.span, fix)
-                result = Value(
-                    result.dims, ELEMENTWISE[INVERSE_LINKS[node.link.name]](result.number), result.span
-                )
+                result = elementwise(ELEMENTWISE[INVERSE_LINKS[node.link.name]], [result], result.span)
         self.uses.setdefault(site, []).extend(elaborate.uses)
         return result
 
@@ -250,7 +249,8 @@ class Statements:
 
     @once
     def _stand_in(self, name: str, shape: tuple[int, ...]) -> Variable:
-        stand_in = Variable(name, shape)
+        stand_in = Placeholder(name, shape)
+        stand_in.computed = any(isinstance(site.node, tree.Assign) for site in self.defining[name])
         self.stand_ins[stand_in] = name
         return stand_in
 

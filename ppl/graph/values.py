@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.algebra.build import equal
 from ppl.algebra.compose import all_of
+from ppl.algebra.domain import strict
 from ppl.algebra.expr import ZERO, Axes, Axis, Data, Expr, Operand, const
 from ppl.algebra.interval import bounds
 from ppl.algebra.rewrite import substitute
@@ -207,7 +208,7 @@ def position_among(labels: Labels, value: Value) -> Expr:
         if value.labels == labels:
             return body
         places = {label: place for place, label in enumerate(labels, 1)}
-        return Data([places.get(label, 0) for label in value.labels])(body - 1)
+        return strict(Data([places.get(label, 0) for label in value.labels])(body - 1), body)
     if body.op == "read" and isinstance(body.data, Data):
         return Data(_search(labels, body.data), body.data.name)(*body.args)
     table = Data(labels)

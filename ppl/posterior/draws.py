@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ppl.algebra.domain import missing_with
 from ppl.algebra.evaluate import in_chunks, over_draws
 from ppl.algebra.expr import Floats, Variable, in_order, positions
 from ppl.algebra.tensor import Tensor, whole
@@ -71,7 +72,8 @@ class Draws:
         ):
             return self.values([source])[source]
         check_room(self.count, int(np.prod(value.shape)))
-        return over_draws(value.body, value.axes, self.values(value.body.variables), self.count)
+        values = self.values(value.body.variables)
+        return over_draws(missing_with(value.body, values), value.axes, values, self.count)
 
 
 def draw_solution(solution: ExactComponent, count: int, rng: np.random.Generator) -> dict[Variable, Floats]:

@@ -223,7 +223,7 @@ def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats])
 def _stepwise(base: Marginal, function: _Function) -> Table | None:
     """The probability between each two points at which a comparison changes, and the value there."""
     cuts, ends = [], base.ends()
-    comparing = ("lt", "le")
+    comparing = ("lt", "le", "eq")
     for node in walk(function.body, enter=lambda node: not node.static):
         if node.op in comparing and not all(arg.static or arg.op in LOGICAL for arg in node.args):
             if not set(node.axes) <= {function.row}:  # it stands inside a sum

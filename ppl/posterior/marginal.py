@@ -163,10 +163,8 @@ class Marginal(ABC):
 
     def histogram(self) -> Floats:
         low, first, third, high = self.quantile(np.array([[0.005], [0.25], [0.75], [0.995]]))
-        low, high = (
-            np.maximum(low, first - 3 * (third - first)),
-            np.minimum(high, third + 3 * (third - first)),
-        )
+        reach = np.where((third > first + 1e-300) | self.integer, 3 * (third - first), np.inf)
+        low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
         if self.integer:  # every bin spans equally many whole numbers
             low, high = np.floor(low) - 1, np.ceil(high)
             high = low + HISTOGRAM_BINS * np.ceil((high - low) / HISTOGRAM_BINS)

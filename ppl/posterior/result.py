@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.algebra.evaluate import known
 from ppl.algebra.expr import Floats, Ints, Variable, positions
 from ppl.algebra.tensor import Tensor, whole
 from ppl.compiler.plan import Plan
 from ppl.errors import Message
 from ppl.graph.model import Quantity, Unknown
+from ppl.posterior.cases import by_cases, exact_marginal
 from ppl.posterior.closed import marginal_of
 from ppl.posterior.convergence import convergence_warnings
 from ppl.posterior.diagnostics import summarise_draws
 from ppl.posterior.draws import Draws
-from ppl.posterior.functions import exact_function
-from ppl.posterior.marginal import Marginal, Table
+from ppl.posterior.marginal import Marginal
 from ppl.posterior.summary import Summary
 from ppl.posterior.weights import normalised_weights
 
@@ -81,14 +80,9 @@ class Result:
 
     def marginal(self, value: Tensor) -> Marginal | None:
         """The exact distribution of each element, if it has one."""
-        if value.body.static:
-            values = known(value.body, value.axes).reshape(1, -1)
-            return Table(values, np.ones(values.shape)) if np.isfinite(values).all() else None
-        return (
-            exact_function(value, self._marginals.get)
-            if value.body.variables <= self._marginals.keys()
-            else None
-        )
+        if not value.body.variables <= self._marginals.keys():
+            return None
+        return exact_marginal(value, self._marginals.get) or by_cases(value, self.plan.marginals)
 
     @functools.cached_property
     def latent(self) -> dict[str, list[Rows]]:

@@ -90,11 +90,11 @@ class _Writer:
         """Where `posterior` has just these numbers, they are not written twice."""
         pieces: dict[str, list[tuple[NDArray[Any], NDArray[Any]]]] = {}
         for unknown in _stored_unknowns(self.result) if self.export.has_draws else ():
-            assert unknown.cells is not None
+            key, cells = unknown.address
             with contextlib.suppress(PplError):  # an opened result may lack what today's plan would keep
                 (drawn,) = self.result.draws.values([unknown.variable]).values()
-                flat = drawn.reshape(self.result.draws.count, unknown.cells.size)
-                pieces.setdefault(unknown.name, []).append((unknown.cells.ravel(), flat))
+                flat = drawn.reshape(self.result.draws.count, cells.size)
+                pieces.setdefault(key, []).append((cells.ravel(), flat))
         found = {}
         for name, own in pieces.items():
             cells, values = (own[0][n] if len(own) == 1 else np.hstack([p[n] for p in own]) for n in (0, 1))
@@ -126,6 +126,7 @@ def heading(result: Result, shared: Shared) -> Json:
         "ppl_format": FORMAT,
         "model_name": shared.source.name,
         "model_dialect": "bugs" if is_bugs(shared.source) else "ppl",
+        "model_edition": shared.source.edition,
         "model_text": shared.source.text,
         "data_hash": digest(shared.data),
         "seed": str(result.seed),  # it may not fit in 63 bits
@@ -137,7 +138,7 @@ def record(export: Export, shared: Shared, warnings: Sequence[Message]) -> Group
     top, of_run = heading(result, shared), shared.messages(result.warnings)
     fields = {
         "format": FORMAT,
-        "model": {key: top[f"model_{key}"] for key in ("name", "dialect", "text")},
+        "model": {key: top[f"model_{key}"] for key in ("name", "dialect", "edition", "text")},
         "data": {name: writer.column(column) for name, column in shared.data.items()},
         "data_hash": top["data_hash"],
         "seed": result.seed,

@@ -72,7 +72,7 @@ class SavedResult(Result):
 def _migrated(fields: Json) -> Json:
     """A record of any earlier format, in today's. Nothing else in opening asks which format a file has."""
     if fields["format"] == 1:
-        fields = fields | {"format": 2}
+        fields = fields | {"format": 2, "model": fields["model"] | {"edition": 1}}
     return fields
 
 
@@ -90,7 +90,7 @@ class _Reader:
         if zlib.crc32(text) != file[f"{GROUP}/record_crc32"][()]:
             raise ValueError("its record fails its checksum")
         self.file, self.fields = file, _migrated(json.loads(text))
-        self.source = Source(self.fields["model"]["name"], self.fields["model"]["text"])
+        self.source = Source(*(self.fields["model"][key] for key in ("name", "text", "edition")))
         self.data = {name: self.column(own) for name, own in self.fields["data"].items()}
         if digest(self.data) != self.fields["data_hash"]:
             raise ValueError("its data do not match their hash")
@@ -179,9 +179,8 @@ def _plan(graph: Graph, fields: Json) -> Plan:
 
 def _by_variable(graph: Graph, draws: Mapping[str, tuple[Ints, Floats]]) -> dict[Variable, Floats]:
     found = {}
-    for unknown in (unknown for unknown in graph.unknowns if unknown.name in draws):
-        assert unknown.cells is not None
-        (cells, values), wanted = draws[unknown.name], unknown.cells.ravel()
+    for unknown in (unknown for unknown in graph.unknowns if unknown.address[0] in draws):
+        (cells, values), wanted = draws[unknown.address[0]], unknown.address[1].ravel()
         if np.isin(wanted, cells).all():
             own = values if np.array_equal(wanted, cells) else values[:, cells.searchsorted(wanted)]
             found[unknown.variable] = own.reshape(len(values), *unknown.variable.shape)
@@ -191,7 +190,11 @@ def _by_variable(graph: Graph, draws: Mapping[str, tuple[Ints, Floats]]) -> dict
 def restore(path: str | os.PathLike[str], more_data: Iterable[Dataset] = ()) -> SavedResult:
     read = _read(os.fspath(path))
     fields, source = read.fields, read.source
-    program = parse_bugs(source) if fields["model"]["dialect"] == "bugs" else parse(source.text, source.name)
+    program = (
+        parse_bugs(source)
+        if fields["model"]["dialect"] == "bugs"
+        else parse(source.text, source.name, source.edition)
+    )
     graph = build_graph(program, joined(program, read.data, more_data))
     plan, (chains, each) = _plan(graph, fields), fields["shape"]
     result = SavedResult(

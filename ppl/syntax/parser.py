@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from functools import cache
 from typing import Any, cast
 
 import lark
 
-from ppl.errors import Source
+from ppl.errors import EDITION, Message, Source
 from ppl.resources import grammar_folder
 from ppl.syntax.bugs import is_bugs, parse_bugs
 from ppl.syntax.builder import DataBlock, PrepareBlock, TreeBuilder
@@ -16,12 +17,13 @@ from ppl.syntax.files import read_text
 from ppl.syntax.mistakes import Failure, explain
 from ppl.syntax.recovery import with_all_errors
 from ppl.syntax.tokens import check_depth, tokenize
-from ppl.syntax.tree import Literal, Node, Program
+from ppl.syntax.tree import Factor, Literal, Node, Program, leaves, mapped
+from ppl.syntax.variances import with_squares, with_variances
 
 
-def parse(text: str, name: str = "<model>") -> Program:
+def parse(text: str, name: str = "<model>", edition: int = EDITION) -> Program:
     """A model in the language, or in BUGS if its name or a `model { … }` block says so."""
-    source = _source(text, name)
+    source = _source(text, name, edition)
     if is_bugs(source):
         return parse_bugs(source)
     parts = with_all_errors(lambda text: _parse(text, "model"), source)
@@ -29,13 +31,24 @@ def parse(text: str, name: str = "<model>") -> Program:
     data = tuple(entry for part in parts if isinstance(part, DataBlock) for entry in part.entries)
     prepared = tuple(inner for part in parts if isinstance(part, PrepareBlock) for inner in part.body)
     check_depth(statements + prepared)
-    return Program(source, statements, data, prepared)
+    notes: list[Message] = []
+    targets = (s.target for s, _ in leaves(statements + prepared) if not isinstance(s, Factor))
+    defined = {own.name.name for own in targets} | {entry.name.name for entry in data}
+    statements, prepared = (
+        tuple(mapped(statement, lambda node: _in_core(node, defined, notes)) for statement in block)
+        for block in (statements, prepared)
+    )
+    return Program(source, statements, data, prepared, notes=tuple(notes))
 
 
-def parse_expression(text: str, name: str = "<expression>") -> Node:
-    node: Node = _parse(_source(text, name), "expression")
+def parse_expression(text: str, name: str = "<expression>", edition: int = EDITION) -> Node:
+    node: Node = _parse(_source(text, name, edition), "expression")
     check_depth([node])
-    return node
+    return _in_core(node, (), [])
+
+
+def _in_core(node: Node, defined: Collection[str], notes: list[Message]) -> Node:
+    return with_variances(with_squares(node, defined), notes) if node.span.source.edition > 1 else node
 
 
 def parse_literal(text: str, name: str = "<value>") -> Literal:
@@ -47,8 +60,8 @@ def read_model(path: str | os.PathLike[str]) -> Program:
     return parse(read_text(path), os.fspath(path))
 
 
-def _source(text: str, name: str) -> Source:
-    return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+def _source(text: str, name: str, edition: int = EDITION) -> Source:
+    return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), edition)
 
 
 @cache

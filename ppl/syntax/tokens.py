@@ -92,7 +92,11 @@ def _scan(grammar: Lark, source: Source) -> Iterator[Token]:
                 found = Span(source, start, start + 2)
                 cause = f"`{found.text}` is neither an operator nor a comment."
                 raise PplError("unexpected-token", cause, found, "Start a comment with `#`.")
-            yield Token(word.type, word.value, Span(source, start, start + len(word)))
+            span = Span(source, start, start + len(word))
+            if word.value == "²":  # after a number or a bracket; on a name, it is part of the name
+                yield from (Token("POWER", "^", span), Token("NUMBER", "2", span))
+            else:
+                yield Token(word.type, word.value, span)
     except UnexpectedCharacters as error:
         start = error.pos_in_stream or 0
         raise _unexpected_character(Span(source, start, start + 1)) from None

@@ -184,6 +184,19 @@ def pruned(statements: Sequence[Statement], keep: Callable[[Statement], bool]) -
     return tuple(s for s in inner if (s.body if isinstance(s, Plate) else keep(s)))
 
 
+def mapped(statement: Statement, change: Callable[[Node], Node]) -> Statement:
+    """With each expression changed, in a plate's body too."""
+    if isinstance(statement, Plate):
+        body = tuple(mapped(inner, change) for inner in statement.body)
+        return replace(statement, over=change(statement.over), body=body)
+    if isinstance(statement, Factor):
+        return replace(statement, value=change(statement.value))
+    target = replace(statement.target, indices=tuple(map(change, statement.target.indices)))
+    if isinstance(statement, Draw):
+        return replace(statement, target=target, distribution=change(statement.distribution))
+    return replace(statement, target=target, value=change(statement.value))
+
+
 def expressions(statement: Statement) -> tuple[Node, ...]:
     """The expressions in a statement, but not those in a plate's body."""
     match statement:
@@ -216,3 +229,4 @@ class Program:
     data: tuple[Datum, ...]
     prepared: tuple[Statement, ...] = ()  # they compute more data from the data
     warnings: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()  # on how the text was read

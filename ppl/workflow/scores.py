@@ -147,7 +147,9 @@ def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.G
     optimum, parameters = objective.maximise(rng), objective.roles.parameters
     if not math.isfinite(optimum.mode.log):
         raise PplError("no-maximum", "the likelihood has no finite maximum")
-    free = objective.density.size + sum(unknown.variable.size for unknown in objective.discrete)
+    free = objective.density.size + sum(
+        unknown.variable.size for unknown in objective.discrete if unknown.chooses is None
+    )
     names = list(dict.fromkeys(u.name for u in parameters))
     return Maximum(optimum.mode.log, names, free, size, bool(optimum.mode.regular.all()))
 

@@ -84,7 +84,8 @@ def drawn_column(graph: Graph, name: str, values: Values) -> Column:
     if old and old.labels:
         cells = recoded(cells, old.labels, labels or ())
     for unknown in (unknown for unknown in graph.unknowns if unknown.name == name):
-        assert unknown.cells is not None
+        if unknown.cells is None:
+            continue
         cells.flat[unknown.cells.ravel()] = drawn = value_of(quantity, values).flat[unknown.cells.ravel()]
         if not np.isfinite(drawn).all():
             cause = f"a simulated `{name}` is not defined or not finite, at the parameters that were drawn"

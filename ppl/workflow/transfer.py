@@ -42,15 +42,13 @@ def carried(old: Graph, source: Source, new: Graph, unknowns: Sequence[Unknown],
     check_room(count, sum(unknown.variable.size for unknown in unknowns))
     values = {}
     for unknown in unknowns:
-        assert unknown.cells is not None
-        before = old.quantities[unknown.name]
-        wanted = _old_cells(before, new.quantities[unknown.name], unknown.cells).ravel()
+        (key, cells), before = unknown.address, old.quantities[unknown.name]
+        wanted = _old_cells(before, new.quantities[unknown.name], cells).ravel()
         out = np.full((count, len(wanted)), np.nan)
-        pieces = [piece for piece in old.unknowns if piece.name == unknown.name]
+        pieces = [piece for piece in old.unknowns if piece.address[0] == key]
         for piece, drawn in zip(pieces, source([piece.variable for piece in pieces]).values()):
-            assert piece.cells is not None
             place = np.full(math.prod(before.value.shape) + 1, -1)
-            place[piece.cells.ravel()] = np.arange(piece.cells.size)
+            place[piece.address[1].ravel()] = np.arange(piece.variable.size)
             found = place[wanted]
             out[:, found >= 0] = drawn.reshape(count, -1)[:, found[found >= 0]]
         fresh = (wanted < 0).reshape(-1, math.prod(unknown.event))

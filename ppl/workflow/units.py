@@ -10,7 +10,7 @@ import numpy as np
 from ppl.algebra.evaluate import known
 from ppl.algebra.expr import Floats, Ints
 from ppl.algebra.tensor import Tensor
-from ppl.distributions.combinators import Censored
+from ppl.distributions.combinators import Censored, has_atoms
 from ppl.errors import Message, PplError
 from ppl.graph.model import Graph, Observation
 from ppl.graph.observations import observation_count, observation_names, observed_cells, places
@@ -119,9 +119,12 @@ def match(
 def _has_mass(observation: Observation) -> bool:
     """Whether any of its values has a probability, as a count or a censored value has, and not a density."""
     law, value = observation.distribution, observation.value
-    if law.support.integer or not isinstance(law, Censored) or isinstance(value, Tensor):
+    if has_atoms(law):
+        at_a_bound = law.is_at_an_atom(value)
+    elif isinstance(law, Censored) and not law.support.integer and not isinstance(value, Tensor):
+        at_a_bound = (value <= law.lower) | (value >= law.upper)
+    else:
         return law.support.integer
-    at_a_bound = (value <= law.lower) | (value >= law.upper)
     return not at_a_bound.static or bool(known(at_a_bound, observation.term.axes).any())
 
 

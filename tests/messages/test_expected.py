@@ -22,7 +22,7 @@ from ppl.notebook.magic import run_cell
 from ppl.saved import record, restore
 
 CASES = Path(__file__).parent / "cases"
-HEADLINE = re.compile(r"^(?:\S+: )?(error|warning)\[([a-z0-9-]+)\]", re.MULTILINE)
+HEADLINE = re.compile(r"^(?:\S+: )?(error|warning|note)\[([a-z0-9-]+)\]", re.MULTILINE)
 
 # Messages that `ppl check` and `ppl run` do not give.
 FROM_PYTHON = {
@@ -155,7 +155,7 @@ def from_command(path, code, ppl_command):
     status, text = ppl_command(command, *arguments, *(["--seed", "1"] if command == "run" else []))
     messages = messages_in(text)
     assert status == ("error[" in text)
-    assert all("\n  fix: " in message for message in messages), text
+    assert all("\n  fix: " in message or "note[" in message for message in messages), text
     if command == "run":
         return [masked(message) for message in messages if f"[{code}]" in message] or messages
     if command != "summary":

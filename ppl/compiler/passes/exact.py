@@ -168,6 +168,8 @@ def _title(distribution: Distribution) -> str:
 
 def _pairing(own: Sequence[Unknown], children: Sequence[Distribution]) -> str:
     """Such as "Beta prior, Binomial likelihood"."""
+    if all(unknown.chooses is not None for unknown in own):
+        return "whether it is at a point mass"
     priors = [unknown.distribution for unknown in own if unknown.distribution]
     variables = [unknown.variable for unknown in own]
     reading = [
@@ -185,7 +187,8 @@ def _reason(own: Sequence[Unknown], children: Sequence[Distribution], conditiona
     if not isinstance(conditional, Conjugate):
         return f"{pairing}: {conditional.reason}"
     found = _title(conditional.distribution)
-    if given := [f"`{v.name}`" for v in in_order(conditional.given) if v.name.isidentifier()]:
+    others = [v.name for v in in_order(conditional.given) if v.name.isidentifier()]
+    if given := ["its component" if name == own[0].name and own[0].shown else f"`{name}`" for name in others]:
         return f"{pairing}: {found} given {', '.join(dict.fromkeys(given))}"
     return pairing if pairing.startswith(f"{found} prior") else f"{pairing}: the posterior is {found}"
 

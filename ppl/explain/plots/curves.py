@@ -5,7 +5,7 @@ Each has every other unknown integrated out, so posterior ∝ prior × likelihoo
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import networkx as nx
@@ -47,6 +47,9 @@ class Curves:
     prior: Floats | None
     likelihood: Floats | None  # scaled to area 1; or, where it is cut short, to the posterior's area there
     improper: bool  # whether the prior's height is arbitrary
+    atoms: Mapping[
+        float, tuple[float | None, float]
+    ]  # where a density has point masses: prior, and posterior
 
 
 @dataclass(frozen=True)
@@ -155,10 +158,19 @@ def _prior(result: Result, element: Element) -> _Prior | None:
         return _Prior(
             formula, draws, True, not (unknown and unknown.distribution and unknown.distribution.normalised)
         )
-    if draws is None or (not element.discrete and _frequencies(draws)(draws).max() > _LARGEST_ATOM):
+    if draws is None or element.discrete:
+        return None if draws is None else _Prior(_frequencies(draws), draws, False)
+    smooth = draws[~np.isin(draws, list(_fixed_branches(body)))]
+    if len(smooth) < _FEWEST_PRIOR_DRAWS or _frequencies(smooth)(smooth).max() > _LARGEST_ATOM:
         return None
-    density = _frequencies(draws) if element.discrete else _kernel_estimate(draws, *bounds(body)[:2])
-    return _Prior(density, draws, False)
+    density = _kernel_estimate(smooth, *bounds(body)[:2])
+    return _Prior(lambda x: density(x) * len(smooth) / len(draws), draws, False)
+
+
+def _fixed_branches(body: Expr) -> Iterator[float]:
+    """The numbers among which a choice may fall, which are its point masses."""
+    for branch in body.args[1:] if body.op == "where" else ():
+        yield from [number(branch)] if branch.static else _fixed_branches(branch)
 
 
 def _is_below_no_data(graph: Graph, body: Expr) -> bool:
@@ -225,13 +237,16 @@ def curves(result: Result, element: Element) -> Curves:
         x = _grid(*_range(element, prior, direct), element.discrete)
         step, discrete = x[1] - x[0] if len(x) > 1 else 1.0, element.discrete and len(x) <= _MOST_WHOLE_VALUES
     heights = prior.density(x) if prior else None
+    places = np.array([] if element.discrete else sorted(set(filter(np.isfinite, _fixed_branches(body)))))
     marginal, divisor = result.marginal(element.value), heights
     if marginal:
         posterior = marginal.density(x[:, None])[:, 0]
     elif discrete:
         posterior = _frequencies(draws)(x)
     else:
-        posterior, smooth = smoothed(draws, x)
+        between = draws[~np.isin(draws, places)]
+        posterior, smooth = smoothed(between if len(between) > 1 else draws, x)
+        posterior *= len(between) / len(draws)
         # Smoothing the prior alike keeps a flat likelihood flat.
         divisor = None if heights is None else smooth(heights)
 
@@ -254,4 +269,10 @@ def curves(result: Result, element: Element) -> Curves:
     improper = prior is not None and prior.improper
     if improper and heights is not None:
         heights = heights * 0.15 * posterior.max() / heights[posterior.argmax()]
-    return Curves(x, discrete, posterior, heights, likelihood, improper)
+    before = _frequencies(prior.draws)(places) if prior and prior.draws is not None else [None] * len(places)
+    after = _frequencies(draws)(places)
+    if marginal and len(places):
+        after = (marginal.tail(places[:, None]) - marginal.tail(np.nextafter(places, -np.inf)[:, None]))[:, 0]
+    return Curves(
+        x, discrete, posterior, heights, likelihood, improper, dict(zip(places, zip(before, after)))
+    )

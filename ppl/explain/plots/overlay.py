@@ -62,6 +62,13 @@ def _lines(axes: Axes, found: Curves) -> None:
     # A spike in another curve must not flatten the posterior.
     others = [np.nanmax(own, initial=0) for own in (found.prior, found.likelihood) if own is not None]
     top = min(max([top, *others]), 2 * top)
+    for place, (before, after) in found.atoms.items():
+        # A point mass has no height on this scale, so it is an arrow with its probability beside it.
+        axes.annotate(
+            "", (place, top), (place, 0), arrowprops={"arrowstyle": "-|>", "color": style.POSTERIOR}
+        )
+        change = f"{after:.2f}" if before is None else f"{before:.2f} → {after:.2f}"
+        axes.annotate(f"mass {change}", (place, top), (5, -9), textcoords="offset points", fontsize="small")
     half = (x[1] - x[0]) / 2
     axes.set(xlim=(x[0] - half, x[-1] + half), ylim=(-0.015 * top, 1.06 * top))
     style.without_heights(axes)

@@ -58,6 +58,10 @@ def _mixture(model: Symbolic, prior: Factor, factors: list[Factor]) -> list[Bloc
     assert prior.law and prior.symbol
     lines, data = list[Line](), model.data_in(factors)
     for place, law in enumerate(prior.law.components, 1):
+        if law.member and (value := law.member.certain) is not None:
+            subject = given(prior.symbol.formula, [*data, f.phrase(f"component {place}")])
+            lines.append(Line(subject, "=", model.printer()(value), "a point mass stays where it is"))
+            continue
         own = replace(prior, law=law, log_density=law.log_density(prior.point))
         local = model.local(prior.symbol, [own if factor is prior else factor for factor in factors])
         if not (update := local.update()):

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl.algebra import formula as f
-from ppl.algebra.build import add, apply, exp, lgamma, log, total, where
+from ppl.algebra.build import add, apply, equal, exp, lgamma, log, total, where
 from ppl.algebra.expr import NEVER, ONE, TRUE, ZERO, Axes, Expr, Interval, positions, walk
 from ppl.algebra.formula import Formula
-from ppl.algebra.interval import decide, hull
+from ppl.algebra.interval import bounds, decide, hull
 from ppl.algebra.tensor import Tensor
 from ppl.distributions import FAMILIES
 from ppl.distributions.combinators import Truncated
@@ -311,6 +311,9 @@ class Factors(Reader):
             def mixed(x: Argument) -> Expr:
                 return add(*(weights(n) * _density(law, x) for n, law in enumerate(laws)))
 
+            if hurdle := self._hurdle(weights, laws):
+                return replace(hurdle, arguments=[("weights", weights), ("distribution", shown)])
+
         else:
             each = self.law(inner, (*at, k.at), event, scope)
             listed = range(k.size if k.size < self.blank else 0)
@@ -328,6 +331,22 @@ class Factors(Reader):
             lambda x: log(mixed(x)) - log(weights.sum()),
             components=laws,
         )
+
+    def _hurdle(self, weights: Tensor, laws: list[Law]) -> Law | None:
+        """A point mass beside one density: each value comes from just one of the two."""
+        atoms = [law.member.certain if law.member else None for law in laws]
+        if len(laws) != 2 or atoms.count(None) != 1 or laws[rest := atoms.index(None)].support.integer:
+            return None
+        atom, slab = atoms[1 - rest], laws[rest]
+        assert atom is not None
+
+        def log_density(x: Expr) -> Expr:
+            cases = log(weights(1 - rest)), log(weights(rest)) + slab.log_density(x)
+            return where(equal(x, atom), *cases) - log(weights.sum())
+
+        ends = hull(slab.support.interval, bounds(atom))
+        support = Support(add(ends.lower), add(ends.upper), closed=True)
+        return Law("Mixture", [], support, log_density, components=laws)
 
     def statements(self) -> Iterator[tuple[Site, Rows]]:
         return ((site, self.rows(site)) for site in self.outline.sites)
