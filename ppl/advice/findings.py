@@ -14,10 +14,10 @@ from ppl.graph.model import Graph
 from ppl.syntax import tree
 
 
-def checked_graph(program: tree.Program, data: Dataset) -> Graph:
+def checked_graph(program: tree.Program, data: Dataset, as_given: bool = True) -> Graph:
     slips = list(misnamed(program, data))
     try:
-        graph = build_graph(program, data)
+        graph = build_graph(program, data, as_given)
     except FaultyModelError as error:
         # For a sound model it is the planner that tries the priors, since it needs the answer itself.
         part = error.sound_part

@@ -232,7 +232,7 @@ class Fit:
         """The posterior of the other unknowns, with the parameters held at their estimates. Options are `run`'s."""
         from ppl.api.model import Model
 
-        return Model(self._graph.program, latents.plugged_in(self._found)).run(
+        return Model(self._graph.program, latents.plugged_in(self._found), as_given=False).run(
             **{"seed": self._seed, **options}
         )
 
@@ -325,7 +325,9 @@ class Fit:
             from ppl.api.model import Model
 
             texts = [query.name for query in self._queries]
-            posterior = Model(self._graph.program, self._graph.data).run(seed=self._seed, query=texts)
+            posterior = Model(self._graph.program, self._graph.data, as_given=False).run(
+                seed=self._seed, query=texts
+            )
             summary = posterior.summary(interval).to_dict()
             warn(more := [warning for warning in posterior.warnings if warning not in warnings])
             warnings = warnings + more

@@ -39,10 +39,10 @@ _MOST_CHAINS = 1000
 class Model(ModelWorkflow, ModelEstimation):
     """Make one with `ppl.compile` or `ppl.load`."""
 
-    def __init__(self, program: tree.Program, data: object = None) -> None:
+    def __init__(self, program: tree.Program, data: object = None, *, as_given: bool = True) -> None:
         dataset = datasets.from_block(program.data) | datasets.load(data)
         started = time.perf_counter()
-        self._graph = checked_graph(program, dataset)
+        self._graph = checked_graph(program, dataset, as_given)
         self._seconds = time.perf_counter() - started
         self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
 
@@ -155,7 +155,7 @@ class Model(ModelWorkflow, ModelEstimation):
         watching: Oversight | None = None,
     ) -> Posterior:
         def again(data: object) -> Posterior:
-            model = Model(self._graph.program, data)
+            model = Model(self._graph.program, data, as_given=False)
             return model._run(method, without, query, replace(settings, init=()), seed)
 
         queries = [self._graph.query(text) for text in query]

@@ -37,7 +37,9 @@ class SavedPosterior(Posterior):
         saved = self._saved
         keep = None if saved.keep is None else [n for n in saved.keep if n in saved.plan.graph.quantities]
         options = {name: value for name, value in saved.settings.items() if name != "init"}
-        return Model(saved.plan.graph.program, data).run(seed=saved.seed, keep=keep, **options)
+        return Model(saved.plan.graph.program, data, as_given=False).run(
+            seed=saved.seed, keep=keep, **options
+        )
 
 
 @guarded

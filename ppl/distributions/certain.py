@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,11 +20,11 @@ def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
     return require(lower < value) + require(value <= upper)
 
 
-def _rounds_to(x: Expr, value: Expr, digits: Expr) -> Expr:
+def _rounds_to(x: Expr, value: Expr, digits: Expr, margin: float = 2**-50) -> Expr:
     """A half goes to the even neighbour, so the cell of an even x is a few floats wider than that of an odd one."""
     unit = apply("pow", 10, -digits)
     sign = where(is_whole(apply("round", x / unit) / 2), 1, -1)
-    half = unit / 2 + sign * 2**-50 * (apply("abs", x) + unit)
+    half = unit / 2 + sign * margin * (apply("abs", x) + unit)
     return require(x - half <= value) + require(value < x + half)
 
 
@@ -50,6 +51,7 @@ Rounded = Family(
     certain=lambda value, digits: apply("round", value * apply("pow", 10, digits)) / apply("pow", 10, digits),
     draw=lambda rng, value, digits: np.rint(value * 10**digits) / 10**digits,
 )
+RoundedHalfUp = replace(Rounded, log_density=partial(_rounds_to, margin=0), public=False)  # in edition 1
 
 Exactly = Family(
     "Exactly",

@@ -32,7 +32,7 @@ from ppl.graph.limits import MOST_STATEMENTS, Operations, check_limit
 from ppl.graph.model import Graph, Observation, Origin, Quantity, Term, Unknown
 from ppl.graph.order import names_read
 from ppl.graph.pairing import paired_tables
-from ppl.graph.prepare import prepared_data
+from ppl.graph.prepare import check_not_replaced, prepared_data
 from ppl.graph.recovery import Recovering
 from ppl.graph.resolve import Piece
 from ppl.graph.site import Site, sites_in
@@ -57,7 +57,10 @@ class FaultyModelError(PplError):
         return PplError.of, (self.errors, self.warnings)
 
 
-def build_graph(program: tree.Program, data: Dataset) -> Graph:
+def build_graph(program: tree.Program, data: Dataset, as_given: bool = False) -> Graph:
+    """The data are `as_given` by a user, unless a workflow has replaced some of them."""
+    if as_given:
+        check_not_replaced(program, data, partial(_build, prepares=True))
     graph = _build(program, prepared_data(program, data, partial(_build, prepares=True)))
     rights = (node for site in sites_in(program.statements) for node in site.right.walk())
     if any(isinstance(node, tree.Call) and node.function.name == "Jeffreys" for node in rights):

@@ -181,7 +181,8 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     rows, columns = outer[: len(left.dims) - 1], outer[len(left.dims) - 1 :]
     a = Tensor(left.axes, left.number)(*(dim.axis.at for dim in (*rows, k)))
     b = Tensor(right.axes, right.number)(*(dim.axis.at for dim in (k, *columns)))
-    return Value(tuple(outer), total(k.axis, where(present([k]), vanishing(a * b), 0)), span)
+    product = vanishing(a * b) if span.source.edition > 1 else a * b
+    return Value(tuple(outer), total(k.axis, where(present([k]), product, 0)), span)
 
 
 def _outer(span: Span, *values: Value) -> Value:

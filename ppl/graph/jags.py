@@ -10,11 +10,15 @@ from ppl.syntax import tree
 from ppl.syntax.bugs import is_bugs
 
 
+def _is_held_to_jags(span: Span) -> bool:
+    return span.source.edition > 1 and is_bugs(span.source)
+
+
 def stretches(shapes: Sequence[tuple[int, ...]], span: Span) -> bool:
     """Whether a BUGS model repeats a row or a column to fill a matrix. JAGS repeats only single numbers."""
     arrays = [shape for shape in shapes if math.prod(shape) > 1]
     rank = max(map(len, arrays), default=0)
-    return len({(1,) * (rank - len(shape)) + shape for shape in arrays}) > 1 and is_bugs(span.source)
+    return len({(1,) * (rank - len(shape)) + shape for shape in arrays}) > 1 and _is_held_to_jags(span)
 
 
 def check_product(node: tree.Operation, left: tuple[int, ...], right: tuple[int, ...]) -> None:
@@ -22,7 +26,7 @@ def check_product(node: tree.Operation, left: tuple[int, ...], right: tuple[int,
     last = node.operands[-1]
     turned = isinstance(last, tree.Call) and last.function.name == "transpose" and len(right) == 1
     outer = turned or (left[1:] == (1,) and right == left[::-1])
-    if outer and math.prod(right) > 1 and is_bugs(node.span.source):
+    if outer and math.prod(right) > 1 and _is_held_to_jags(node.span):
         cause = f"`%*%` cannot have the row `{last.span.text}` on its right, since JAGS has no outer product"
         fix = "write `C[i, j] <- a[i] * b[j]` in two loops, or `inprod(a, b)` for the inner product"
         raise PplError("shape-mismatch", cause, node.span, fix)

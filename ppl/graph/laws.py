@@ -12,7 +12,7 @@ from ppl.algebra.expr import NEVER, Expr, const
 from ppl.algebra.rewrite import substitute
 from ppl.algebra.tensor import Tensor
 from ppl.distributions import FAMILIES
-from ppl.distributions.certain import PointMass, WholePointMass
+from ppl.distributions.certain import PointMass, RoundedHalfUp, WholePointMass
 from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated, has_atoms
 from ppl.distributions.discrete import some_weight
 from ppl.distributions.distribution import Check, Distribution, Member
@@ -86,9 +86,8 @@ class Law:
             if function == "log_density":
                 inside = point.map(own.support.holds).all() & own.support.tied(point)[0]
                 density = own.log_density(point if self.event else point.body)
-                if (
-                    point.body.static and not self.event
-                ):  # a given point may be on a bound, with a limit there
+                # A given point may be on a bound, with a limit there.
+                if point.body.static and not self.event and span.source.edition > 1:
                     inside |= replace(own.support, closed=True).holds(point.body) & (density > NEVER)
                 body = where(inside, density, NEVER)
             elif function == "cdf" and not self.event:
@@ -117,6 +116,8 @@ class LawReader:
             fix = f"write `{node.span.text}(…)`" if called else "use `=` to define one quantity from others"
             raise PplError("not-a-distribution", f"`{node.span.text}` is not a distribution", node.span, fix)
         name = node.function.name
+        if name == "Rounded" and node.span.source.edition == 1:
+            return self._member(RoundedHalfUp, node)
         if name in FAMILIES:
             return self._member(FAMILIES[name], node)
         if name not in COMBINATORS:

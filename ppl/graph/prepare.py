@@ -13,13 +13,13 @@ from ppl.errors import PplError
 from ppl.graph.model import Graph
 from ppl.graph.order import names_read
 from ppl.syntax import tree
+from ppl.syntax.bugs import is_bugs
 
 PREPARED = "the data that the model computes"
+_Build = Callable[[tree.Program, Dataset], Graph]
 
 
-def prepared_data(
-    program: tree.Program, data: Dataset, build: Callable[[tree.Program, Dataset], Graph]
-) -> Dataset:
+def prepared_data(program: tree.Program, data: Dataset, build: _Build) -> Dataset:
     """A name that the data give in full, or that was computed before, stays as it is."""
     data = data | _vectors_of_one(program, data)
     given = {name for name, own in data.items() if own.origin == PREPARED or not np.isnan(own.values).any()}
@@ -34,6 +34,25 @@ def prepared_data(
         values = np.array(known(quantity.value.body, quantity.value.axes))
         computed[name] = Column(values, PREPARED, quantity.texts, table=graph.tables.get(name))  # type: ignore[arg-type]
     return data | computed
+
+
+def check_not_replaced(program: tree.Program, data: Dataset, build: _Build) -> None:
+    """The data of a BUGS model may repeat what it computes, or stand in for missing inputs, but not contradict it."""
+    if not is_bugs(program.source):
+        return
+    for name in sorted(_defined(program.prepared) & data.keys()):
+        given = data[name]
+        if np.isnan(given.values).any():
+            continue
+        try:
+            own = prepared_data(program, {n: data[n] for n in data if n != name}, build).get(name, given)
+        except PplError:
+            continue
+        a, b = given.values.squeeze(), own.values.squeeze()
+        if a.shape != b.shape or (abs(a - b) > 1e-14 * abs(b)).any():  # a spreadsheet keeps 15 digits
+            span = next(s.span for s, _ in tree.leaves(program.prepared) if name in _defined((s,)))
+            cause = f"`{name}` is computed here, but has other values in {given.origin}"
+            raise PplError("defined-twice", cause, span, f"remove `{name}` from the data, or else its inputs")
 
 
 def _defined(statements: tuple[tree.Statement, ...]) -> set[str]:

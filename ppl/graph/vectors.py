@@ -11,7 +11,7 @@ import numpy as np
 from ppl.algebra.build import apply, equal, where
 from ppl.algebra.compose import pick
 from ppl.algebra.evaluate import known
-from ppl.algebra.expr import ZERO, Data, Expr, Floats
+from ppl.algebra.expr import TRUE, ZERO, Data, Expr, Floats
 from ppl.algebra.tensor import Tensor, stored, summed
 from ppl.errors import PplError, Span
 from ppl.graph.limits import MOST_SORTED, check_limit
@@ -109,7 +109,7 @@ def interpolate(span: Span, at: Value, xs: Value, ys: Value) -> Value:
             "shape-mismatch", f"the points do not pair up: {xs.describe()}, and {ys.describe()}", span
         )
 
-    ordered = Tensor.of([len(x) - 1], lambda k: x(k) <= x(k + 1)).all()
+    ordered = Tensor.of([len(x) - 1], lambda k: x(k) <= x(k + 1)).all() if span.source.edition > 1 else TRUE
     if ordered.static and not known(ordered).all():
         raise PplError("invalid-argument", f"`{xs.span.text}` must be in increasing order", xs.span)
 

@@ -11,6 +11,7 @@ from ppl.syntax import parse
 from ppl.syntax.printer import format_program
 
 NA = None
+DOUBLED = "data { z <- 2 * y } model { mu ~ dnorm(0, 1); for (i in 1:length(z)) { z[i] ~ dnorm(mu, 1) } }"
 
 
 def run(text, data=None, **options):
@@ -153,6 +154,21 @@ def test_tricks_and_transformed_data(text):
     text = text.replace("ZEROS", "zeros[i] ~ dpois(0.5 * pow(y[i] - mu, 2) + 10000)")
     for source in (text, format_program(parse(text))):
         check(ppl.compile(source, {"y": [1, 2, 5]}).run(seed=1), "mu", 2)
+
+
+@pytest.mark.parametrize("given", [[2, 5], [2, 4, 6]])
+def test_data_may_not_contradict_the_data_block(given):
+    with pytest.raises(ppl.PplError, match="`z` is computed here, but has other values"):
+        ppl.compile(DOUBLED, {"y": [1, 2], "z": given})
+
+
+@pytest.mark.parametrize("data", [{"y": [1, 2], "z": [2, 4]}, {"z": [2, 4]}])
+def test_data_may_repeat_the_data_block_or_stand_in_for_its_inputs(data):
+    check(ppl.compile(DOUBLED, data).run(seed=1), "mu", 2)
+
+
+def test_computed_data_take_new_rows():
+    check(ppl.compile(DOUBLED, {"y": [1, 2]}).run(seed=1).update({"z": [6]}), "mu", 3)
 
 
 def test_ragged_categories():

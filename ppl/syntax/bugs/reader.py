@@ -152,7 +152,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
             self._warn(
                 node, "as JAGS reads it, with the range made first; WinBUGS would do the arithmetic first"
             )
-        return node
+        return self._as_index(node) if span.source.edition == 1 else node
 
     def _warn(self, node: Node, how: str) -> None:
         fix = "put brackets round what is meant to come first"

@@ -60,7 +60,7 @@ def _fill(text: str, span: Span, flat: Container[str] = (), **arguments: Node) -
 
 class _Translator:
     def __init__(self, written: Written) -> None:
-        self.declared = written.declared
+        self.declared, self.edition_1 = written.declared, written.source.edition == 1
         statements = list(tree.leaves((*written.data, *written.model)))
         self.definitions = {s.target.name.name: s for s, _ in statements if isinstance(s, Draw | Assign)}
         self.computed = {s.target.name.name for s, _ in statements if isinstance(s, Assign)}
@@ -76,7 +76,7 @@ class _Translator:
                     if (
                         isinstance(node, Index)
                         and isinstance(node.base, Name)
-                        and not _all_whole(node.indices)
+                        and (self.edition_1 or not _all_whole(node.indices))
                     ):
                         self.ranks[node.base.name] = len(node.indices)
         self.counters: Mapping[str, str] = {}  # of the enclosing loops, with the names that they go by
@@ -158,7 +158,7 @@ class _Translator:
             raise PplError("wrong-arguments", cause, call.span, f"Write `{name}({', '.join(wanted)})`.")
         given = dict(zip(entry.parameters, call.arguments[len(leading) :]))
         ranks = (1,) if entry is FUNCTIONS.get(name) else (0, 1)
-        flat = [word for word, node in given.items() if self._rank(node) in ranks]
+        flat = [word for word, node in given.items() if self.edition_1 or self._rank(node) in ranks]
         return _fill(
             entry.meaning, call.span, flat, **{word: self.value(node) for word, node in given.items()}
         )
@@ -192,6 +192,8 @@ class _Translator:
             if not arguments:
                 raise PplError("wrong-arguments", f"`{name}` needs at least one argument.", span)
             return self._combination(call)
+        if self.edition_1 and name in vocabulary.EDITION_1:
+            return self._entry(vocabulary.EDITION_1[name], call)
         if name in ("length", "dim") and len(arguments) == 1:
             return self._size(call)
         if (
@@ -213,6 +215,9 @@ class _Translator:
         """A declaration settles `length` and `dim`. In the `dim` of a selection, every index has its place."""
         name, span, (array,) = call.function.name, call.span, call.arguments
         value = self.value(array)
+        meaning = "length(x)" if name == "length" and self._rank(array) == 1 else FUNCTIONS[name].meaning
+        if self.edition_1:
+            return _fill(meaning, span, x=value)
         if isinstance(value, Name) and (sizes := tuple(map(self.value, self.declared.get(value.name, ())))):
             product = functools.reduce(lambda a, b: _fill("a * b", span, a=a, b=b), sizes)
             return product if name == "length" else tree.Vector(span, sizes)
@@ -224,8 +229,7 @@ class _Translator:
                     for index in value.indices
                 ),
             )
-        plain = name == "length" and self._rank(array) == 1
-        return _fill("length(x)" if plain else FUNCTIONS[name].meaning, span, x=value)
+        return _fill(meaning, span, x=value)
 
     def _is_counting(self, node: Node) -> bool:
         if isinstance(node, tree.Number):
@@ -257,7 +261,7 @@ class _Translator:
         if isinstance(node, Name):
             return self._rank_of_name(node.name, within)
         if isinstance(node, Index) and _all_whole(node.indices):
-            return self._rank(node.base, within)
+            return len(node.indices) if self.edition_1 else self._rank(node.base, within)
         if isinstance(node, Call) and node.function.name in vocabulary.VECTORS:
             return 1
         if isinstance(node, Call) and node.function.name not in vocabulary.ELEMENTWISE:

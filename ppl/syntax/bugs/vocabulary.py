@@ -109,6 +109,16 @@ FUNCTIONS = {
     ),
 }
 
+# What a stored model of edition 1 means by these functions. Nor is any array read as a vector there.
+EDITION_1 = _entries(
+    {
+        "dinterval(t, cuts)": "sum(cuts < t)",
+        "dround(t, digits)": "round(t * 10 ^ digits) / 10 ^ digits",
+        "equals(a, b)": "a == b",
+        "inprod(a, b)": "sum(a * b)",
+    }
+)
+
 # Each gives a vector.
 VECTORS = ("c", "dim", "order", "rep", "sort", "ddirch", "ddirich", "dmulti", "dmultinom")
 
