@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 
 import ppl
-from ppl.estimate.em import Em
-from ppl.estimate.roles import assign_roles
+from ppl.infer.estimate.em import Em
+from ppl.infer.estimate.roles import assign_roles
 
 POINTS, ROUNDS, ITERATIONS = 100_000, 5, 20
 WORDS, TOKENS = 2_000, 200_000

@@ -8,9 +8,9 @@ import timeit
 import numpy as np
 
 import ppl
-from ppl.inference.chains import Sampler, iterate
-from ppl.inference.settings import Settings
-from ppl.native.program import Workspace
+from ppl.codegen.program import Workspace
+from ppl.infer.mcmc.chains import Sampler, iterate
+from ppl.infer.settings import Settings
 
 MODEL = """
 alpha_c ~ Normal(0, 1000); beta_c ~ Normal(0, 1000)

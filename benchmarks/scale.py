@@ -19,13 +19,13 @@ from functools import partial
 import numpy as np
 
 import ppl
-from ppl.algebra.evaluate import Evaluator
+from ppl.codegen.memory import Memory
+from ppl.codegen.program import Workspace
 from ppl.compiler.conditionals import gaussian
 from ppl.compiler.passes import compress
-from ppl.inference.chains import Sampler, iterate
-from ppl.inference.settings import Settings
-from ppl.native.memory import Memory
-from ppl.native.program import Workspace
+from ppl.infer.mcmc.chains import Sampler, iterate
+from ppl.infer.settings import Settings
+from ppl.ir.evaluate import Evaluator
 
 
 def hierarchy(rng, n):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import ppl
-from ppl.posterior.diagnostics import summarise_draws
+from ppl.results.diagnostics import summarise_draws
 
 FOLDER = Path(__file__).parent / "shapes"
 

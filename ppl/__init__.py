@@ -7,12 +7,12 @@ _collecting = gc.isenabled()
 gc.disable()
 try:
     from ppl.api.comparison import average, compare
+    from ppl.api.derivation import derive
     from ppl.api.findings import check
     from ppl.api.markov import MarkovChain
     from ppl.api.model import Model, compile, load
     from ppl.api.opening import load_result
     from ppl.api.posterior import Posterior
-    from ppl.api.working import derive
     from ppl.errors import PplError, PplWarning
 finally:
     if not gc.get_freeze_count():  # this ages them all at once, with no search

@@ -19,15 +19,15 @@ import numpy as np
 from cases import Case, Run, find_cases, run_jags
 
 import ppl
-from ppl.algebra.evaluate import over_draws
-from ppl.algebra.tensor import whole
-from ppl.graph.model import log_density
-from ppl.posterior.diagnostics import summarise_draws
-from ppl.posterior.summary import Summary
-from ppl.syntax import read_model
-from ppl.syntax.printer import format_program
+from ppl.frontend import read_model
+from ppl.frontend.printer import format_program
+from ppl.ir.evaluate import over_draws
+from ppl.ir.tensor import whole
+from ppl.model.model import log_density
+from ppl.results.diagnostics import summarise_draws
+from ppl.results.summary import Summary
 
-MOST_ERRORS = 4.5
+MAX_ERRORS = 4.5
 WARMUP, DRAWS, LONG_DRAWS = 1000, 1000, 2500
 
 
@@ -80,15 +80,15 @@ def agree(case: Case, reference: Run, folder: Path, options: argparse.Namespace)
     """Some of the glm module's samplers are approximate, so a difference is tried again on JAGS without it."""
     run, warnings = run_here(case, LONG_DRAWS, not options.no_inits, options.thin)
     gap, where = compare(run, reference)
-    if gap > MOST_ERRORS:
+    if gap > MAX_ERRORS:
         print(f"  differs from JAGS with glm: {where}")
         plain = run_jags(
             case, folder / "plain" / case.title, WARMUP, LONG_DRAWS, 3 * options.seconds, glm=False
         )
         assert isinstance(plain, Run), plain
         gap, where = compare(run, plain)
-    print(f"  {'agrees' if gap <= MOST_ERRORS else 'DIFFERS'}: {where}", *warnings)
-    return gap <= MOST_ERRORS
+    print(f"  {'agrees' if gap <= MAX_ERRORS else 'DIFFERS'}: {where}", *warnings)
+    return gap <= MAX_ERRORS
 
 
 def speed(case: Case, folder: Path, options: argparse.Namespace) -> tuple[float, float]:

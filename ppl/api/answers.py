@@ -9,20 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.algebra.expr import Floats
 from ppl.api import pictures
 from ppl.api.guard import fraction, guarded, one_of, warn
 from ppl.api.posterior import JSON_FORMAT, check_format
 from ppl.errors import Message, PplError, printable
-from ppl.explain import verdicts
-from ppl.posterior import files
-from ppl.posterior.summary import Summary
-from ppl.workflow import EVIDENCE_METHODS, calibrate, checks, compare, evidence, predict, simulate
-from ppl.workflow.average import Blend
+from ppl.ir.expr import Floats
+from ppl.report import verdicts
+from ppl.results import files
+from ppl.results.summary import Summary
+from ppl.workflow import EVIDENCE_METHODS
+from ppl.workflow.compare import comparison as compare
+from ppl.workflow.compare import evidence
+from ppl.workflow.criticise import calibrate, checks
 from ppl.workflow.fitting import finite
+from ppl.workflow.predict import forecast as predict
+from ppl.workflow.predict import simulate
+from ppl.workflow.predict.average import Blend
 
 if TYPE_CHECKING:
-    from ppl.explain.plots.style import Picture
+    from ppl.report.plots.style import Picture
 
 DATA_FORMATS = ("csv", "json")
 
@@ -137,13 +142,13 @@ class Prediction(Answer):
 
 
 class PredictiveCheck(Answer):
-    def __init__(self, criticism: checks.Criticism, seed: int) -> None:
+    def __init__(self, criticism: checks.Replication, seed: int) -> None:
         super().__init__(criticism.warnings, seed)
         self._criticism, self.passed = criticism, not any(own.extreme for own in criticism.statistics)
         self.p_values = {own.name: own.p_value for own in criticism.statistics}
 
     def plot(self) -> Picture:
-        from ppl.explain.plots.checks import checks
+        from ppl.report.plots.checks import checks
 
         return checks(self._criticism)
 
@@ -169,7 +174,7 @@ class Calibration(Answer):
         self._calibration, self.passed = calibration, calibration.passed
 
     def plot(self) -> Picture:
-        from ppl.explain.plots.checks import ranks
+        from ppl.report.plots.checks import ranks
 
         return ranks(self._calibration)
 
@@ -183,7 +188,7 @@ class Calibration(Answer):
             }
             for own in self._calibration.quantities
         }
-        return self._document(passed=self.passed, max_rank=calibrate.MOST_RANK, quantities=quantities)
+        return self._document(passed=self.passed, max_rank=calibrate.MAX_RANK, quantities=quantities)
 
     def __repr__(self) -> str:
         return verdicts.calibration_text(self._calibration)
@@ -208,7 +213,7 @@ class Evidence(Answer):
 class Comparison(Answer):
     """`models` has each model's figures, in the order given; `comparison[name]` has one model's."""
 
-    def __init__(self, contest: compare.Contest, seed: int) -> None:
+    def __init__(self, contest: compare.ModelScores, seed: int) -> None:
         super().__init__(contest.warnings, seed)
         self._contest, self.models = contest, contest.rows()
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ppl.algebra.expr import Floats
 from ppl.api.fit import Fit, plain
 from ppl.api.guard import OptionError, as_list, fraction, guarded, whole_number
 from ppl.api.posterior import JSON_FORMAT, quantity_of
 from ppl.errors import Message
-from ppl.estimate.errors import evaluate
-from ppl.estimate.recipe import Progress
-from ppl.explain.fit import bootstrap_text
-from ppl.graph.model import Quantity
-from ppl.workflow.bootstrap import bootstrap
+from ppl.infer.estimate.errors import evaluate
+from ppl.infer.estimate.recipe import Progress
+from ppl.ir.expr import Floats
+from ppl.model.model import Quantity
+from ppl.report.fit import bootstrap_text
+from ppl.workflow.resample.bootstrap import bootstrap
 
 
 class Bootstrap:

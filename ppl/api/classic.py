@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl.algebra.expr import Floats, walk
-from ppl.algebra.tensor import Tensor
 from ppl.api.fit import plain
 from ppl.errors import PplError, printable
-from ppl.explain.columns import columns
-from ppl.explain.transformation import working
-from ppl.graph.model import Quantity
-from ppl.posterior import stationarity
-from ppl.posterior.marginal import Table
-from ppl.posterior.result import Result
+from ppl.ir.expr import Floats, walk
+from ppl.ir.tensor import Tensor
+from ppl.model.model import Quantity
+from ppl.report.columns import columns
+from ppl.report.transformation import working
+from ppl.results import stationarity
+from ppl.results.marginal import Table
+from ppl.results.result import Result
 
 LAGS = (1, 5, 10, 50)
 _LEVELS = np.array([[0.01], [0.1], [0.25], [0.5], [0.75], [0.9], [0.99]])
 
 
-def check_chains(result: Result, fewest: int = stationarity.FEWEST_DRAWS) -> None:
+def check_chains(result: Result, fewest: int = stationarity.MIN_DRAWS) -> None:
     if result.log_weights is not None:
         raise PplError("unsuitable-method", "weighted draws are not a chain, so their order means nothing")
     if (length := result.draws.count // result.chains) < fewest:

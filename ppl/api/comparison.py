@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from numpy.random import SeedSequence
 
-from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list, guarded, one_of, whole_number
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.api.workflow import Names, Progress, checked_fitter, checked_rows, checked_seed
-from ppl.graph.model import Graph
-from ppl.posterior.result import Result
+from ppl.io import data as datasets
+from ppl.model.model import Graph
+from ppl.results.result import Result
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
 if TYPE_CHECKING:
@@ -87,9 +87,9 @@ def compare(
     marginal likelihood scores, and `orderings` averages that over random orders.
     """
     from ppl.api.answers import Comparison
-    from ppl.workflow import compare
+    from ppl.workflow.compare import comparison as compare
+    from ppl.workflow.compare.scores import Scoring
     from ppl.workflow.fitting import Runner
-    from ppl.workflow.scores import Scoring
 
     (candidates, titles), seed = _candidates(models), checked_seed(seed)
     if null and len(candidates) > 1:
@@ -133,9 +133,9 @@ def average(
 ) -> answers.Prediction:
     """Predictions for new rows, mixed by stacking, stacking-mse, least-squares, evidence, bic or equal weights."""
     from ppl.api.answers import Prediction
-    from ppl.workflow import average
+    from ppl.workflow.compare.scores import Scoring
     from ppl.workflow.fitting import Runner
-    from ppl.workflow.scores import Scoring
+    from ppl.workflow.predict import average
 
     (candidates, titles), seed = _candidates(models), checked_seed(seed)
     if one_of("weights", weights, WEIGHTS) not in ("evidence", "bic") and prior_odds is not None:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, cast
 
-from ppl.algebra.expr import Floats
 from ppl.api.guard import guarded, whole_number
-from ppl.graph.model import Graph, Quantity
-from ppl.posterior import stationarity
-from ppl.posterior.result import Result
+from ppl.ir.expr import Floats
+from ppl.model.model import Graph, Quantity
+from ppl.results import stationarity
+from ppl.results.result import Result
 
 if TYPE_CHECKING:
     from ppl.api.bootstrap import Bootstrap

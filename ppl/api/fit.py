@@ -14,27 +14,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from ppl import data as datasets
-from ppl.algebra.expr import Floats
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn, whole_number
 from ppl.api.posterior import JSON_FORMAT, Posterior, quantity_of
 from ppl.api.sampling import positive
 from ppl.distributions.information import NoInformationError
 from ppl.errors import Message, PplError
-from ppl.estimate import fisher, hypotheses, latents, smoothing
-from ppl.estimate.anneal import COOLING
-from ppl.estimate.errors import Errors, Figures
-from ppl.estimate.fit import Estimate, doubts, estimate
-from ppl.estimate.matching import APPROXIMATIONS
-from ppl.estimate.recipe import Options, Progress, Recipe
-from ppl.estimate.roles import names_of
-from ppl.explain import fisher as working
-from ppl.explain.fit import fit_text
-from ppl.graph.model import Graph, Quantity
-from ppl.posterior.result import Rows, rows_of
+from ppl.infer.estimate import fisher, hypotheses, latents, smoothing
+from ppl.infer.estimate.anneal import COOLING
+from ppl.infer.estimate.errors import Errors, Figures
+from ppl.infer.estimate.fit import Estimate, estimate, estimate_warnings
+from ppl.infer.estimate.matching import APPROXIMATIONS
+from ppl.infer.estimate.recipe import Options, Progress, Recipe
+from ppl.infer.estimate.roles import names_of
+from ppl.io import data as datasets
+from ppl.ir.expr import Floats
+from ppl.model.model import Graph, Quantity
+from ppl.report import fisher as working
+from ppl.report.fit import fit_text
+from ppl.results.result import Rows, rows_of
 
 if TYPE_CHECKING:
-    from ppl.explain.document import Line
+    from ppl.report.document import Line
 
 # Each method, with whether it counts the prior and how many restarts it makes, unless it is told otherwise.
 METHODS = {
@@ -45,8 +45,8 @@ METHODS = {
     "anneal": (True, 4),
     "eb": (False, 4),
 }
-_MOST_LISTED = 20_000  # latent elements whose posterior is summarised with an empirical Bayes fit
-_MOST_IN_MATRIX = 50
+MAX_LISTED = 20_000  # latent elements whose posterior is summarised with an empirical Bayes fit
+MAX_IN_MATRIX = 50
 
 
 def read_options(
@@ -172,7 +172,7 @@ class Fit:
 
     @functools.cached_property
     def warnings(self) -> list[Message]:
-        return list(doubts(self._found, self._figures[0], self._figures[1].status))
+        return list(estimate_warnings(self._found, self._figures[0], self._figures[1].status))
 
     def _of(self, expression: str) -> tuple[tuple[int, ...], Figures]:
         quantity = quantity_of(self._graph, expression)
@@ -267,11 +267,11 @@ class Fit:
     def _information(self) -> dict[str, Any]:
         found, continuous = self._found, self._found.objective.continuous
         names = [n for u in continuous for n in self._graph.quantities[u.name].element_names(u.cells)]
-        result: dict[str, Any] = {"names": names[:_MOST_IN_MATRIX]}
+        result: dict[str, Any] = {"names": names[:MAX_IN_MATRIX]}
         for kind in ("observed", "expected"):
             result |= {kind: None, f"{kind}_note": None, f"{kind}_formulas": []}
             try:
-                if len(names) > _MOST_IN_MATRIX:
+                if len(names) > MAX_IN_MATRIX:
                     raise NoInformationError(f"its {len(names):,} rows are too many to list")
                 result[f"{kind}_formulas"] = _text(getattr(working, f"{kind}_formulas")(found))
                 result[kind] = getattr(fisher, kind)(found)
@@ -290,7 +290,7 @@ class Fit:
     def _empirical_bayes(self, interval: float) -> dict[str, Any]:
         found = self._found
         size = sum(u.variable.size for u in self._graph.unknowns if u not in found.objective.roles.parameters)
-        summary = self.posterior().summary(interval).to_dict() if 0 < size <= _MOST_LISTED else None
+        summary = self.posterior().summary(interval).to_dict() if 0 < size <= MAX_LISTED else None
         return {
             "posterior": summary
             and {name: row for name, row in summary.items() if name not in self._figures[0]},

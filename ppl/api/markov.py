@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl.algebra.evaluate import known
-from ppl.algebra.expr import Floats
 from ppl.api.guard import OptionError, one_of, whole_number
 from ppl.api.posterior import JSON_FORMAT
 from ppl.errors import Message, PplError, printable
-from ppl.estimate import markov
-from ppl.explain.columns import MOST_ROWS, columns
-from ppl.graph.values import label_text
+from ppl.infer.estimate import markov
+from ppl.ir.evaluate import known
+from ppl.ir.expr import Floats
+from ppl.model.values import label_text
+from ppl.report.columns import MAX_ROWS, columns
 
 if TYPE_CHECKING:
     from ppl.api.model import Model
@@ -119,11 +119,11 @@ class MarkovChain:
         }
 
     def text(self, steps: int | None = None, start: str | int | ArrayLike | None = None) -> str:
-        found, states = self.to_dict(steps, start), self.states[:MOST_ROWS]
+        found, states = self.to_dict(steps, start), self.states[:MAX_ROWS]
         rows = {f"from {state}": row for state, row in zip(states, found["matrix"])}
         rows |= {
             "stationary" + f" {n}" * (self.stationary is None): own.tolist()
-            for n, own in enumerate(self._stationaries[:MOST_ROWS], 1)
+            for n, own in enumerate(self._stationaries[:MAX_ROWS], 1)
         }
         if steps is not None:
             later = zip((f"{steps:,} steps from {state}" for state in states), found["after"])
@@ -133,9 +133,7 @@ class MarkovChain:
             {s: printable(f"to {s}") for s in states},
             None,
         )
-        lines = [f"… and {len(self.states) - MOST_ROWS:,} more states"] * (len(self.states) > MOST_ROWS) + [
-            ""
-        ]
+        lines = [f"… and {len(self.states) - MAX_ROWS:,} more states"] * (len(self.states) > MAX_ROWS) + [""]
         if self.irreducible:
             settles = (
                 "aperiodic, so it settles from any start"
@@ -145,9 +143,9 @@ class MarkovChain:
             lines.append(f"irreducible; {settles}")
         else:
             lines.append(f"reducible, with {len(self._classes):,} classes")
-            for own in found["classes"][:MOST_ROWS]:
+            for own in found["classes"][:MAX_ROWS]:
                 kind = f"closed, period {own['period']}" if own["closed"] else "transient"
-                lines.append(f"  {', '.join(own['states'][:MOST_ROWS])}: {kind}")
+                lines.append(f"  {', '.join(own['states'][:MAX_ROWS])}: {kind}")
         lines.append(f"detailed balance {'holds' if self.detailed_balance else 'does not hold'}")
         return "\n".join([table, *map(printable, lines)])
 

@@ -9,31 +9,31 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ppl import data as datasets
-from ppl.advice.findings import checked_graph
 from ppl.api.estimation import ModelEstimation
 from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
-from ppl.api.sampling import kept_names, oversight, own_proposal, positive, read_init
+from ppl.api.sampling import kept_names, own_proposal, positive, read_init, run_control
 from ppl.api.saving import recorded
 from ppl.api.workflow import ModelWorkflow
+from ppl.compiler.checked import checked_graph
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
 from ppl.errors import Message
-from ppl.explain.explanation import Explanation
-from ppl.inference.run import infer
-from ppl.inference.settings import Oversight, Settings
-from ppl.syntax import parse, read_model, tree
+from ppl.frontend import parse, read_model, tree
+from ppl.infer.run import infer
+from ppl.infer.settings import RunControl, Settings
+from ppl.io import data as datasets
+from ppl.report.explanation import Explanation
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from ppl.explain.exponential import ExponentialFamily
+    from ppl.report.exponential import ExponentialFamily
 
-_MOST_CHAINS = 1000
+MAX_CHAINS = 1000
 
 
 class Model(ModelWorkflow, ModelEstimation):
@@ -62,7 +62,7 @@ class Model(ModelWorkflow, ModelEstimation):
         return Diagram(self._graph.program, self._graph.data, self._graph)
 
     def _repr_html_(self) -> str:
-        from ppl.explain.display import model_html
+        from ppl.report.display import model_html
 
         return model_html(self._graph)
 
@@ -89,7 +89,7 @@ class Model(ModelWorkflow, ModelEstimation):
     def exponential_family(self, name: str) -> ExponentialFamily:
         """Natural parameters and sufficient statistics; and, for a latent name, its prior's pseudo-counts."""
         from ppl.compiler.exponential import exponential_form
-        from ppl.explain.exponential import ExponentialFamily
+        from ppl.report.exponential import ExponentialFamily
 
         return ExponentialFamily.of(exponential_form(self._graph, name))
 
@@ -124,11 +124,11 @@ class Model(ModelWorkflow, ModelEstimation):
         """
         starts, unused = read_init(self._graph, init)
         settings = Settings(
-            whole_number("chains", chains, 1, _MOST_CHAINS),
+            whole_number("chains", chains, 1, MAX_CHAINS),
             whole_number("draws", draws, 1),
             whole_number("warmup", warmup, 0),
             whole_number("thin", thin, 1),
-            os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, _MOST_CHAINS),
+            os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, MAX_CHAINS),
             proposal,
             fraction("target_accept", target_accept),
             init=starts,
@@ -140,7 +140,7 @@ class Model(ModelWorkflow, ModelEstimation):
             keep=None if keep is None else (*kept_names(self._graph, as_list(keep)), *as_list(query)),
         )
         seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        watching = oversight(progress, executor, checkpoint, checkpoint_every)
+        watching = run_control(progress, executor, checkpoint, checkpoint_every)
         posterior = self._run(method, without, as_list(query), settings, seed, watching)
         posterior._result.warnings += unused
         return posterior
@@ -152,7 +152,7 @@ class Model(ModelWorkflow, ModelEstimation):
         query: list[str],
         settings: Settings,
         seed: int | None,
-        watching: Oversight | None = None,
+        watching: RunControl | None = None,
     ) -> Posterior:
         def again(data: object) -> Posterior:
             model = Model(self._graph.program, data, as_given=False)

@@ -7,14 +7,14 @@ import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from ppl import data as datasets
 from ppl.api.guard import as_list, guarded
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.errors import Message
+from ppl.io import data as datasets
 
 if TYPE_CHECKING:
-    from ppl.saved.restore import SavedResult
+    from ppl.io.saved.restore import SavedResult
 
 
 class SavedPosterior(Posterior):
@@ -30,8 +30,8 @@ class SavedPosterior(Posterior):
     def warnings(self) -> list[Message]:
         """As they were given at the time; and those about any new query."""
         saved = self._saved
-        doubts = saved.doubts(self.summary(), self._queries) if self._asks_more else []
-        return list(dict.fromkeys([*saved.warnings, *saved.advice, *doubts]))
+        cautions = saved.draw_warnings(self.summary(), self._queries) if self._asks_more else []
+        return list(dict.fromkeys([*saved.warnings, *saved.advice, *cautions]))
 
     def _run_on(self, data: object) -> Posterior:
         saved = self._saved
@@ -51,7 +51,7 @@ def load_result(
     `query` adds to the run's own queries. `data` supplies columns that the file does not store, and must agree
     with those that it does.
     """
-    from ppl.saved.restore import restore
+    from ppl.io.saved.restore import restore
 
     sources = data if isinstance(data, list | tuple) else [data]
     return SavedPosterior(restore(path, map(datasets.load, sources)), as_list(query))

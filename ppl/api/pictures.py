@@ -8,13 +8,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ppl.api.guard import OptionError, guarded
-from ppl.posterior.files import replacing
+from ppl.results.files import replacing
 
 if TYPE_CHECKING:
-    from ppl.data import Dataset
-    from ppl.explain.plots.style import Picture
-    from ppl.graph.model import Graph
-    from ppl.syntax import tree
+    from ppl.frontend import tree
+    from ppl.io.data import Dataset
+    from ppl.model.model import Graph
+    from ppl.report.plots.style import Picture
 
 IMAGE_FORMATS = ("svg", "png", "pdf")
 DIAGRAM_FORMATS = (*IMAGE_FORMATS, "dot", "gv", "mmd", "mermaid")
@@ -40,24 +40,24 @@ class Diagram:
     """A plate diagram. A notebook draws it."""
 
     def __init__(self, program: tree.Program, data: Dataset, graph: Graph | None) -> None:
-        from ppl.explain.diagram.structure import structure
+        from ppl.report.diagram.structure import structure
 
         self._structure = structure(program, data, graph)
 
     def dot(self) -> str:
         """As text for Graphviz."""
-        from ppl.explain.diagram.text import dot
+        from ppl.report.diagram.text import dot
 
         return dot(self._structure)
 
     def mermaid(self) -> str:
         """As a Mermaid flowchart."""
-        from ppl.explain.diagram.text import mermaid
+        from ppl.report.diagram.text import mermaid
 
         return mermaid(self._structure)
 
     def _picture(self) -> Picture:
-        from ppl.explain.diagram.paint import paint
+        from ppl.report.diagram.paint import paint
 
         return paint(self._structure)
 

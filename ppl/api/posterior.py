@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl import data as datasets
-from ppl.advice.priors import prior_warnings
-from ppl.advice.reach import reach_warnings
-from ppl.advice.switching import switching_warnings
-from ppl.algebra.expr import Floats, positions
-from ppl.algebra.tensor import Tensor
 from ppl.api import pictures, saving
 from ppl.api.estimation import PosteriorViews
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn
 from ppl.api.workflow import PosteriorWorkflow
 from ppl.errors import Message, PplError
-from ppl.explain import plots
-from ppl.graph.model import Graph, Quantity
-from ppl.posterior.closed import frozen_draw
-from ppl.posterior.result import Result
-from ppl.posterior.summary import Summary
+from ppl.io import data as datasets
+from ppl.ir.expr import Floats, positions
+from ppl.ir.tensor import Tensor
+from ppl.model.model import Graph, Quantity
+from ppl.report import plots
+from ppl.results.advice.priors import prior_warnings
+from ppl.results.advice.reach import reach_warnings
+from ppl.results.advice.switching import switching_warnings
+from ppl.results.closed import frozen_draw
+from ppl.results.result import Result
+from ppl.results.summary import Summary
 
 if TYPE_CHECKING:
-    from ppl.explain.plots.style import Picture
+    from ppl.report.plots.style import Picture
 
 JSON_FORMAT = 1
 
@@ -70,7 +70,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         result = self._result
         advice = [*switching_warnings(result), *prior_warnings(result, summary)]
         advice += reach_warnings(result, summary, self._queries)
-        return [*result.warnings, *advice, *result.doubts(summary, self._queries)]
+        return [*result.warnings, *advice, *result.draw_warnings(summary, self._queries)]
 
     @guarded
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
@@ -117,7 +117,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
     @guarded
     def update(self, more_data: object) -> Posterior:
         """The posterior given these rows too. It equals one run on all of the data, evidence included."""
-        from ppl.graph.append import appended, check_used
+        from ppl.model.append import appended, check_used
 
         if self._again is None:
             raise PplError("bad-update", "only a posterior that `Model.run` returned can be updated")
@@ -180,7 +180,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
     @guarded
     def report(self, path: str | os.PathLike[str], interval: float = 0.95, hdi: bool = False) -> None:
         """Write one self-contained `.html` file about the model and this run."""
-        from ppl.explain.report import Subject, report
+        from ppl.report.page import Subject, report
 
         pictures.format_of(path, pictures.REPORT_FORMATS)
         pictures.write(
@@ -188,7 +188,7 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         )
 
     def _repr_html_(self) -> str:
-        from ppl.explain.display import posterior_html
+        from ppl.report.display import posterior_html
 
         return posterior_html(self._result, self.summary(), len(self.warnings))
 

@@ -8,16 +8,16 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 
-from ppl import data as datasets
 from ppl.api.guard import OptionError, one_of
 from ppl.errors import Message
-from ppl.graph.elaborate import suggestion
-from ppl.graph.model import Graph
-from ppl.inference.checkpoint import Checkpoint
-from ppl.inference.initial import Chosen, starting_values
-from ppl.inference.settings import PROPOSALS, Oversight
-from ppl.posterior.files import check_writable
-from ppl.syntax import parse, read_model, tree
+from ppl.frontend import parse, read_model, tree
+from ppl.infer.initial import Chosen, starting_values
+from ppl.infer.mcmc.checkpoint import Checkpoint
+from ppl.infer.settings import PROPOSALS, RunControl
+from ppl.io import data as datasets
+from ppl.model.elaborate import suggestion
+from ppl.model.model import Graph
+from ppl.results.files import check_writable
 
 
 def read_init(graph: Graph, init: object) -> tuple[tuple[Chosen, ...], list[Message]]:
@@ -72,14 +72,14 @@ def kept_names(graph: Graph, given: list[str]) -> list[str]:
     return names
 
 
-def oversight(
+def run_control(
     progress: Callable[[float], None] | None,
     executor: Executor | None,
     checkpoint: str | os.PathLike[str] | None,
     seconds: float,
-) -> Oversight:
+) -> RunControl:
     if checkpoint is None:
-        return Oversight(progress, executor, keeps_partial=True)
+        return RunControl(progress, executor, keeps_partial=True)
     if executor is not None:
         raise OptionError(
             "chains on a cluster cannot be checkpointed", "a chain whose worker dies is run again anyway"
@@ -87,4 +87,4 @@ def oversight(
     if not seconds > 0:
         raise OptionError(f"`checkpoint_every` must be a positive number of seconds, not {seconds!r}")
     check_writable(checkpoint)
-    return Oversight(progress, None, Checkpoint(checkpoint, seconds), keeps_partial=True)
+    return RunControl(progress, None, Checkpoint(checkpoint, seconds), keeps_partial=True)

@@ -13,16 +13,16 @@ import numpy as np
 
 from ppl.api.guard import OptionError, as_list, one_of, warn
 from ppl.errors import Message, PplError
-from ppl.graph.elaborate import suggestion
-from ppl.graph.model import Graph
-from ppl.inference.settings import Settings
-from ppl.posterior import files
-from ppl.saved import OPTIONAL_GROUPS, SUFFIX
+from ppl.infer.settings import Settings
+from ppl.io.saved import OPTIONAL_GROUPS, SUFFIX
+from ppl.model.elaborate import suggestion
+from ppl.model.model import Graph
+from ppl.results import files
 
 if TYPE_CHECKING:
     from ppl.api.posterior import Posterior
-    from ppl.saved.groups import Export
-    from ppl.saved.sharing import Shared
+    from ppl.io.saved.groups import Export
+    from ppl.io.saved.sharing import Shared
 
 Groups = str | Collection[str] | None
 
@@ -80,8 +80,8 @@ def _export(
     posterior: Posterior, shared: Shared, groups: Groups
 ) -> tuple[Export, dict[str, Any], dict[str, str]]:
     """The groups, the attributes of the whole, and those of each group."""
-    from ppl.saved.groups import Export
-    from ppl.saved.record import heading
+    from ppl.io.saved.groups import Export
+    from ppl.io.saved.record import heading
 
     wanted = (
         None if groups is None else [one_of("optional group", g, OPTIONAL_GROUPS) for g in as_list(groups)]
@@ -109,7 +109,7 @@ def save(
         with files.replacing(path) as draft:
             files.write_draws(draft, *posterior._result.columns(posterior._queries))
         return []
-    from ppl.saved import netcdf, record, sharing
+    from ppl.io.saved import netcdf, record, sharing
 
     if not posterior._result.settings:
         fix = "give a file name that ends in .csv"
@@ -123,8 +123,8 @@ def save(
 
 
 def to_arviz(posterior: Posterior, groups: Groups) -> Any:
-    from ppl.saved.netcdf import as_arviz
-    from ppl.saved.sharing import Shared
+    from ppl.io.saved.netcdf import as_arviz
+    from ppl.io.saved.sharing import Shared
 
     if importlib.util.find_spec("arviz") is None:
         raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")

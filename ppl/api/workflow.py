@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import SeedSequence
 
-from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, whole_number
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.samplers import METHODS
-from ppl.graph.model import Graph
-from ppl.graph.values import MOST_ELEMENTS
-from ppl.inference.settings import PROPOSALS, Settings
-from ppl.posterior.result import Result
+from ppl.infer.settings import PROPOSALS, Settings
+from ppl.io import data as datasets
+from ppl.model.model import Graph
+from ppl.model.values import MAX_ELEMENTS
+from ppl.results.result import Result
 from ppl.workflow import EVIDENCE_METHODS
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def checked_seed(seed: int | None) -> int:
 
 
 def checked_rows(rows: int | None) -> int | None:
-    return None if rows is None else whole_number("rows", rows, 1, MOST_ELEMENTS)
+    return None if rows is None else whole_number("rows", rows, 1, MAX_ELEMENTS)
 
 
 def checked_fitter(
@@ -78,7 +78,7 @@ class ModelWorkflow:
     ) -> answers.Simulation:
         """One set of fake data. `fix` has values for names or elements; other parameters come from their priors."""
         from ppl.api.answers import Simulation
-        from ppl.workflow.simulate import simulate
+        from ppl.workflow.predict.simulate import simulate
 
         rng = np.random.default_rng(seed := checked_seed(seed))
         return Simulation(simulate(self._graph, datasets.load(fix), as_list(observed), rng), seed)
@@ -95,8 +95,8 @@ class ModelWorkflow:
     ) -> Posterior:
         """The parameters and the data as the model expects them before it has seen any."""
         from ppl.api.posterior import Posterior
-        from ppl.inference.run import infer
-        from ppl.workflow.simulate import generator
+        from ppl.infer.run import infer
+        from ppl.workflow.predict.simulate import generator
 
         fitter = checked_fitter(1, draws, 0)
         graph = generator(self._graph, datasets.load(fix), as_list(observed)).graph
@@ -121,11 +121,11 @@ class ModelWorkflow:
     ) -> answers.Calibration:
         """Test a method on data simulated from this model, with one chain for each simulation."""
         from ppl.api.answers import Calibration
-        from ppl.workflow.calibrate import MOST_RANK, calibrate
+        from ppl.workflow.criticise.calibrate import MAX_RANK, calibrate
         from ppl.workflow.fitting import Runner
 
         fitter = checked_fitter(
-            1, whole_number("draws", draws, MOST_RANK), warmup, target_accept, method, proposal, without
+            1, whole_number("draws", draws, MAX_RANK), warmup, target_accept, method, proposal, without
         )
         count, seed = whole_number("simulations", simulations, 20, 10**6), checked_seed(seed)
         run = Runner(executor, progress)
@@ -150,7 +150,7 @@ class ModelWorkflow:
         from dataclasses import replace
 
         from ppl.api.answers import Evidence
-        from ppl.workflow.evidence import evidence
+        from ppl.workflow.compare.evidence import evidence
 
         if one_of("evidence method", method, EVIDENCE_METHODS) != "vi" and proposal is not None:
             raise OptionError("for the evidence, only `vi` takes a proposal")
@@ -183,7 +183,7 @@ class PosteriorWorkflow:
         A model with no inputs needs only a number of `rows`. `plug_in` takes the parameters' MAP for the truth.
         """
         from ppl.api.answers import Prediction
-        from ppl.workflow.predict import at_the_mode, predict
+        from ppl.workflow.predict.forecast import at_the_mode, predict
 
         (seeds, seed), result = self._seeds(seed), self._result
         point = at_the_mode(result.plan.graph, seeds.spawn(1)[0]) if plug_in else None
@@ -197,7 +197,7 @@ class PosteriorWorkflow:
     ) -> answers.PredictiveCheck:
         """Posterior predictive checks, of default statistics and of any expressions in `stat`."""
         from ppl.api.answers import PredictiveCheck
-        from ppl.workflow.checks import check
+        from ppl.workflow.criticise.checks import check
 
         seeds, seed = self._seeds(seed)
         return PredictiveCheck(check(self._result, as_list(stat), as_list(observed), seeds), seed)

@@ -11,9 +11,9 @@ import typer
 from ppl.api.guard import OptionError
 from ppl.cli import options, output
 from ppl.errors import PplError, printable
-from ppl.posterior.files import check_writable, replacing
-from ppl.syntax import bugs, read_model
-from ppl.syntax.printer import format_program
+from ppl.frontend import bugs, read_model
+from ppl.frontend.printer import format_program
+from ppl.results.files import check_writable, replacing
 
 
 def convert(

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from ppl import data as datasets
+from ppl.api.derivation import explain_program
 from ppl.api.guard import one_of
-from ppl.api.working import explain_program
 from ppl.cli import options, output
-from ppl.posterior.files import check_writable, replacing
-from ppl.syntax import read_model
+from ppl.frontend import read_model
+from ppl.io import data as datasets
+from ppl.results.files import check_writable, replacing
 
 _FORMATS = ("text", "markdown", "latex")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}

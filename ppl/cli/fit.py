@@ -88,7 +88,7 @@ def fit(
     cluster: options.Cluster = None,
 ) -> None:
     """Estimate the parameters: maximum likelihood, MAP, EM, annealing or empirical Bayes."""
-    from ppl.explain.fit import fit_text
+    from ppl.report.fit import fit_text
 
     fraction("interval", interval)
     with output.progress("fitting") as progress, connected(cluster) as executor:
@@ -152,7 +152,7 @@ def bootstrap(
     cluster: options.Cluster = None,
 ) -> None:
     """Resample a fit, for standard errors, intervals, bagging and bumping."""
-    from ppl.explain.fit import bootstrap_text
+    from ppl.report.fit import bootstrap_text
 
     fraction("interval", interval)
     with output.progress("resampling") as progress, connected(cluster) as executor:

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import typer
 
 import ppl
-from ppl import data as datasets
 from ppl.api.guard import OptionError, as_list
 from ppl.api.saving import is_saved
 from ppl.cli import output
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.samplers import METHODS
+from ppl.io import data as datasets
 
 _DATA, _SAMPLING = "Data", "Sampling"
 

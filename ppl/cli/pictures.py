@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
 from ppl.cli import options, output, sampling, saved
 from ppl.errors import Message, PplError
-from ppl.explain.plots import KINDS
-from ppl.posterior.files import check_writable
-from ppl.syntax import read_model
+from ppl.frontend import read_model
+from ppl.io import data as datasets
+from ppl.report.plots import KINDS
+from ppl.results.files import check_writable
 
 
 def graph(

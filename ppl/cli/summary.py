@@ -11,9 +11,9 @@ from ppl.api import saving
 from ppl.api.guard import fraction
 from ppl.api.posterior import Posterior
 from ppl.cli import options, output
-from ppl.explain.footer import footer
-from ppl.posterior.files import check_writable
-from ppl.posterior.table import table
+from ppl.report.footer import footer
+from ppl.results.files import check_writable
+from ppl.results.table import table
 
 Density = Annotated[
     list[str] | None,

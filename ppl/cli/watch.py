@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from ppl.api.guard import OptionError
-from ppl.data import DataFile
 from ppl.errors import PplError, printable
+from ppl.io.data import DataFile
 
 _POLL = 0.15  # seconds
 

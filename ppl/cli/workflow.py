@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ppl import data as datasets
 from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
 from ppl.api.posterior import check_format
 from ppl.cli import options, output, sampling, saved
 from ppl.cli.cluster import connected
 from ppl.errors import printable
-from ppl.posterior.files import check_writable
-from ppl.posterior.table import table
+from ppl.io import data as datasets
+from ppl.results.files import check_writable
+from ppl.results.table import table
 
 if TYPE_CHECKING:
     from ppl.api.answers import Answer, Calibration, Prediction, PredictiveCheck

@@ -11,22 +11,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from ppl.algebra import arrays
-from ppl.algebra.arrays import Part, Scatter
-from ppl.algebra.build import equal, exp, log
-from ppl.algebra.compose import flat_index
-from ppl.algebra.expr import ONE, ZERO, Axes, Expr, Variable, axes_for, positions, sizes, walk
-from ppl.algebra.gradient import NoDerivativeError, derivative
-from ppl.algebra.rewrite import opened, replace, replace_variables, substitute
-from ppl.algebra.rows import flatten
-from ppl.algebra.tensor import Tensor, cholesky, inverse, logdet, stored, summed
 from ppl.compiler.conditionals.base import mentioning
 from ppl.compiler.transform import LINE, CentringParameters, Transform
 from ppl.distributions import continuous
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import FamilyDistribution
 from ppl.distributions.family import as_tensor
 from ppl.distributions.multivariate import MvNormal
-from ppl.graph.model import Term, Unknown
+from ppl.ir import arrays
+from ppl.ir.arrays import Part, Scatter
+from ppl.ir.build import equal, exp, log
+from ppl.ir.compose import flat_index
+from ppl.ir.expr import ONE, ZERO, Axes, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.ir.gradient import NoDerivativeError, derivative
+from ppl.ir.rewrite import opened, replace, replace_variables, substitute
+from ppl.ir.rows import flatten
+from ppl.ir.tensor import Tensor, cholesky, inverse, logdet, stored, summed
+from ppl.model.model import Latent, Term
 
 # Their last two arguments are a location and a scale.
 _FAMILIES = (
@@ -39,10 +39,10 @@ _FAMILIES = (
 )
 
 
-def can_recentre(unknown: Unknown, usable: Collection[Variable]) -> bool:
+def can_recentre(unknown: Latent, usable: Collection[Variable]) -> bool:
     """Whether other unknowns set its spread, and so make a funnel with it."""
     member, variable = unknown.distribution, unknown.variable
-    if not isinstance(member, Member) or member.family not in _FAMILIES:
+    if not isinstance(member, FamilyDistribution) or member.family not in _FAMILIES:
         return False
     if not variable.shape and unknown.levels is None:
         return False
@@ -54,9 +54,9 @@ def can_recentre(unknown: Unknown, usable: Collection[Variable]) -> bool:
     return not spread.static and member.variables <= {*usable, variable}
 
 
-def recentred_transform(unknown: Unknown) -> Transform:
+def recentred_transform(unknown: Latent) -> Transform:
     member, variable = unknown.distribution, unknown.variable
-    assert isinstance(member, Member)
+    assert isinstance(member, FamilyDistribution)
     free, shift = (Variable(variable.name, variable.shape, LINE) for _ in range(2))
     precision = Variable("precision", variable.shape, LINE._replace(lower=0, lower_open=False))
     centring = CentringParameters(precision, shift, member.family is continuous.LogNormal)
@@ -64,7 +64,7 @@ def recentred_transform(unknown: Unknown) -> Transform:
 
 
 def _numbers(
-    unknown: Unknown, free: Variable, centring: CentringParameters, mean: Expr, sd: Expr
+    unknown: Latent, free: Variable, centring: CentringParameters, mean: Expr, sd: Expr
 ) -> Transform:
     """x = m + u/√λ, where λ = 1/σ² + precision and m = (μ/σ² + shift)/λ."""
     variable, axes, at = unknown.variable, unknown.axes, positions(unknown.axes)
@@ -83,7 +83,7 @@ def _numbers(
 
 
 def _vectors(
-    unknown: Unknown, free: Variable, centring: CentringParameters, mean: Tensor, cov: Tensor
+    unknown: Latent, free: Variable, centring: CentringParameters, mean: Tensor, cov: Tensor
 ) -> Transform:
     """x = m + Lu, where LLᵀ = Λ⁻¹, Λ = Σ⁻¹ + diag(precision) and m = μ + Λ⁻¹(shift − precision μ)."""
     row, d, (k,) = positions(unknown.axes), len(mean), axes_for(unknown.event)
@@ -101,7 +101,7 @@ def _vectors(
     return Transform(unknown, free, Tensor(axes, value), Tensor(axes, back), log_jacobian, centring=centring)
 
 
-def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
+def _chain(unknown: Latent, value: Expr) -> Callable[..., Expr]:
     """Elements that are computed from earlier ones, in order. The Jacobian stays triangular."""
     assert unknown.levels is not None
     variable, flat, levels = unknown.variable, flatten(unknown.axes), unknown.levels.ravel()
@@ -117,13 +117,13 @@ def _chain(unknown: Unknown, value: Expr) -> Callable[..., Expr]:
     return lambda *at: chain(flat_index(at, variable.shape))
 
 
-def children_of(unknown: Unknown, terms: Sequence[Term]) -> list[Term]:
+def children_of(unknown: Latent, terms: Sequence[Term]) -> list[Term]:
     """A chain's later links are left out: they say nothing that they do not take from the data."""
     reading = mentioning(terms, [unknown.variable])
     return [term for term in reading if not (term.origin.variable and term.origin.name == unknown.name)]
 
 
-def slopes(unknown: Unknown, children: Sequence[Term]) -> tuple[Scatter, Scatter]:
+def slopes(unknown: Latent, children: Sequence[Term]) -> tuple[Scatter, Scatter]:
     """The first and second derivatives, by each element, of what its children add to the log density."""
     variable = unknown.variable
 

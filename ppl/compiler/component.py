@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ppl.algebra.expr import Variable
 from ppl.compiler.eliminate import Joint
 from ppl.compiler.plan import Plan, Step
-from ppl.graph.model import Unknown
+from ppl.ir.expr import Variable
+from ppl.model.model import Latent
 
 
 class Sampler(NamedTuple):
@@ -27,7 +27,7 @@ class Component(Joint):
     moves: list[Step] = field(default_factory=list, init=False)
     parts: list[Component] | None = field(default=None, init=False)  # if set, they go on in its place
 
-    def leaves(self, candidates: list[Unknown]) -> list[Unknown]:
+    def leaves(self, candidates: list[Latent]) -> list[Latent]:
         """Those with no child that stays: integrating out a parent would tie its child's elements together."""
         staying = [u.distribution for u in self.unknowns if u not in candidates and u.distribution]
         parents = {variable for prior in staying for variable in prior.variables}

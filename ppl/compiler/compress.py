@@ -12,12 +12,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra import rows
-from ppl.algebra.build import add, equal, split_factors, split_power, total_over, where
-from ppl.algebra.collect import Monomial, collect
-from ppl.algebra.evaluate import known
-from ppl.algebra.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, count, positions, sizes, walk
-from ppl.graph.model import Term
+from ppl.ir import rows
+from ppl.ir.build import add, equal, split_factors, split_power, total_over, where
+from ppl.ir.collect import Monomial, collect
+from ppl.ir.evaluate import known
+from ppl.ir.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, count, positions, sizes, walk
+from ppl.model.model import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
 MIN_ROWS = 9  # fewer fit in one vector anyway

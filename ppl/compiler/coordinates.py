@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra.arrays import Part, Scatter
-from ppl.algebra.build import apply, equal, exp, log, where
-from ppl.algebra.compose import flat_index, log_sum_exp
-from ppl.algebra.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, positions, sizes, walk
-from ppl.algebra.interval import meets_infinity
-from ppl.algebra.rewrite import Rewriter, replace_variables
-from ppl.algebra.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
 from ppl.compiler.centring import can_recentre, recentred_transform
 from ppl.compiler.limits import Limits
 from ppl.compiler.transform import LINE, Transform
 from ppl.distributions.family import INFINITY
-from ppl.graph.model import Origin, Term, Unknown
+from ppl.ir.arrays import Part, Scatter
+from ppl.ir.build import apply, equal, exp, log, where
+from ppl.ir.compose import flat_index, log_sum_exp
+from ppl.ir.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.ir.interval import meets_infinity
+from ppl.ir.rewrite import Rewriter, replace_variables
+from ppl.ir.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
+from ppl.model.model import Latent, Origin, Term
 
 _Maps = tuple[Callable[[Expr], Expr], ...]
 
@@ -58,7 +58,7 @@ def _between(lower: Expr, upper: Expr) -> _Maps:
 
 
 def _ends(
-    unknown: Unknown, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]
+    unknown: Latent, axes: Axes, terms: Sequence[Term], usable: Collection[Variable]
 ) -> tuple[list[Expr], bool]:
     fixed, ends, kept = Limits.of(unknown.variable, terms).expressions(axes), [], True
     for own, end in zip((unknown.support.lower, unknown.support.upper), fixed):
@@ -70,7 +70,7 @@ def _ends(
     return ends, kept
 
 
-def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
+def _elementwise(unknown: Latent, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     variable = unknown.variable
     axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
     (lower, upper), kept = _ends(unknown, axes, terms, usable)
@@ -80,7 +80,7 @@ def _elementwise(unknown: Unknown, terms: Sequence[Term], usable: Collection[Var
     return Transform(unknown, free, value, inverse, Tensor(axes, slope(u)), kept)
 
 
-def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
+def _ordered(unknown: Latent, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     """The first element, and the logs of the gaps, on the scale where the bounds are gone."""
     variable, size = unknown.variable, unknown.event[0]
     axes, free = axes_for(variable.shape), Variable(variable.name, variable.shape, LINE)
@@ -96,13 +96,13 @@ def _ordered(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variabl
     return Transform(unknown, free, value, Tensor(axes, inverse), Tensor(axes, jacobian), kept)
 
 
-def _all_but_last(unknown: Unknown) -> tuple[Variable, Axes, Axes]:
+def _all_but_last(unknown: Latent) -> tuple[Variable, Axes, Axes]:
     shape = unknown.variable.shape
     free = Variable(unknown.name, (*shape[:-1], shape[-1] - 1), LINE, unknown.variable.integer)
     return free, axes_for(shape), axes_for(free.shape)
 
 
-def _simplex(unknown: Unknown) -> Transform:
+def _simplex(unknown: Latent) -> Transform:
     """Log ratios to the last element. The Jacobian is the product of all the elements."""
     (free, axes, inner), variable, last = _all_but_last(unknown), unknown.variable, unknown.event[0] - 1
     *row, k = positions(axes)
@@ -112,19 +112,19 @@ def _simplex(unknown: Unknown) -> Transform:
     return Transform(unknown, free, Tensor(axes, exp(logs)), Tensor(inner, inverse), Tensor(axes, logs))
 
 
-def _counts(unknown: Unknown) -> Transform:
+def _counts(unknown: Latent) -> Transform:
     """The last count is what the others leave."""
     (free, axes, inner), last = _all_but_last(unknown), unknown.event[0] - 1
     *row, k = positions(axes)
     assert unknown.support.total is not None
     left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
     value = where(k < last, free(*row, k), left) if last else left
-    inside = apply("require", value >= 0)
+    inside = apply("log_indicator", value >= 0)
     inverse = Tensor(inner, unknown.variable(*positions(inner)))
     return Transform(unknown, free, Tensor(axes, value), inverse, Tensor(axes, inside))
 
 
-def _matrix(unknown: Unknown) -> Transform:
+def _matrix(unknown: Latent) -> Transform:
     """LLᵀ, where row i of L is sᵢ(v₁, …, vᵢ₋₁, 1).
 
     A covariance has sᵢ = eᵘ and v = u. A correlation has unit rows and v = sinh u, which shortens its tails.
@@ -156,7 +156,7 @@ def _matrix(unknown: Unknown) -> Transform:
     return Transform(unknown, free, matrix, Tensor(inner, inverse), Tensor(axes, jacobian))
 
 
-def transform(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
+def transform(unknown: Latent, terms: Sequence[Term], usable: Collection[Variable]) -> Transform:
     """`usable` are the variables that its bounds may depend on."""
     structure, variable = unknown.support.structure, unknown.variable
     if structure == "counts":
@@ -165,7 +165,7 @@ def transform(unknown: Unknown, terms: Sequence[Term], usable: Collection[Variab
         free = Variable(variable.name, variable.shape, LINE, integer=True)
         lower, upper, *_ = variable.interval
         x = Tensor.of(variable.shape, free)
-        inside = x.map(lambda u: apply("require", (u >= lower) & (u <= upper)))
+        inside = x.map(lambda u: apply("log_indicator", (u >= lower) & (u <= upper)))
         return Transform(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
     if structure == "free":
         return _elementwise(unknown, terms, usable)
@@ -179,10 +179,10 @@ class Coordinates:
 
     def __init__(
         self,
-        unknowns: Sequence[Unknown],
+        unknowns: Sequence[Latent],
         terms: Sequence[Term],
         others: Collection[Variable] = (),
-        recentred: Collection[Unknown] = (),
+        recentred: Collection[Latent] = (),
         jacobian: bool = True,
     ) -> None:
         """`others` are the variables that stay put while these move."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ppl.algebra.expr import count
-from ppl.graph.model import Term, Unknown
+from ppl.ir.expr import count
+from ppl.model.model import Latent, Term
 
 MAX_BLOCK = 2_000
 MAX_BLOCK_AGAINST_MODES = 200_000  # where the chains would otherwise not mix at all
@@ -20,5 +20,5 @@ def rows(terms: Iterable[Term]) -> int:
     return sum(count(term.axes) for term in terms if not term.body.static)
 
 
-def size(unknowns: Iterable[Unknown]) -> int:
+def size(unknowns: Iterable[Latent]) -> int:
     return sum(unknown.variable.size for unknown in unknowns)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError
-from ppl.graph.model import Term, Unknown
+from ppl.model.model import Latent, Term
 
 C = TypeVar("C", bound=Conditional)
 Candidate = Callable[[Sequence[Term]], C]  # raises NoClosedFormError where it does not fit
@@ -17,16 +17,16 @@ Candidate = Callable[[Sequence[Term]], C]  # raises NoClosedFormError where it d
 class Joint:
     """The log density `terms` of `unknowns`, with `conditionals` already integrated out, in that order."""
 
-    unknowns: list[Unknown]
+    unknowns: list[Latent]
     terms: list[Term]
     conditionals: list[Conditional] = field(default_factory=list, init=False)
     obstacles: list[NoClosedFormError] = field(default_factory=list, init=False)  # met since the last success
 
     @property
-    def continuous(self) -> list[Unknown]:
+    def continuous(self) -> list[Latent]:
         return [unknown for unknown in self.unknowns if not unknown.variable.integer]
 
-    def remove(self, unknowns: Collection[Unknown]) -> None:
+    def remove(self, unknowns: Collection[Latent]) -> None:
         self.unknowns = [unknown for unknown in self.unknowns if unknown not in unknowns]
 
     def integrate(self, conditional: Conditional) -> None:

@@ -7,20 +7,20 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ppl.algebra import rewrite
-from ppl.algebra.build import add, equal, factors, mul, read, split_power, total_over
-from ppl.algebra.collect import Monomial, affine, collect, is_element
-from ppl.algebra.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Variable, count, walk
-from ppl.algebra.show import show
-from ppl.algebra.tensor import Share, Tensor, gather
 from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.conditionals.gaussian import linear_gaussian
 from ppl.compiler.structure import unobserved_below
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import FamilyDistribution
 from ppl.distributions.family import as_tensor
 from ppl.errors import PplError
-from ppl.graph.model import Graph, Observation, Term, Unknown
+from ppl.ir import rewrite
+from ppl.ir.build import add, equal, factors, mul, read, split_power, total_over
+from ppl.ir.collect import Monomial, affine, collect, is_element
+from ppl.ir.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Variable, count, walk
+from ppl.ir.show import show
+from ppl.ir.tensor import Share, Tensor, gather
+from ppl.model.model import Graph, Latent, Observation, Term
 
 MAX_CELLS = 10_000_000  # of one statistic
 
@@ -99,7 +99,7 @@ class _Collected:
         self.rest: list[Term] = []
         for term in mentioning(terms, [variable]):
             for m in _monomials(term.body, variable):
-                found = None if m.statistic.op == "require" else _pattern(m.statistic, variable)
+                found = None if m.statistic.op == "log_indicator" else _pattern(m.statistic, variable)
                 if m.statistic is ONE:
                     continue
                 if found is None or count(found[1]) > MAX_CELLS:
@@ -118,7 +118,7 @@ def _refusal(name: str, body: Expr, term: Term) -> PplError:
     return PplError("not-exponential-family", cause, term.origin.span)
 
 
-def of_unknown(graph: Graph, unknown: Unknown) -> ExponentialForm:
+def of_unknown(graph: Graph, unknown: Latent) -> ExponentialForm:
     """Its children's terms, given all the other unknowns. The prior's coefficients are the pseudo-counts."""
     variable = unknown.variable
     aside = unobserved_below(graph) if graph.evidence_terms else []
@@ -139,7 +139,7 @@ def of_unknown(graph: Graph, unknown: Unknown) -> ExponentialForm:
     return ExponentialForm(tuple(pairs), partition, _is_conjugate(unknown, [*unknown.terms, *terms]))
 
 
-def _is_conjugate(unknown: Unknown, terms: list[Term]) -> bool:
+def _is_conjugate(unknown: Latent, terms: list[Term]) -> bool:
     try:
         return bool(linear_gaussian([unknown], terms) or conjugate(unknown, terms))
     except NoClosedFormError:
@@ -154,7 +154,9 @@ def of_observation(observation: Observation) -> ExponentialForm:
     support = distribution.support
     if not (support.lower.static and support.upper.static):
         raise _refusal(x.name, support.holds(point.body), term)
-    if isinstance(distribution, Member) and distribution.family.categories:  # a count for each category
+    if (
+        isinstance(distribution, FamilyDistribution) and distribution.family.categories
+    ):  # a count for each category
         k = _cell_axis(0, len(distribution.arguments[-1]))
         counts = Tensor((k,), total_over(term.axes, equal(seen.body, k.at + 1)))
         pair = Pair(distribution.log_density(k.at + 1), equal(x(), k.at + 1), counts)

@@ -8,17 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from ppl.algebra.arrays import Recurrence, Step
-from ppl.algebra.evaluate import Evaluator, in_chunks, runs
-from ppl.algebra.expr import Axis, Expr, Floats, Ints, Variable, positions
-from ppl.algebra.rewrite import Rewriter
-from ppl.algebra.rows import flatten
 from ppl.distributions.distribution import Distribution
-from ppl.graph.model import Unknown
+from ppl.ir.arrays import Recurrence, Step
+from ppl.ir.evaluate import Evaluator, in_chunks, runs
+from ppl.ir.expr import Axis, Expr, Floats, Ints, Variable, positions
+from ppl.ir.rewrite import Rewriter
+from ppl.ir.rows import flatten
+from ppl.model.model import Latent
 
 
 def draw_forward(
-    unknowns: Sequence[Unknown], values: Mapping[Variable, Floats], draws: int, rng: np.random.Generator
+    unknowns: Sequence[Latent], values: Mapping[Variable, Floats], draws: int, rng: np.random.Generator
 ) -> dict[Variable, Floats]:
     """`values` has the draws of their other parents. A draw whose arguments are not valid is NaN.
 
@@ -44,7 +44,7 @@ def draw_forward(
 
 
 def _draw_by_levels(
-    unknowns: list[Unknown], values: dict[Variable, Floats], draws: int, rng: np.random.Generator
+    unknowns: list[Latent], values: dict[Variable, Floats], draws: int, rng: np.random.Generator
 ) -> None:
     """Within a recurrence, the rows on one level are drawn together.
 

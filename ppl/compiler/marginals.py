@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppl.algebra.build import add
-from ppl.algebra.evaluate import known
-from ppl.algebra.expr import Axes, Data, Floats, Variable, walk
-from ppl.algebra.tensor import Tensor
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.compound import averaged
 from ppl.compiler.plan import ClosedForm, ExactComponent
 from ppl.distributions.discrete import Listed
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.distribution import Distribution, FamilyDistribution
+from ppl.ir.build import add
+from ppl.ir.evaluate import known
+from ppl.ir.expr import Axes, Data, Floats, Variable, walk
+from ppl.ir.tensor import Tensor
 
 
 def unmixed(axes: Axes, distribution: Distribution) -> ClosedForm:
@@ -68,5 +68,5 @@ def _over_one_element(axes: Axes, child: Distribution, summed: finite.Summed) ->
 
 def _listed(variable: Variable, probabilities: Floats) -> ClosedForm:
     table = Tensor.of(probabilities.shape, Data(probabilities))
-    member = Member(Listed, (add(variable.interval.lower), Tensor(table.axes[-1:], table.body)))
+    member = FamilyDistribution(Listed, (add(variable.interval.lower), Tensor(table.axes[-1:], table.body)))
     return unmixed(table.axes[:-1], member)

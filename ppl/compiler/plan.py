@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from ppl.algebra.expr import Axes, Floats, Variable
 from ppl.compiler.conditionals.base import Conditional
 from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
-from ppl.graph.model import Graph, Term, Unknown
+from ppl.ir.expr import Axes, Floats, Variable
+from ppl.model.model import Graph, Latent, Term
 
 Method: TypeAlias = Literal[
     "exact",
@@ -35,10 +35,10 @@ Method: TypeAlias = Literal[
 @dataclass(frozen=True)
 class Step:
     method: Method
-    unknowns: tuple[Unknown, ...]
+    unknowns: tuple[Latent, ...]
     reason: str
     conditional: Conditional | None = None  # where the step draws from one
-    recentred: tuple[Unknown, ...] = ()  # whose centring is chosen during warm-up
+    recentred: tuple[Latent, ...] = ()  # whose centring is chosen during warm-up
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +78,7 @@ class SampledComponent:
     integrated: tuple[Step, ...] = ()
 
     @property
-    def unknowns(self) -> list[Unknown]:
+    def unknowns(self) -> list[Latent]:
         return [unknown for step in self.moves for unknown in step.unknowns]
 
 

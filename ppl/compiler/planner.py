@@ -6,8 +6,7 @@ import contextlib
 from collections.abc import Collection, Sequence
 from typing import cast
 
-from ppl.algebra.expr import Axes, Variable
-from ppl.compiler import doubts, structure
+from ppl.compiler import domain_checks, structure
 from ppl.compiler.component import Component, Pass, Sampler
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import NoClosedFormError
@@ -19,9 +18,10 @@ from ppl.compiler.plan import ClosedForm, Method, Plan, SampledComponent, Step
 from ppl.compiler.samplers import FROM_PRIOR, SAMPLERS, jointly
 from ppl.distributions.combinators import Ordered
 from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.multivariate import LKJ, MvNormal
-from ppl.graph.model import Graph, Unknown
+from ppl.ir.expr import Axes, Variable
+from ppl.model.model import Graph, Latent
 
 MAX_JOINT_PREDICTIVES = 200
 
@@ -34,8 +34,8 @@ def make_plan(
     own_proposal: bool = False,
 ) -> Plan:
     plan = Plan(graph, method, (method, frozenset(without), from_prior, own_proposal))
-    broken = doubts.broken_checks(graph)
-    plan.warnings = [*graph.warnings, *dict.fromkeys(map(doubts.warning, broken))]
+    broken = domain_checks.broken_checks(graph)
+    plan.warnings = [*graph.warnings, *dict.fromkeys(map(domain_checks.warning, broken))]
     doubtful = frozenset(variable for check in broken for variable in check.holds.body.variables)
     # A log or a root steepens towards the end of its domain, which turns a trajectory back.
     walled = frozenset(v for check in broken if not check.implied for v in check.holds.body.variables)
@@ -72,12 +72,12 @@ def run_passes(passes: Sequence[Pass], component: Component) -> None:
     component.plan.problems.append(sampled)
 
 
-def _predict(plan: Plan, aside: list[Unknown], doubtful: frozenset[Variable]) -> None:
+def _predict(plan: Plan, aside: list[Latent], doubtful: frozenset[Variable]) -> None:
     """Closed forms for what was set aside: priors, and predictives."""
     for unknown in sorted(aside, key=lambda unknown: unknown.stage):
         child = unknown.distribution
         assert child is not None
-        if isinstance(child, Ordered) or (isinstance(child, Member) and child.family is LKJ):
+        if isinstance(child, Ordered) or (isinstance(child, FamilyDistribution) and child.family is LKJ):
             continue
         if not child.variables:
             plan.marginals[unknown.variable] = unmixed(unknown.axes, child)
@@ -86,7 +86,11 @@ def _predict(plan: Plan, aside: list[Unknown], doubtful: frozenset[Variable]) ->
             if form := next(filter(None, forms), None) or _over_marginal(plan, unknown.axes, child):
                 plan.marginals[unknown.variable] = form
     # A child of several normal or finite unknowns needs their joint posterior, so solve again with it included.
-    normal = [u for u in aside if isinstance(d := u.distribution, Member) and d.family in (Normal, MvNormal)]
+    normal = [
+        u
+        for u in aside
+        if isinstance(d := u.distribution, FamilyDistribution) and d.family in (Normal, MvNormal)
+    ]
     wanted = {u.variable for u in [*normal, *filter(finite.is_finite, aside)]} - plan.marginals.keys()
     if len(wanted) >= MAX_JOINT_PREDICTIVES:
         return

@@ -10,24 +10,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.algebra import rewrite
-from ppl.algebra.build import apply, exp, log, total
-from ppl.algebra.compose import log_sum_exp, possible
-from ppl.algebra.expr import Axis, Data, Expr, axes_for, const, positions
-from ppl.algebra.tensor import Share, Tensor, gather, tabulate
 from ppl.compiler.conditionals.base import NoClosedFormError, mentioning
 from ppl.compiler.conditionals.finite import factors
 from ppl.compiler.coordinates import Coordinates
 from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Member
-from ppl.graph.model import Origin, Term, Unknown
+from ppl.distributions.distribution import FamilyDistribution
+from ppl.ir import rewrite
+from ppl.ir.build import apply, exp, log, total
+from ppl.ir.compose import log_sum_exp, possible
+from ppl.ir.expr import Axis, Data, Expr, axes_for, const, positions
+from ppl.ir.tensor import Share, Tensor, gather, tabulate
+from ppl.model.model import Latent, Origin, Term
 
 NODES = 25
 _ROUNDS = 5
 MAX_SHRINKING = 6  # in one round, so that the new nodes still span the gap between two old ones
 
 
-def by_quadrature(unknown: Unknown, terms: Sequence[Term], nodes: int = NODES) -> list[Term]:
+def by_quadrature(unknown: Latent, terms: Sequence[Term], nodes: int = NODES) -> list[Term]:
     """The terms with the unknown integrated out."""
     variable = unknown.variable
     if variable.integer or unknown.support.structure != "free":
@@ -44,10 +44,10 @@ def by_quadrature(unknown: Unknown, terms: Sequence[Term], nodes: int = NODES) -
     place, log_weight, at = Data(places), Data(np.log(weights) + places**2 / 2), positions(axes)
 
     def held(value: Expr) -> Tensor:
-        return Tensor(axes, apply("held", tabulate(axes, value)(*at)))
+        return Tensor(axes, apply("stop_gradient", tabulate(axes, value)(*at)))
 
     centre, spread = Tensor(axes, const(0)), Tensor(axes, const(3))
-    if isinstance(prior, Member) and prior.family is Normal:
+    if isinstance(prior, FamilyDistribution) and prior.family is Normal:
         centre, spread = (held(unknown.at(argument, *at)) for argument in prior.arguments)
     for _ in range(_ROUNDS):
         k, shares = Axis(nodes, "k"), []

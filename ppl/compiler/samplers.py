@@ -6,8 +6,6 @@ import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ppl.algebra.expr import Variable
-from ppl.algebra.gradient import without_derivative
 from ppl.compiler.component import Component, Sampler
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
@@ -16,10 +14,12 @@ from ppl.compiler.conditionals.gaussian import GaussianBlock, linear_gaussian
 from ppl.compiler.cost import MAX_ENUMERATED, MAX_SUMMED_PER_ROW, rows, size
 from ppl.compiler.plan import Method, Step
 from ppl.errors import PplError
-from ppl.graph.model import Unknown
+from ppl.ir.expr import Variable
+from ppl.ir.gradient import without_derivative
+from ppl.model.model import Latent
 
 
-def single_move(component: Component, unknown: Unknown) -> Step:
+def single_move(component: Component, unknown: Latent) -> Step:
     """A draw from the full conditional, where that is known; otherwise a slice step."""
     found: Conditional
     if unknown.variable.integer:
@@ -44,7 +44,7 @@ def single_move(component: Component, unknown: Unknown) -> Step:
     return Step("slice", (unknown,), reason)
 
 
-def _smooth_moves(component: Component, unknowns: list[Unknown], rough: Collection[Variable]) -> list[Step]:
+def _smooth_moves(component: Component, unknowns: list[Latent], rough: Collection[Variable]) -> list[Step]:
     """NUTS, as the last move, for those in which the density is smooth."""
     variables, moves = [unknown.variable for unknown in unknowns], []
     awkward = without_derivative([term.body for term in mentioning(component.terms, variables)])

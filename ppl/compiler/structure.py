@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import networkx as nx
 
-from ppl.algebra.elementary import LOGICAL, ROUNDING
-from ppl.algebra.expr import Expr, Variable, walk_deep
-from ppl.graph.model import Graph, Observation, Term, Unknown
+from ppl.ir.elementary import LOGICAL, ROUNDING
+from ppl.ir.expr import Expr, Variable, walk_deep
+from ppl.model.model import Graph, Latent, Observation, Term
 
 
-def ancestors(unknowns: Sequence[Unknown], start: set[Variable]) -> set[Variable]:
+def ancestors(unknowns: Sequence[Latent], start: set[Variable]) -> set[Variable]:
     """The variables `start`, and all that their priors depend on."""
     by_variable, found, pending = {u.variable: u for u in unknowns}, set(start), list(start)
     while pending:
@@ -22,7 +22,7 @@ def ancestors(unknowns: Sequence[Unknown], start: set[Variable]) -> set[Variable
     return found
 
 
-def unobserved_below(graph: Graph) -> list[Unknown]:
+def unobserved_below(graph: Graph) -> list[Latent]:
     """The unknowns with no observation and no factor below them. They integrate to 1, whatever their parents."""
     needed = {variable for term in graph.evidence_terms for variable in term.body.variables}
     needed |= {u.variable for u in graph.unknowns if not (u.distribution and u.distribution.normalised)}
@@ -30,17 +30,17 @@ def unobserved_below(graph: Graph) -> list[Unknown]:
     return [unknown for unknown in graph.unknowns if unknown.variable not in needed]
 
 
-def terms_of(graph: Graph, unknowns: Sequence[Unknown]) -> list[Term]:
+def terms_of(graph: Graph, unknowns: Sequence[Latent]) -> list[Term]:
     return [*(term for unknown in unknowns for term in unknown.terms), *graph.evidence_terms]
 
 
 def independent_parts(
-    unknowns: Sequence[Unknown], terms: Sequence[Term]
-) -> list[tuple[list[Unknown], list[Term]]]:
+    unknowns: Sequence[Latent], terms: Sequence[Term]
+) -> list[tuple[list[Latent], list[Term]]]:
     joined = nx.utils.UnionFind(unknown.variable for unknown in unknowns)
     for term in terms:
         joined.union(*term.body.variables)
-    parts: dict[Variable, tuple[list[Unknown], list[Term]]] = {}
+    parts: dict[Variable, tuple[list[Latent], list[Term]]] = {}
     for unknown in unknowns:
         if unknown.distribution:  # a bound can tie two unknowns together without a term
             joined.union(unknown.variable, *unknown.distribution.variables)
@@ -52,19 +52,19 @@ def independent_parts(
     return list(parts.values())
 
 
-def at_a_jump(graph: Graph, unknowns: Sequence[Unknown]) -> set[Variable]:
+def at_a_jump(graph: Graph, unknowns: Sequence[Latent]) -> set[Variable]:
     """The variables in which the density may jump: those that are compared, rounded, or bound a child.
 
     A latent continuous child moves with its bounds, so they make no jump.
     """
     written: list[Expr] = [factor.body for factor in graph.factors]
     found: set[Variable] = set()
-    children: list[Observation | Unknown] = [*graph.observations, *unknowns]
+    children: list[Observation | Latent] = [*graph.observations, *unknowns]
     for child in children:
         if child.distribution:
             written += child.distribution.arguments_used()
             support = child.distribution.support
-            if not isinstance(child, Unknown) or child.variable.integer:
+            if not isinstance(child, Latent) or child.variable.integer:
                 found |= support.lower.variables | support.upper.variables
     for node in walk_deep(*written, enter=lambda node: not node.static):
         if node.op in LOGICAL or node.op in ROUNDING:

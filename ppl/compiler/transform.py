@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ppl.algebra.expr import Interval, Variable
-from ppl.algebra.tensor import Tensor
-from ppl.graph.model import Unknown
+from ppl.ir.expr import Interval, Variable
+from ppl.ir.tensor import Tensor
+from ppl.model.model import Latent
 
 LINE = Interval(lower_open=True, upper_open=True)
 
@@ -24,7 +24,7 @@ class CentringParameters:
 class Transform:
     """x = `value`(u) and u = `inverse`(x), where u is the variable `free`."""
 
-    unknown: Unknown
+    unknown: Latent
     free: Variable
     value: Tensor
     inverse: Tensor

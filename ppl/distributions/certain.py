@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from ppl.algebra.build import apply, require, where
-from ppl.algebra.expr import NEVER, ZERO, Expr
-from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, is_whole, support
+from ppl.ir.build import apply, log_indicator, where
+from ppl.ir.expr import NEVER, ZERO, Expr
+from ppl.ir.tensor import Tensor
 
 _VALUE = Parameter("value")
 
 
 def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
     lower, upper = where(x > 0, cuts(x - 1), NEVER), where(x < len(cuts), cuts(x), INFINITY)
-    return require(lower < value) + require(value <= upper)
+    return log_indicator(lower < value) + log_indicator(value <= upper)
 
 
 def _rounds_to(x: Expr, value: Expr, digits: Expr, margin: float = 2**-50) -> Expr:
@@ -25,7 +25,7 @@ def _rounds_to(x: Expr, value: Expr, digits: Expr, margin: float = 2**-50) -> Ex
     unit = apply("pow", 10, -digits)
     sign = where(is_whole(apply("round", x / unit) / 2), 1, -1)
     half = unit / 2 + sign * margin * (apply("abs", x) + unit)
-    return require(x - half <= value) + require(value < x + half)
+    return log_indicator(x - half <= value) + log_indicator(value < x + half)
 
 
 def coincide(x: Expr, value: Expr) -> Expr:
@@ -57,7 +57,7 @@ Exactly = Family(
     "Exactly",
     (_VALUE,),
     support=lambda value: support(),
-    log_density=lambda x, value: require(apply("abs", x - value) <= 1e-8),
+    log_density=lambda x, value: log_indicator(apply("abs", x - value) <= 1e-8),
     certain=lambda value: value,
     draw=lambda rng, value: value,
 )
@@ -67,10 +67,10 @@ PointMass = Family(
     "Exactly",
     (_VALUE,),
     support=lambda value: support(value, value, closed=True),
-    log_density=lambda x, value: require(coincide(x, value)),
+    log_density=lambda x, value: log_indicator(coincide(x, value)),
     draw=lambda rng, value: value,
-    log_cdf=lambda x, value: require(x >= value),
-    log_sf=lambda x, value: require(x < value),
+    log_cdf=lambda x, value: log_indicator(x >= value),
+    log_sf=lambda x, value: log_indicator(x < value),
     mean=lambda value: value,
     var=lambda value: ZERO,
     public=False,

@@ -10,17 +10,17 @@ from typing import Any, Self, TypeGuard
 
 import numpy as np
 
-from ppl.algebra.build import add, apply, log, require, total, where
-from ppl.algebra.compose import any_of, log1m_exp, log_add_exp, pick, possible
-from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats
-from ppl.algebra.interval import bounds, decide
-from ppl.algebra.rewrite import substitute
-from ppl.algebra.tensor import Tensor
 from ppl.distributions.certain import PointMass, coincide
 from ppl.distributions.discrete import Categorical, draw_category
-from ppl.distributions.distribution import Check, Distribution, Member, arrays_of, is_unbounded
+from ppl.distributions.distribution import Check, Distribution, FamilyDistribution, arrays_of, is_unbounded
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
+from ppl.ir.build import add, apply, log, log_indicator, total, where
+from ppl.ir.compose import any_of, log1m_exp, log_add_exp, pick, possible
+from ppl.ir.evaluate import Evaluator
+from ppl.ir.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats
+from ppl.ir.interval import bounds, decide
+from ppl.ir.rewrite import substitute
+from ppl.ir.tensor import Tensor
 
 _REJECTION_ROUNDS = 20
 _ORDERING_ROUNDS = 200
@@ -78,7 +78,11 @@ class Truncated(_Bounded):
 
     @property
     def normalised(self) -> bool:
-        if self.base.normalised or not isinstance(self.base, Member) or not self.base.family.integral:
+        if (
+            self.base.normalised
+            or not isinstance(self.base, FamilyDistribution)
+            or not self.base.family.integral
+        ):
             return self.base.normalised
         ends = map(self.base.family.integral, (self.support.lower, self.support.upper))
         return all(not end.static or math.isfinite(sum(bounds(end)[:2])) for end in ends)
@@ -88,7 +92,7 @@ class Truncated(_Bounded):
 
     def _log_between(self, after: Expr, upto: Expr) -> Expr:
         """log P(after < X ≤ upto), from whichever tail keeps its digits."""
-        if isinstance(self.base, Member) and (integral := self.base.family.integral):
+        if isinstance(self.base, FamilyDistribution) and (integral := self.base.family.integral):
             return log(integral(upto) - integral(_tighter("max", self.base.support.lower, after)))
         tail = self.base.log_tail
         if after is NEVER or upto is INFINITY:
@@ -184,12 +188,16 @@ class Mixture(Distribution):
     def atoms(self) -> dict[int, Expr]:
         """Where each point mass lies, by its component. One among whole numbers is a component like any other."""
         numbered = enumerate(self.components)
-        return {k: c.arguments[0] for k, c in numbered if isinstance(c, Member) and c.family is PointMass}
+        return {
+            k: c.arguments[0]
+            for k, c in numbered
+            if isinstance(c, FamilyDistribution) and c.family is PointMass
+        }
 
     def is_at_an_atom(self, x: Expr) -> Expr:
         return any_of(coincide(x, atom) for atom in self.atoms.values())
 
-    def split(self) -> tuple[Member, Distribution | None]:
+    def split(self) -> tuple[FamilyDistribution, Distribution | None]:
         """The choice among the point masses and, last, all the rest; and the distribution of that rest."""
         others = [k for k in range(len(self.components)) if k not in self.atoms]
 
@@ -197,7 +205,7 @@ class Mixture(Distribution):
             return Tensor.of([len(weights)], lambda k: pick(k, weights))
 
         shares = [*map(self.weights, self.atoms), *[add(*map(self.weights, others))] * bool(others)]
-        choice = Member(Categorical, (listed(shares),), self.checks[:2])
+        choice = FamilyDistribution(Categorical, (listed(shares),), self.checks[:2])
         if len(others) < 2:
             return choice, self.components[others[0]] if others else None
         rest = tuple(self.components[k] for k in others)
@@ -218,7 +226,7 @@ class Mixture(Distribution):
 
     def _inside(self, k: int, x: Argument) -> Expr:
         component, point = self.components[k], as_tensor(x)
-        inside = point.map(lambda element: require(decide(component.support.holds(element)))).sum()
+        inside = point.map(lambda element: log_indicator(decide(component.support.holds(element)))).sum()
         return component.log_density(x) + inside
 
     def _mix(self, value: Callable[[int], Expr], among: Collection[int] | None = None) -> Expr:
@@ -233,7 +241,7 @@ class Mixture(Distribution):
 
     def log_density(self, x: Argument) -> Expr:
         """A component's NaN counts as zero, so an invalid argument must rule out the whole by itself."""
-        valid = (require(check.holds.all()) for check in self.checks if check.may_give_nan)
+        valid = (log_indicator(check.holds.all()) for check in self.checks if check.may_give_nan)
         if not self.atoms:
             return sum(valid, self._mix(lambda k: self.component_density(k, x)))
         # The two cases are kept apart, so that each parameter's terms can be collected.
@@ -302,7 +310,7 @@ class Ordered(Distribution):
         """Each of the K! orders of identical components is equally likely."""
         k = self.axis.fresh()
         base = self.base.map(lambda expr: substitute(expr, {self.axis: k.at}))
-        density = base.log_density(x(k.at)) + require(decide(base.support.holds(x(k.at))))
+        density = base.log_density(x(k.at)) + log_indicator(decide(base.support.holds(x(k.at))))
         return total(k, density) + (math.lgamma(k.size + 1) if self.identical else 0)
 
     def describe(self, show: Callable[[Argument], str]) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl.algebra.build import apply, exp, lgamma, log, where, xlogy
-from ppl.algebra.compose import log1m_exp, log_beta
-from ppl.algebra.expr import ONE, ZERO, Expr, const
 from ppl.distributions.family import POSITIVE, Family, Parameter, provided, support
 from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
+from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
+from ppl.ir.compose import log1m_exp, log_beta
+from ppl.ir.expr import ONE, ZERO, Expr, const
 
 HALF = const(0.5)
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)

@@ -8,11 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppl.algebra.build import apply, exp, lgamma, log, where, xlogy
-from ppl.algebra.compose import log1m_exp, log_beta, log_choose
-from ppl.algebra.expr import ONE, Expr, Floats
-from ppl.algebra.interval import bounds
-from ppl.algebra.tensor import Tensor, summed
 from ppl.distributions.continuous import Beta, special_case
 from ppl.distributions.family import (
     COUNT,
@@ -28,11 +23,16 @@ from ppl.distributions.family import (
     support,
 )
 from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
+from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
+from ppl.ir.compose import log1m_exp, log_beta, log_choose
+from ppl.ir.expr import ONE, Expr, Floats
+from ppl.ir.interval import bounds
+from ppl.ir.tensor import Tensor, summed
 
 _N, _P = Parameter("n", COUNT), Parameter("p", PROBABILITY)
 _SUCCESS = Domain("above 0 and at most 1", lambda p: (p > 0) & (p <= 1))
 WEIGHTS = Parameter("p", NONNEGATIVE, rank=1)
-_MOST_SUMMED = 1_000_000
+MAX_SUMMED = 1_000_000
 
 
 def some_weight(weights: Tensor) -> list[tuple[Expr, str]]:
@@ -66,7 +66,7 @@ def _summed_tail(
 
     def log_tail(x: Expr, *arguments: Any) -> Expr:
         top = last(*arguments)
-        if bounds(top).upper > _MOST_SUMMED:
+        if bounds(top).upper > MAX_SUMMED:
             raise NotImplementedError
 
         def mass(k: Expr) -> Expr:

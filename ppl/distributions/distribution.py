@@ -10,17 +10,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppl.algebra.build import apply, where
-from ppl.algebra.compose import all_of
-from ppl.algebra.domain import conditions, reads_no_gap
-from ppl.algebra.elementary import LOGICAL
-from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Variable, positions, walk, walk_deep
-from ppl.algebra.interval import decide
-from ppl.algebra.rewrite import Rewriter
-from ppl.algebra.tensor import Tensor
 from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor, mapped
 from ppl.errors import Span
+from ppl.ir.build import apply, where
+from ppl.ir.compose import all_of
+from ppl.ir.domain import conditions, reads_no_gap
+from ppl.ir.elementary import LOGICAL
+from ppl.ir.evaluate import Evaluator
+from ppl.ir.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Variable, positions, walk, walk_deep
+from ppl.ir.interval import decide
+from ppl.ir.rewrite import Rewriter
+from ppl.ir.tensor import Tensor
 
 SMALLEST = 1e-300  # draws are kept this far from an open bound at zero
 
@@ -207,7 +207,7 @@ def arrays_of(argument: Argument, at: Evaluator, axes: Axes) -> Floats:
 
 
 @dataclass(frozen=True)
-class Member(Distribution):
+class FamilyDistribution(Distribution):
     """One member of a family."""
 
     family: Family

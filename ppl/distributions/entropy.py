@@ -8,15 +8,15 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from ppl.algebra.build import apply, exp, log, total
-from ppl.algebra.evaluate import number
-from ppl.algebra.expr import Axis, Data, Expr, Floats, const
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.continuous import Exponential, Laplace, Normal, Uniform
-from ppl.distributions.distribution import Distribution, Member, bisect
+from ppl.distributions.distribution import Distribution, FamilyDistribution, bisect
 from ppl.distributions.family import Family, Parameter, support
 from ppl.distributions.information import unit_nodes
 from ppl.errors import PplError, Span
+from ppl.ir.build import apply, exp, log, total
+from ppl.ir.evaluate import number
+from ppl.ir.expr import Axis, Data, Expr, Floats, const
 
 _REACH = 200  # standard deviations; no tail here is heavier than an exponential's
 _NEGLIGIBLE = 1e-9
@@ -89,9 +89,9 @@ def _multipliers(lower: float, upper: float, order: int) -> Floats | None:
 def _exponential(lower: float, upper: float, slope: float) -> Distribution:
     """exp(slope × x) between the bounds."""
     if slope < 0 and lower >= 0:
-        base = Member(Exponential, (const(-slope),))
+        base = FamilyDistribution(Exponential, (const(-slope),))
         return base if (lower, upper) == (0, math.inf) else Truncated(base, const(lower), const(upper))
-    peak = Member(Laplace, (const(lower if slope < 0 else upper), const(1 / abs(slope))))
+    peak = FamilyDistribution(Laplace, (const(lower if slope < 0 else upper), const(1 / abs(slope))))
     return Truncated(peak, const(lower), const(upper))
 
 
@@ -119,7 +119,7 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
                 else "it can spread without limit"
             )
             raise refusal(why, "give its `mean`, or only `lower` and `upper`")
-        return Member(Uniform, (const(lower), const(upper)))
+        return FamilyDistribution(Uniform, (const(lower), const(upper)))
     if not lower < mean < upper:
         raise refusal("`mean` must lie strictly between the bounds")
     near, far = sorted((mean - lower, upper - mean))
@@ -129,7 +129,7 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
         if not 0 < var < near * far:
             raise refusal("`var` must be positive" + f" and below {near * far:g}" * math.isfinite(far))
         if math.isinf(near):
-            return Member(Normal, (const(mean), const(math.sqrt(var))))
+            return FamilyDistribution(Normal, (const(mean), const(math.sqrt(var))))
         if math.isinf(far) and var > near**2 * (1 + _NEGLIGIBLE):
             raise refusal(
                 f"with one bound and this mean, `var` can be at most {near**2:g}", "give the other bound"
@@ -145,8 +145,12 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
     a, b = (*found.tolist(), 0.0)[:2]
     if abs(b) * (ends**2).max() < 1e3 * _NEGLIGIBLE:
         flat = abs(a) * abs(ends).max() < _NEGLIGIBLE
-        return Member(Uniform, (const(lower), const(upper))) if flat else _exponential(lower, upper, a / sd)
+        return (
+            FamilyDistribution(Uniform, (const(lower), const(upper)))
+            if flat
+            else _exponential(lower, upper, a / sd)
+        )
     shape = (const(mean - sd * a / (2 * b)), const(sd / math.sqrt(2 * abs(b))))
     if b < 0:
-        return Truncated(Member(Normal, shape), const(lower), const(upper))
-    return Member(Trough, (*shape, const(lower), const(upper)))
+        return Truncated(FamilyDistribution(Normal, shape), const(lower), const(upper))
+    return FamilyDistribution(Trough, (*shape, const(lower), const(upper)))

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from ppl.algebra.build import apply, equal, where
-from ppl.algebra.expr import NEVER, TRUE, Expr, Interval, Operand, const
-from ppl.algebra.interval import bounds, is_integer
-from ppl.algebra.tensor import Tensor, logdet
+from ppl.ir.build import apply, equal, where
+from ppl.ir.expr import NEVER, TRUE, Expr, Interval, Operand, const
+from ppl.ir.interval import bounds, is_integer
+from ppl.ir.tensor import Tensor, logdet
 
 INFINITY = const(math.inf)
 

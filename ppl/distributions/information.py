@@ -11,12 +11,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ppl.algebra import rewrite
-from ppl.algebra.build import add, exp, total, where
-from ppl.algebra.collect import collect
-from ppl.algebra.compose import flat_index
-from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import (
+from ppl.distributions.combinators import Censored, Truncated
+from ppl.distributions.discrete import Categorical
+from ppl.distributions.distribution import Distribution, FamilyDistribution, is_unbounded
+from ppl.distributions.family import Parameter
+from ppl.distributions.multivariate import Multinomial, MvNormal
+from ppl.ir import rewrite
+from ppl.ir.build import add, exp, total, where
+from ppl.ir.collect import collect
+from ppl.ir.compose import flat_index
+from ppl.ir.evaluate import Evaluator
+from ppl.ir.expr import (
     FALSE,
     ONE,
     ZERO,
@@ -32,17 +37,12 @@ from ppl.algebra.expr import (
     positions,
     walk,
 )
-from ppl.algebra.factor import Factoring
-from ppl.algebra.gradient import NoDerivativeError, backward, derivative
-from ppl.algebra.interval import bounds, is_positive
-from ppl.algebra.tensor import Tensor, inverse
-from ppl.distributions.combinators import Censored, Truncated
-from ppl.distributions.discrete import Categorical
-from ppl.distributions.distribution import Distribution, Member, is_unbounded
-from ppl.distributions.family import Parameter
-from ppl.distributions.multivariate import Multinomial, MvNormal
+from ppl.ir.factor import Factoring
+from ppl.ir.gradient import NoDerivativeError, backward, derivative
+from ppl.ir.interval import bounds, is_positive
+from ppl.ir.tensor import Tensor, inverse
 
-_MOST_SUMMED = 10_000  # values of a finite support
+MAX_SUMMED = 10_000  # values of a finite support
 
 
 class NoInformationError(Exception):
@@ -69,9 +69,9 @@ def information(distribution: Distribution, variables: Collection[Variable]) -> 
     try:
         if isinstance(distribution, Censored):
             return _censored(distribution, variables)
-        if isinstance(distribution, Member) and distribution.family is MvNormal:
+        if isinstance(distribution, FamilyDistribution) and distribution.family is MvNormal:
             return _multivariate_normal(*distribution.arguments)
-        if isinstance(distribution, Member) and distribution.family in (Categorical, Multinomial):
+        if isinstance(distribution, FamilyDistribution) and distribution.family in (Categorical, Multinomial):
             *trials, weights = distribution.arguments
             p = weights(*positions(k := (Axis(len(weights)),))) / weights.sum()
             return [Entry(k, _where_positive(p, (trials[0] if trials else 1) / p), p, p)]
@@ -88,7 +88,7 @@ def _by_outcomes(distribution: Distribution) -> list[Entry]:
     """Σₓ p(x) ∇log p(x) ∇log p(x)ᵀ, over a finite support."""
     support = distribution.support
     lowest, highest, *_ = support.interval
-    if distribution.event or not support.integer or highest - lowest > _MOST_SUMMED:
+    if distribution.event or not support.integer or highest - lowest > MAX_SUMMED:
         name = distribution.describe(lambda _: "").partition("(")[0]
         raise NoInformationError(f"the expectation over a {name} has no closed form")
     k = Axis(int(highest - lowest) + 1)
@@ -130,12 +130,14 @@ def _stand_in(parameter: Parameter) -> Expr:
 
 def _by_arguments(distribution: Distribution, variables: Collection[Variable]) -> list[Entry] | None:
     member = distribution.base if isinstance(distribution, Truncated) else distribution
-    if not isinstance(member, Member) or any(parameter.rank for parameter in member.family.parameters):
+    if not isinstance(member, FamilyDistribution) or any(
+        parameter.rank for parameter in member.family.parameters
+    ):
         return None
     pairs = zip(member.family.parameters, member.arguments)
     general = tuple(_stand_in(p) if argument.mentions(variables) else argument for p, argument in pairs)
     actual = {new: old for new, old in zip(general, member.arguments) if new is not old}
-    plain = Member(member.family, general)
+    plain = FamilyDistribution(member.family, general)
     whole = replace(distribution, base=plain) if isinstance(distribution, Truncated) else plain
     x = Variable("x", (), plain.support.interval)()
     log_density = rewrite.Rewriter(lambda node: _unguarded(node, x))(whole.log_density(x))
@@ -186,7 +188,7 @@ def unit_nodes(step: float) -> tuple[Floats, Floats]:
 
 
 def _from_quantiles(
-    scores: dict[Expr, Expr], x: Expr, member: Member
+    scores: dict[Expr, Expr], x: Expr, member: FamilyDistribution
 ) -> dict[tuple[Expr, Expr], Expr] | None:
     """∫ s sᵀ du at x = Q(u), on each side of the median. A location or a scale cancels, and leaves a number."""
     if member.family.quantile is None:

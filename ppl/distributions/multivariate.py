@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from ppl.algebra.build import apply, lgamma, log, xlogy
-from ppl.algebra.compose import log_beta
-from ppl.algebra.expr import ONE, Expr, Floats
-from ppl.algebra.tensor import Tensor, inverse, logdet, summed
 from ppl.distributions.continuous import LOG_ROOT_TAU, Beta, Normal, StudentT
 from ppl.distributions.discrete import WEIGHTS, BetaBinomial, Binomial, some_weight, trials
 from ppl.distributions.family import COUNT, DEFINITE, POSITIVE, Family, Parameter, provided, support
+from ppl.ir.build import apply, lgamma, log, xlogy
+from ppl.ir.compose import log_beta
+from ppl.ir.expr import ONE, Expr, Floats
+from ppl.ir.tensor import Tensor, inverse, logdet, summed
 
 _ALPHA = Parameter("alpha", POSITIVE, rank=1, repeats=True)
 _MEAN = Parameter("mean", rank=1, repeats=True)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ppl.algebra.build import apply, exp, lgamma, log, where, xlogy
-from ppl.algebra.compose import log_choose, log_sum_exp
-from ppl.algebra.expr import NEVER, Axis, Expr, Floats
-from ppl.algebra.interval import bounds
 from ppl.distributions import continuous, discrete
 from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Family, Parameter, provided, support
+from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
+from ppl.ir.compose import log_choose, log_sum_exp
+from ppl.ir.expr import NEVER, Axis, Expr, Floats
+from ppl.ir.interval import bounds
 
 _NODES = 128
-_MOST_DRAWN = 10_000  # the largest count of a hypergeometric whose range the model does not bound
+MAX_DRAWN = 10_000  # the largest count of a hypergeometric whose range the model does not bound
 
 F = continuous.special_case(
     continuous.BetaPrime,
@@ -127,8 +127,8 @@ def _urn_total(keep: Callable[[Expr], Expr], marked: Expr, others: Expr, n: Expr
         return where((k >= n - others) & (k <= top) & keep(k), _urn_weight(k, marked, others, n, odds), NEVER)
 
     longest = bounds(top).upper
-    total = _log_sum(int(longest if math.isfinite(longest) else _MOST_DRAWN) + 1, term)
-    return total if math.isfinite(longest) else where(top <= _MOST_DRAWN, total, math.nan)
+    total = _log_sum(int(longest if math.isfinite(longest) else MAX_DRAWN) + 1, term)
+    return total if math.isfinite(longest) else where(top <= MAX_DRAWN, total, math.nan)
 
 
 def _urn_normaliser(marked: Expr, others: Expr, n: Expr, odds: Expr) -> Expr:

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ppl.algebra.build import apply, lgamma, log, where
-from ppl.algebra.compose import log_beta
-from ppl.algebra.expr import ONE, Expr, Operand, const
+from ppl.ir.build import apply, lgamma, log, where
+from ppl.ir.compose import log_beta
+from ppl.ir.expr import ONE, Expr, Operand, const
 
 _SMALLEST = 1e-280
 

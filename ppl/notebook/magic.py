@@ -7,13 +7,13 @@ import shlex
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
-from ppl import data as datasets
 from ppl.api.guard import OptionError, guarded
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError, printable
+from ppl.frontend import parse, tree
+from ppl.io import data as datasets
 from ppl.notebook.variables import Variables
-from ppl.syntax import parse, tree
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,12 +9,12 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from ppl import data as datasets
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError
-from ppl.graph.order import names_read
-from ppl.graph.site import sites_in
-from ppl.syntax import tree
+from ppl.frontend import tree
+from ppl.io import data as datasets
+from ppl.model.order import names_read
+from ppl.model.site import sites_in
 
 _FACTOR = "a factor"
 

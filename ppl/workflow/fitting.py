@@ -11,19 +11,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.random import SeedSequence
 
-from ppl.algebra.expr import Floats, Ints, Variable
-from ppl.algebra.tensor import whole
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.errors import Message
-from ppl.graph.model import Graph
-from ppl.inference.run import infer
-from ppl.inference.settings import Oversight, Settings
-from ppl.posterior.diagnostics import summarise_draws
-from ppl.posterior.result import Result
+from ppl.infer.run import infer
+from ppl.infer.settings import RunControl, Settings
+from ppl.ir.expr import Floats, Ints, Variable
+from ppl.ir.tensor import whole
+from ppl.model.model import Graph
+from ppl.results.diagnostics import summarise_draws
+from ppl.results.result import Result
 
 T = TypeVar("T")
-_MOST_VALUES = 4_000_000
+MAX_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Fitter:
 
     def __call__(self, graph: Graph, seed: SeedSequence, executor: Executor | None = None) -> Result:
         own = int(seed.generate_state(1)[0])
-        return infer(self.plan(graph), self.settings, own, Oversight(executor=executor))
+        return infer(self.plan(graph), self.settings, own, RunControl(executor=executor))
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ def mean_error(series: Floats, chains: int) -> float:
 
 def blocks(total: int, draws: int) -> list[Ints]:
     """The numbers below `total`, few enough at a time that a value for each in each draw fits in memory."""
-    step = max(1, _MOST_VALUES // draws)
+    step = max(1, MAX_VALUES // draws)
     return [np.arange(first, min(first + step, total)) for first in range(0, total, step)]
 
 
 def fit_warnings(result: Result) -> list[Message]:
     """What `ppl run` would warn of, since all that is made from the draws shares their faults."""
-    return [*result.warnings, *(result.doubts(result.summary()) if result.plan.problems else ())]
+    return [*result.warnings, *(result.draw_warnings(result.summary()) if result.plan.problems else ())]
 
 
 def finite(value: float | None) -> float | None:

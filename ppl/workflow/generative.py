@@ -7,13 +7,13 @@ from collections.abc import Collection
 import numpy as np
 
 from ppl.distributions import discrete
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import FamilyDistribution
 from ppl.errors import Message, PplError
-from ppl.graph.model import Graph
-from ppl.graph.observations import observed_cells
-from ppl.graph.order import names_read
-from ppl.graph.site import sites_in
-from ppl.syntax import tree
+from ppl.frontend import tree
+from ppl.model.model import Graph
+from ppl.model.observations import observed_cells
+from ppl.model.order import names_read
+from ppl.model.site import sites_in
 
 _CENSORED = "for censoring, write `y ~ Censored(D, upper = limit)`, with the limit as each censored value"
 _TRICKS = ((discrete.Poisson, 0, "zeros"), (discrete.Bernoulli, 1, "ones"))
@@ -44,7 +44,11 @@ def trick_warnings(graph: Graph, names: Collection[str]) -> list[Message]:
     found = {}
     for observation in graph.observations:
         law, origin = observation.distribution, observation.term.origin
-        if origin.name not in names or not isinstance(law, Member) or not any(a.axes for a in law.arguments):
+        if (
+            origin.name not in names
+            or not isinstance(law, FamilyDistribution)
+            or not any(a.axes for a in law.arguments)
+        ):
             continue
         values = graph.data[origin.name].values.ravel()[observed_cells(graph, origin.name)]
         for family, value, trick in _TRICKS:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ppl.estimate.objective import Objective
-from ppl.estimate.roles import default_parameters
-from ppl.graph.model import Graph
-from ppl.graph.observations import evidence_variables
+from ppl.infer.estimate.objective import Objective
+from ppl.infer.estimate.roles import default_parameters
+from ppl.model.model import Graph
+from ppl.model.observations import evidence_variables
 
 
 def objective_of(graph: Graph, prior: bool) -> Objective:

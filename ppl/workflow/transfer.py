@@ -8,17 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra.expr import Data, Expr, Floats, Ints, Variable
-from ppl.algebra.rewrite import replace_variables
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.structure import ancestors
-from ppl.data import Column, Dataset
 from ppl.distributions.family import mapped
 from ppl.errors import PplError
-from ppl.graph.elaborate import suggestion
-from ppl.graph.model import Graph, Observation, Quantity, Unknown
-from ppl.graph.values import shape_text
-from ppl.posterior.draws import check_room
+from ppl.io.data import Column, Dataset
+from ppl.ir.expr import Data, Expr, Floats, Ints, Variable
+from ppl.ir.rewrite import replace_variables
+from ppl.model.elaborate import suggestion
+from ppl.model.model import Graph, Latent, Observation, Quantity
+from ppl.model.values import shape_text
+from ppl.results.draws import check_room
 
 Values = dict[Variable, Floats]
 Source = Callable[[list[Variable]], Mapping[Variable, Floats]]
@@ -37,7 +37,7 @@ def _old_cells(old: Quantity, new: Quantity, cells: Ints) -> Ints:
     return np.asarray(table.ravel()[cells])
 
 
-def carried(old: Graph, source: Source, new: Graph, unknowns: Sequence[Unknown], count: int) -> Values:
+def carried(old: Graph, source: Source, new: Graph, unknowns: Sequence[Latent], count: int) -> Values:
     """Draws for unknowns of `new`, with NaN for each element that was not an unknown of `old`."""
     check_room(count, sum(unknown.variable.size for unknown in unknowns))
     values = {}
@@ -60,13 +60,13 @@ def carried(old: Graph, source: Source, new: Graph, unknowns: Sequence[Unknown],
     return values
 
 
-def behind(graph: Graph, variables: Collection[Variable]) -> list[Unknown]:
+def behind(graph: Graph, variables: Collection[Variable]) -> list[Latent]:
     """These unknowns, and all that they are drawn from."""
     needed = ancestors(graph.unknowns, set(variables))
     return [unknown for unknown in graph.unknowns if unknown.variable in needed]
 
 
-def check_drawable(unknowns: Sequence[Unknown]) -> None:
+def check_drawable(unknowns: Sequence[Latent]) -> None:
     for unknown in unknowns:
         if not (unknown.distribution and unknown.distribution.normalised):
             cause = f"`{unknown.name}` must be drawn from its prior, which is improper or not normalised"
@@ -74,7 +74,7 @@ def check_drawable(unknowns: Sequence[Unknown]) -> None:
             raise PplError("improper-prior", cause, unknown.span, fix)
 
 
-def completed(unknowns: Sequence[Unknown], values: Values, count: int, rng: np.random.Generator) -> Values:
+def completed(unknowns: Sequence[Latent], values: Values, count: int, rng: np.random.Generator) -> Values:
     """With whatever `values` lacks drawn from its distribution, parents first."""
     lacking = [u for u in unknowns if u.variable not in values or np.isnan(values[u.variable]).any()]
     check_drawable(lacking)
@@ -86,7 +86,7 @@ def pinned(graph: Graph, values: Mapping[Variable, Floats]) -> Graph:
     """The graph with these unknowns as constants, and their priors gone. A value may lie on a bound."""
     put = replace_variables({variable: Data(value, variable.name) for variable, value in values.items()})
 
-    def unknown(old: Unknown) -> Unknown:
+    def unknown(old: Latent) -> Latent:
         def shown(value: Expr) -> Expr:
             return put(old.shown(value)) if old.shown else value
 
@@ -107,7 +107,7 @@ def pinned(graph: Graph, values: Mapping[Variable, Floats]) -> Graph:
         ],
         factors=[factor.map(put) for factor in graph.factors],
         quantities={name: replace(q, value=q.value.map(put)) for name, q in graph.quantities.items()},
-        doubts=[doubt for old in graph.doubts if not (doubt := old.map(put)).holds.body.static],
+        domain_checks=[check for old in graph.domain_checks if not (check := old.map(put)).holds.body.static],
     )
 
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
-from ppl.algebra import build
-from ppl.algebra.collect import affine, collect
-from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import Axis, Data, Interval, Variable, const
-from ppl.algebra.gradient import derivative
-from ppl.algebra.interval import bounds, decide, is_integer
+from ppl.ir import build
+from ppl.ir.collect import affine, collect
+from ppl.ir.evaluate import Evaluator
+from ppl.ir.expr import Axis, Data, Interval, Variable, const
+from ppl.ir.gradient import derivative
+from ppl.ir.interval import bounds, decide, is_integer
 
 ROW, RNG, DRAWS = Axis(3), np.random.default_rng(0), 12
 REAL = Variable("real")

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.syntax import parse
-from ppl.syntax.printer import format_program
+from ppl.frontend import parse
+from ppl.frontend.printer import format_program
 
 NA = None
 DOUBLED = "data { z <- 2 * y } model { mu ~ dnorm(0, 1); for (i in 1:length(z)) { z[i] ~ dnorm(mu, 1) } }"

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ppl import PplError, data
+from ppl import PplError
+from ppl.io import data
 
 ROWS = [[1, 2, 3], [4, np.nan, 6]]
 

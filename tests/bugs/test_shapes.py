@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.syntax import parse
-from ppl.syntax.printer import format_program
+from ppl.frontend import parse
+from ppl.frontend.printer import format_program
 
 ARRAYS = {"v": [1, 2], "col": [[1], [3]], "row": [[2, 5]], "A": [[1, 2], [3, 4]], "down": [2, 1]}
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import ppl
 from ppl.errors import Source, Span
-from ppl.syntax import bugs, parse, parse_expression, tree
-from ppl.syntax.printer import format_expression, format_program
+from ppl.frontend import bugs, parse, parse_expression, tree
+from ppl.frontend.printer import format_expression, format_program
 
 
 def converted(text):

@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import ppl
-from ppl.syntax.bugs import vocabulary
+from ppl.frontend.bugs import vocabulary
 
 M, V, W = np.array([[2.0, 0.5], [0.5, 1.0]]), np.array([0.3, -1.2]), np.array([1.0, 2.0, 5.0])
 X = np.array([[1.0, 0.2], [0.2, 3.0]])

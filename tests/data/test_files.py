@@ -7,8 +7,8 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_equal
 
-from ppl.data import read_file
 from ppl.errors import PplError
+from ppl.io.data import read_file
 
 
 @pytest.fixture

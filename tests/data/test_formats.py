@@ -21,8 +21,8 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.data import load
 from ppl.errors import PplError
+from ppl.io.data import load
 
 TABLE = {"town": ["Åre", "Œuf", "Åre"], "on": [True, False, True], "body mass": [1.5, None, -2]}
 ROWS = [list(TABLE), *map(list, zip(*TABLE.values()))]

@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from ppl.data import load
 from ppl.errors import PplError
+from ppl.io.data import load
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_equal
 
-from ppl.data import from_block, from_setting, load
 from ppl.errors import PplError
-from ppl.syntax import parse
+from ppl.frontend import parse
+from ppl.io.data import from_block, from_setting, load
 
 
 @pytest.mark.parametrize(

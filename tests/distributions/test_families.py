@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
-from ppl.algebra.evaluate import Evaluator, known
-from ppl.algebra.expr import Axis, Data, const
-from ppl.algebra.tensor import whole
 from ppl.distributions import FAMILIES, continuous, discrete, multivariate
 from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated
-from ppl.distributions.distribution import Member
+from ppl.distributions.distribution import FamilyDistribution
 from ppl.distributions.family import Family, as_tensor
+from ppl.ir.evaluate import Evaluator, known
+from ppl.ir.expr import Axis, Data, const
+from ppl.ir.tensor import whole
 
 DRAWS, LEVELS = 4000, np.array([0.001, 0.1, 0.37, 0.5001, 0.9, 0.999])
 RECORDS = FAMILIES | vars(continuous) | vars(multivariate)
@@ -75,7 +75,7 @@ def argument(value):
 
 
 def member(name, *arguments, order=0):
-    return Member(RECORDS[name], tuple(map(argument, arguments)), order=order)
+    return FamilyDistribution(RECORDS[name], tuple(map(argument, arguments)), order=order)
 
 
 def at(function, points):

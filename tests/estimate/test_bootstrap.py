@@ -9,7 +9,7 @@ from scipy import stats
 
 import ppl
 from ppl.resources import models_folder
-from ppl.workflow.resample import resample
+from ppl.workflow.resample.replicates import resample
 
 SKEWED = np.random.default_rng(1).gamma(0.7, 100, 30)
 MEAN = "m ~ HalfFlat(); y ~ Exponential(scale = m)"

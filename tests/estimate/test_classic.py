@@ -5,8 +5,8 @@ import pytest
 from scipy import integrate, signal, stats
 
 import ppl
-from ppl.posterior import stationarity
 from ppl.resources import models_folder
+from ppl.results import stationarity
 
 COIN = ppl.compile("theta ~ Beta(2, 3); y ~ Bin(10, theta)", {"y": 7})
 LINKAGE = ppl.load(models_folder() / "linkage.ppl")

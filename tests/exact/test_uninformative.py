@@ -5,9 +5,9 @@ import pytest
 from scipy import integrate, special, stats
 
 import ppl
-from ppl.algebra.evaluate import Evaluator
 from ppl.distributions.information import information_matrix
-from ppl.graph.model import log_density
+from ppl.ir.evaluate import Evaluator
+from ppl.model.model import log_density
 
 X = np.array([[1, -1.0], [1, 0.3], [1, 0.9], [1, 2.0]])
 

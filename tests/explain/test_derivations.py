@@ -9,16 +9,16 @@ import pytest
 from scipy import integrate, stats
 
 import ppl
-from ppl.algebra.evaluate import over_draws
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.family import as_tensor
-from ppl.explain.plan import METHOD_NAMES
-from ppl.explain.working.assumptions import Outline
-from ppl.explain.working.elimination import eliminate
-from ppl.explain.working.model import Symbolic, compiled_terms
-from ppl.explain.working.symbols import reduced, value_of
-from ppl.explain.working.tidy import tidy
-from ppl.explain.working.updates import Worked
+from ppl.ir.evaluate import over_draws
+from ppl.report.derivation.assumptions import Outline
+from ppl.report.derivation.elimination import eliminate
+from ppl.report.derivation.model import Symbolic, compiled_terms
+from ppl.report.derivation.symbols import reduced, value_of
+from ppl.report.derivation.tidy import tidy
+from ppl.report.derivation.updates import Worked
+from ppl.report.plan import METHOD_NAMES
 
 MODELS = sorted((Path(__file__).parents[2] / "models").glob("*.ppl"))
 EXPECTED = Path(__file__).parent / "expected"

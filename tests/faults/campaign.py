@@ -19,14 +19,14 @@ import warnings
 
 import ppl
 from ppl.compiler.samplers import METHODS
-from ppl.data.r_data import parse_r
-from ppl.syntax import parse
-from ppl.syntax.printer import format_program
+from ppl.frontend import parse
+from ppl.frontend.printer import format_program
+from ppl.io.data.r_data import parse_r
 from tests.faults import generate
 
 CPU_SECONDS = 20
 MEMORY = 3 << 30
-MOST_ERRORS = 6  # standard errors between two methods
+MAX_ERRORS = 6  # standard errors between two methods
 UNBIASED = ("gibbs", "nuts", "mh", "importance", "smc", "rejection", "gibbs")
 REFUSED, RAN, COMPARED = "refused", "ran", "compared"
 
@@ -79,7 +79,7 @@ def compare(text, seed):
         for name, (a, error_a) in (trusted(model, method, draws=1000, warmup=400) or {}).items():
             b, error_b = plain[name]
             if None not in (a, b, error_a, error_b):
-                allowed = MOST_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
+                allowed = MAX_ERRORS * math.hypot(error_a, error_b) + 2e-3 * (1 + abs(b))  # for rare values
                 assert abs(a - b) <= allowed, f"{name}: {a} ± {error_a} by {method}, but {b} ± {error_b}"
                 outcome = COMPARED
     return outcome

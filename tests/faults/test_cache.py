@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import pytest
 
 import ppl
-from ppl.native import cache, engine
+from ppl.codegen import cache, engine
 
 needs_permissions = pytest.mark.skipif(os.name == "nt", reason="POSIX permissions")
 
@@ -103,7 +103,7 @@ def test_code_that_others_could_have_written_is_not_used(place, pattern):
 
 
 def test_the_least_recently_used_goes_first(place, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
     for age, key in enumerate("ab"):
         cache.fetch(key, lambda: bytes(1000))
         os.utime(max(place.iterdir(), key=lambda path: path.stat().st_mtime), (age, age))
@@ -114,7 +114,7 @@ def test_the_least_recently_used_goes_first(place, monkeypatch):
 
 
 def churn(worker):
-    cache.MOST_BYTES = 100_000
+    cache.MAX_BYTES = 100_000
     codes = [bytes([(worker + n) % 7]) * 30_000 for n in range(150)]
     return all(cache.fetch(str(code[0]), lambda code=code: code) == code for code in codes)
 

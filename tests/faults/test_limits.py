@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import ppl
-from ppl.graph import limits, values
-from ppl.native import cache
-from ppl.posterior import draws
-from ppl.syntax import tokens
+from ppl.codegen import cache
+from ppl.frontend import tokens
+from ppl.model import limits, values
+from ppl.results import draws
 
 resource = pytest.importorskip("resource")
 ROOT = Path(__file__).parents[2]
@@ -81,5 +81,5 @@ def test_the_documented_limits_are_the_real_ones():
         int(n.replace(",", ""))
         for n in re.findall(r"\b\d[\d,]*\b", (ROOT / "docs/limits.md").read_text("utf-8"))
     }
-    real = {value for module in (limits, values) for name, value in vars(module).items() if "MOST_" in name}
-    assert stated >= {*real, tokens.MAX_DEPTH, draws.MOST_BYTES, cache.MOST_BYTES}
+    real = {value for module in (limits, values) for name, value in vars(module).items() if "MAX_" in name}
+    assert stated >= {*real, tokens.MAX_DEPTH, draws.MAX_BYTES, cache.MAX_BYTES}

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.compiler.planner import make_plan
-from ppl.inference.density import Density
+from ppl.infer.optimise.density import Density
 
 Y = np.array([-0.7, 0.9, 1.1, 2.4, 0.2, 1.5])
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ppl.distributions import FAMILIES
-from ppl.graph.functions import FUNCTIONS
+from ppl.model.functions import FUNCTIONS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 

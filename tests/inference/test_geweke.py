@@ -9,15 +9,15 @@ import pytest
 from scipy import special, stats
 
 import ppl
+from ppl.codegen.program import Workspace
 from ppl.compiler import coordinates
 from ppl.compiler.conditionals import draws
 from ppl.compiler.plan import Plan, SampledComponent, Step
-from ppl.inference.chains import Sampler, iterate
-from ppl.inference.settings import Settings
-from ppl.native.program import Workspace
-from ppl.posterior.diagnostics import summarise_draws
+from ppl.infer.mcmc.chains import Sampler, iterate
+from ppl.infer.settings import Settings
+from ppl.results.diagnostics import summarise_draws
 
-MOST_ERRORS = 4.5
+MAX_ERRORS = 4.5
 N = 200_000
 
 
@@ -128,7 +128,7 @@ def geweke(simulate, method, kernel, **options):
     ],
 )
 def test_kernel_leaves_the_joint_distribution_alone(simulate, method, kernel, options):
-    assert geweke(simulate, method, kernel, **options) < MOST_ERRORS
+    assert geweke(simulate, method, kernel, **options) < MAX_ERRORS
 
 
 def test_elliptical_steps_leave_the_joint_distribution_alone():
@@ -149,7 +149,7 @@ def test_elliptical_steps_leave_the_joint_distribution_alone():
             sampled[name].append(space[unknown.variable].copy())
         space[y.variable][...] = rng.binomial(3, special.expit(space[b.variable]))
     sampled = {name: np.array(values) for name, values in sampled.items()}
-    assert worst_error(sampled, logistic(np.random.default_rng(2)), chains=1) < MOST_ERRORS
+    assert worst_error(sampled, logistic(np.random.default_rng(2)), chains=1) < MAX_ERRORS
 
 
 def test_it_catches_a_conjugate_draw_with_the_wrong_shape(monkeypatch):
@@ -157,7 +157,7 @@ def test_it_catches_a_conjugate_draw_with_the_wrong_shape(monkeypatch):
     monkeypatch.setitem(
         draws._DRAWS, "InverseGamma", lambda axes, shape, scale: right(axes, shape + 0.5, scale)
     )
-    assert geweke(hierarchy, "gibbs", "gibbs") > MOST_ERRORS
+    assert geweke(hierarchy, "gibbs", "gibbs") > MAX_ERRORS
 
 
 def test_it_catches_a_missing_jacobian(monkeypatch):
@@ -168,4 +168,4 @@ def test_it_catches_a_missing_jacobian(monkeypatch):
         return forth, back, lambda u: 0.8 * slope(u)
 
     monkeypatch.setattr(coordinates, "_interval_map", wrong)
-    assert geweke(logistic, "nuts", "nuts", without="sum-out") > MOST_ERRORS
+    assert geweke(logistic, "nuts", "nuts", without="sum-out") > MAX_ERRORS

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import ppl
-from ppl.inference import chains
-from ppl.inference.chain import DONE, STOP, Chain
-from ppl.inference.settings import Settings
+from ppl.infer.mcmc import chains
+from ppl.infer.mcmc.chain import DONE, STOP, Chain
+from ppl.infer.settings import Settings
 
 TEXT = """m ~ Laplace(0, 2); s ~ HalfNormal(1); u[1:3] ~ Normal(m, s); y ~ Poisson(exp(u))
     w ~ Beta(2, 2); c ~ Logistic(0, 1); z[1:4] ~ Bern(w); x ~ Normal(c * z, 1); new ~ Laplace(c, 1)

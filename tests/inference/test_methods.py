@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import ppl
-from ppl.inference import metric
+from ppl.infer.mcmc import metric
 
 Y = np.array([0.4, 2.9, 1.1, 0.2, 1.7])
 GAMMA = "a ~ Gamma(3, 1); b ~ LogNormal(0, 0.5); y ~ Gamma(a, b)"

@@ -7,15 +7,15 @@ import pytest
 from scipy import integrate, stats
 
 import ppl
-from ppl.algebra.evaluate import number
-from ppl.algebra.expr import count
 from ppl.compiler import planner
 from ppl.compiler.component import Pass
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.compiler.eliminate import Joint
 from ppl.compiler.passes import PASS_NAMES, PASSES
 from ppl.compiler.structure import terms_of
-from ppl.graph.model import log_density
+from ppl.ir.evaluate import number
+from ppl.ir.expr import count
+from ppl.model.model import log_density
 
 rng = np.random.default_rng(0)
 GROUP, X = rng.integers(1, 7, 60), rng.integers(0, 3, 60)

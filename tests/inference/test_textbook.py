@@ -6,7 +6,7 @@ from scipy import stats
 
 import ppl
 from ppl.compiler.planner import make_plan
-from ppl.inference.start import Starter
+from ppl.infer.start import Starter
 
 
 def assert_means(posterior, expected):

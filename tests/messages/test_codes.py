@@ -8,8 +8,8 @@ ROOT = Path(__file__).parents[2]
 DOCUMENTED = set(
     re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs/messages.md").read_text("utf-8"), re.MULTILINE)
 )
-FRONT_END = ("syntax", "data", "graph", "compiler", "advice", "saved")
-SAMPLERS = ("inference/nuts.py", "inference/start.py", "posterior/convergence.py", "posterior/result.py")
+FRONT_END = ("frontend", "io", "model", "compiler", "results/advice")
+SAMPLERS = ("infer/mcmc/nuts.py", "infer/start.py", "results/convergence.py", "results/result.py")
 
 
 def codes_in(*places):

@@ -17,9 +17,9 @@ import ppl
 from ppl.api.saving import save
 from ppl.cli.main import main
 from ppl.compiler.planner import make_plan
-from ppl.graph.table import find_table
+from ppl.io.saved import record, restore
+from ppl.model.table import find_table
 from ppl.notebook.magic import run_cell
-from ppl.saved import record, restore
 
 CASES = Path(__file__).parent / "cases"
 HEADLINE = re.compile(r"^(?:\S+: )?(error|warning|note)\[([a-z0-9-]+)\]", re.MULTILINE)
@@ -48,7 +48,7 @@ def saved(model, **options):
 def missing_extra(model, patch):
     patch.setitem(sys.modules, "openpyxl", None)
     Path("book.xlsx").touch()
-    ppl.data.load("book.xlsx")
+    ppl.io.data.load("book.xlsx")
 
 
 def newer_result(model, patch):

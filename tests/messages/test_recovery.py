@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.graph.site import sites_in
+from ppl.frontend import parse, tree
+from ppl.model.site import sites_in
 from ppl.resources import models_folder
-from ppl.syntax import parse, tree
 
 MODELS = sorted(models_folder().glob("*.ppl"))
 

@@ -9,15 +9,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from ppl.algebra import tensor
-from ppl.algebra.arrays import Part, Recurrence, Scatter, Step, own
-from ppl.algebra.build import apply, exp, log, reduce, total, where
-from ppl.algebra.elementary import FUNCTIONS
-from ppl.algebra.evaluate import Evaluator
-from ppl.algebra.expr import ZERO, Axis, Data, Variable
-from ppl.algebra.tensor import Tensor, tabulate
-from ppl.native import engine
-from ppl.native.program import Program, Workspace
+from ppl.codegen import engine
+from ppl.codegen.program import Program, Workspace
+from ppl.ir import tensor
+from ppl.ir.arrays import Part, Recurrence, Scatter, Step, own
+from ppl.ir.build import apply, exp, log, reduce, total, where
+from ppl.ir.elementary import FUNCTIONS
+from ppl.ir.evaluate import Evaluator
+from ppl.ir.expr import ZERO, Axis, Data, Variable
+from ppl.ir.tensor import Tensor, tabulate
 
 both_widths = pytest.mark.parametrize("lanes", [4, 8])
 EDGES = [

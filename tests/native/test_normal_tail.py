@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import special
 
-from ppl.algebra.build import apply
-from ppl.algebra.expr import Axis, Variable
-from ppl.algebra.tensor import tabulate
-from ppl.native.program import Program, Workspace
+from ppl.codegen.program import Program, Workspace
+from ppl.ir.build import apply
+from ppl.ir.expr import Axis, Variable
+from ppl.ir.tensor import tabulate
 
 
 @pytest.mark.parametrize("lanes", [4, 8])

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pytest
 
-from ppl.algebra.expr import Floats, Variable
-from ppl.algebra.tensor import tabulate
-from ppl.native.program import Program, Workspace
-from ppl.native.record import Record
-from ppl.native.routine import Kernel, lanes, routine
+from ppl.codegen.program import Program, Workspace
+from ppl.codegen.record import Record
+from ppl.codegen.routine import Kernel, lanes, routine
+from ppl.ir.expr import Floats, Variable
+from ppl.ir.tensor import tabulate
 
 
 class Row(Record):

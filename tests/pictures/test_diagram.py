@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.explain.diagram.paint import arranged
+from ppl.report.diagram.paint import arranged
 from ppl.resources import models_folder
 
 GROWTH = """

@@ -11,9 +11,9 @@ import pytest
 from pygments.token import Comment, Error, Keyword, Name, Number, Operator, String, Text
 
 import ppl
+from ppl.frontend.highlight import PplLexer
 from ppl.notebook.magic import run_cell
 from ppl.resources import models_folder
-from ppl.syntax.highlight import PplLexer
 
 ROOT = Path(__file__).parents[2]
 COIN = "theta ~ Beta(a, b)\ny ~ Bin(N, theta)"

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.explain.plots import KINDS
-from ppl.explain.plots.chains import rank_shares
-from ppl.posterior.stationarity import autocorrelation
+from ppl.report.plots import KINDS
+from ppl.report.plots.chains import rank_shares
+from ppl.results.stationarity import autocorrelation
 
 LIKELIHOOD = "likelihood (scaled)"
 COIN = "theta ~ Beta(2, 3); y ~ Bin(10, theta); data { y = 7 }"

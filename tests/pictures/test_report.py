@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.explain.plots import KINDS
+from ppl.report.plots import KINDS
 from ppl.resources import models_folder
 
 LABEL = '<b>&"$_'

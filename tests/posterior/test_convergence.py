@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from ppl.posterior.convergence import convergence_warnings
-from ppl.posterior.diagnostics import summarise_draws
-from ppl.posterior.summary import Summary
+from ppl.results.convergence import convergence_warnings
+from ppl.results.diagnostics import summarise_draws
+from ppl.results.summary import Summary
 
 
 def autoregressive(correlation, elements, draws=1000):

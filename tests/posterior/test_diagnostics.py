@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from ppl.posterior.diagnostics import summarise_draws
-from ppl.posterior.ranks import normal_scores, sort_rows
-from ppl.posterior.summary import FIGURES
+from ppl.results.diagnostics import summarise_draws
+from ppl.results.ranks import normal_scores, sort_rows
+from ppl.results.summary import FIGURES
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

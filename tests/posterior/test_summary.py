@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from ppl.posterior.diagnostics import summarise_draws
-from ppl.posterior.summary import Summary
-from ppl.posterior.table import table
+from ppl.results.diagnostics import summarise_draws
+from ppl.results.summary import Summary
+from ppl.results.table import table
 
 
 def exact(name="theta", distribution="Beta(9, 6)", **figures):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ppl.posterior.weights import log_mean_weight, pareto_k, weight_ess
+from ppl.results.weights import log_mean_weight, pareto_k, weight_ess
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

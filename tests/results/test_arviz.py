@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.saved import groups
+from ppl.io.saved import groups
 
 SITES = """
 mu ~ Normal(1, 2); sigma ~ LogNormal(0, 0.5)
@@ -192,7 +192,7 @@ def test_a_group_that_cannot_be_made_is_left_out_with_the_reason():
 
 
 def test_a_huge_group_is_left_out_unless_it_is_asked_for(posterior, monkeypatch):
-    monkeypatch.setattr(groups, "MOST_NUMBERS", 5500)
+    monkeypatch.setattr(groups, "MAX_NUMBERS", 5500)
     with pytest.warns(UserWarning, match="left out: it would take"):
         found = posterior.to_arviz()
     assert ALL - titles(found) == {"log_likelihood", "posterior_predictive", "prior", "prior_predictive"}

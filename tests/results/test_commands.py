@@ -10,8 +10,8 @@ import pytest
 
 import ppl
 from ppl.cli.main import main
-from ppl.inference import chains
-from ppl.saved import netcdf
+from ppl.infer.mcmc import chains
+from ppl.io.saved import netcdf
 
 LINE = "a ~ Normal(0, 2); b ~ Normal(0, 2); y ~ Poisson(exp(a + b * x))\n"
 FLAT = "a ~ Normal(0, 2); y ~ Poisson(exp(a))\n"

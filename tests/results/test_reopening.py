@@ -9,8 +9,8 @@ from scipy import stats
 
 import ppl
 from ppl.compiler.planner import make_plan
-from ppl.data import digest
-from ppl.saved import groups, restore
+from ppl.io.data import digest
+from ppl.io.saved import groups, restore
 
 pytestmark = [pytest.mark.filterwarnings("ignore:warning.left-out:UserWarning", "error:.*making it failed")]
 
@@ -142,7 +142,7 @@ def test_what_was_not_stored_is_drawn_only_if_it_fits_what_was(tmp_path):
 
 
 def test_a_huge_exact_posterior_is_saved_without_draws(tmp_path, monkeypatch):
-    monkeypatch.setattr(groups, "MOST_NUMBERS", 100)
+    monkeypatch.setattr(groups, "MAX_NUMBERS", 100)
     original = run(COIN)
     with pytest.warns(UserWarning, match="`posterior` is left out: it is exact"):
         again = reopened(original, tmp_path)
@@ -182,7 +182,7 @@ def test_the_file_says_how_it_was_made(tmp_path):
     with h5py.File(tmp_path / "result.nc") as file:
         top, record = dict(file.attrs), json.loads(file["ppl/record"][()].tobytes())
     assert (top["ppl_format"], top["model_text"], top["model_dialect"], top["seed"]) == (2, COIN, "ppl", "3")
-    assert top["data_hash"] == digest(ppl.data.load({"y": 7}))
+    assert top["data_hash"] == digest(ppl.io.data.load({"y": 7}))
     assert record["queries"] == ["2 * theta"]
     assert record["diagnostics"] == posterior.to_dict()["diagnostics"]
     assert record["settings"] == {
@@ -213,7 +213,7 @@ def test_every_field_of_a_column_is_stored(tmp_path):
     run(COIN).save(tmp_path / "result.nc")
     with h5py.File(tmp_path / "result.nc") as file:
         stored = json.loads(file["ppl/record"][()].tobytes())["data"]["y"]
-    assert set(stored) >= set(vars(ppl.data.load({"y": 7})["y"]))
+    assert set(stored) >= set(vars(ppl.io.data.load({"y": 7})["y"]))
 
 
 def test_a_summary_as_a_data_frame():

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from ppl.errors import PplError
-from ppl.syntax import parse, parse_expression, parse_literal, read_model
+from ppl.frontend import parse, parse_expression, parse_literal, read_model
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
+from ppl.frontend import parse, parse_expression, parse_literal, read_model, tree
 from ppl.resources import grammar_folder, models_folder
-from ppl.syntax import parse, parse_expression, parse_literal, read_model, tree
 
 
 def shown(node):

@@ -8,8 +8,8 @@ from numpy.random import SeedSequence
 
 import ppl
 from ppl.compiler import coordinates
-from ppl.inference.settings import Settings
-from ppl.workflow.calibrate import LOG_LIKELIHOOD, MOST_RANK, calibrate, uniformity
+from ppl.infer.settings import Settings
+from ppl.workflow.criticise.calibrate import LOG_LIKELIHOOD, MAX_RANK, calibrate, uniformity
 from ppl.workflow.fitting import Fitter, Runner
 
 HIERARCHY = """
@@ -32,14 +32,14 @@ class CountsThrice(Fitter):
 
 
 def faults(fitter):
-    own = fitter(settings=Settings(1, MOST_RANK))
+    own = fitter(settings=Settings(1, MAX_RANK))
     found = calibrate(ppl.compile(MEAN)._graph, 80, (), own, SeedSequence(1), Runner())
     return {quantity.name: quantity.fault for quantity in found.quantities}
 
 
 def test_the_test_has_its_stated_level():
     rng = np.random.default_rng(0)
-    p_values = np.array([uniformity(rng.integers(MOST_RANK + 1, size=50))[0] for _ in range(2000)])
+    p_values = np.array([uniformity(rng.integers(MAX_RANK + 1, size=50))[0] for _ in range(2000)])
     assert abs((p_values < 0.05).mean() - 0.05) < 4.5 * (0.05 * 0.95 / 2000) ** 0.5
 
 

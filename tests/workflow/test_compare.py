@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.workflow.average import stack_log_scores, stack_squares
-from ppl.workflow.crossval import smoothed
+from ppl.workflow.compare.crossval import smoothed
+from ppl.workflow.predict.average import stack_log_scores, stack_squares
 
 X = np.linspace(-2, 2, 12)
 Y = 1 + 0.4 * X + np.random.default_rng(0).normal(size=12)

@@ -8,8 +8,8 @@ from arviz_stats.base.array import array_stats
 from scipy import signal, special, stats
 
 import ppl
-from ppl.posterior.diagnostics import relative_efficiency
-from ppl.posterior.weights import pareto_k
+from ppl.results.diagnostics import relative_efficiency
+from ppl.results.weights import pareto_k
 
 Y = np.array([0.3, 1.2, -0.4, 2.0, 0.9, 3.5])
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl import data as datasets
-from ppl.graph.build import build_graph
-from ppl.graph.observations import hiding, keeping, observation_names, pointwise_log_likelihood
-from ppl.graph.table import find_table
+from ppl.io import data as datasets
+from ppl.model.build import build_graph
+from ppl.model.observations import hiding, keeping, observation_names, pointwise_log_likelihood
+from ppl.model.table import find_table
 
 DATA = {
     "N": 4,

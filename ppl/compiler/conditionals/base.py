@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ppl.algebra.arrays import Scatter
-from ppl.algebra.collect import Monomial, collect
-from ppl.algebra.expr import Axes, Expr, Variable, walk
-from ppl.algebra.show import show
 from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
-from ppl.graph.model import Origin, Term, Unknown
+from ppl.ir.arrays import Scatter
+from ppl.ir.collect import Monomial, collect
+from ppl.ir.expr import Axes, Expr, Variable, walk
+from ppl.ir.show import show
+from ppl.model.model import Latent, Origin, Term
 
 _LONGEST_SHOWN = 70
 
@@ -20,7 +20,7 @@ _LONGEST_SHOWN = 70
 class Conditional(ABC):
     """A full conditional that can be drawn from, and integrated out of the terms that it came from."""
 
-    unknowns: tuple[Unknown, ...]
+    unknowns: tuple[Latent, ...]
     terms: Sequence[Term]  # those that mention the unknowns
     reason: str
 
@@ -32,7 +32,7 @@ class Conditional(ABC):
     def draw(self) -> list[tuple[Variable, Scatter]]:
         """Arrays that hold one joint draw."""
 
-    def marginal(self, unknown: Unknown) -> tuple[Axes, Distribution] | None:
+    def marginal(self, unknown: Latent) -> tuple[Axes, Distribution] | None:
         """The distribution of each of its draws, given the other unknowns."""
         return None
 
@@ -92,7 +92,7 @@ def pieces_of(terms: Sequence[Term], variables: Collection[Variable], by_cases: 
     return [Piece(term, monomial) for term in terms for monomial in collect(term.body, variables, by_cases)]
 
 
-def improper(unknown: Unknown) -> PplError:
+def improper(unknown: Latent) -> PplError:
     cause = (
         f"the posterior of `{unknown.name}` is improper: the data do not pin it down, and nor does its prior"
     )

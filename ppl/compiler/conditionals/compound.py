@@ -16,19 +16,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ppl.algebra.build import add, split_power
-from ppl.algebra.collect import affine, collect, is_element
-from ppl.algebra.expr import ONE, Axes, Expr, Variable, const, positions
-from ppl.algebra.rewrite import standardised, substitute
-from ppl.algebra.tensor import Tensor, inverse
 from ppl.distributions import continuous, discrete, multivariate
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.family import as_tensor
+from ppl.ir.build import add, split_power
+from ppl.ir.collect import affine, collect, is_element
+from ppl.ir.expr import ONE, Axes, Expr, Variable, const, positions
+from ppl.ir.rewrite import standardised, substitute
+from ppl.ir.tensor import Tensor, inverse
 
 
 def as_gamma(distribution: Distribution) -> tuple[Expr, Expr, float] | None:
     """(shape, rate, p) if θᵖ is Gamma(shape, rate)."""
-    if isinstance(distribution, Member):
+    if isinstance(distribution, FamilyDistribution):
         family, arguments = distribution.family, distribution.arguments
         if family in (continuous.Gamma, continuous.InverseGamma):
             return arguments[0], arguments[1], 1.0 if family is continuous.Gamma else -1.0
@@ -48,10 +48,12 @@ def multiple_of(expr: Expr, variable: Variable) -> tuple[Expr, Expr] | None:
 
 
 class _Averaging:
-    def __init__(self, child: Member, variable: Variable, axes: Axes, parent: Member) -> None:
+    def __init__(
+        self, child: FamilyDistribution, variable: Variable, axes: Axes, parent: FamilyDistribution
+    ) -> None:
         self.child, self.variable, self.axes, self.parent = child, variable, axes, parent
 
-    def parent_at(self, element: Expr) -> Member:
+    def parent_at(self, element: Expr) -> FamilyDistribution:
         return self.parent.map(lambda expr: substitute(expr, dict(zip(self.axes, element.args))))
 
     def is_element(self, expr: Expr, along: Axes = ()) -> bool:
@@ -70,51 +72,55 @@ class _Averaging:
                 return gamma[0], gamma[1] * found[0] if inverted else gamma[1] / found[0]
         return None
 
-    def normal(self, mean: Expr, sd: Expr) -> Member | None:
+    def normal(self, mean: Expr, sd: Expr) -> FamilyDistribution | None:
         form = affine(mean, [self.variable]) if self.parent.family is continuous.Normal else None
         if form and len(form.entries) == 1 and not (entry := form.entries[0]).axes:
             centre, spread = self.parent_at(entry.statistic).arguments
             total = (sd**2 + (entry.weight * spread) ** 2) ** 0.5
-            return Member(continuous.Normal, (form.offset + entry.weight * centre, total))
+            return FamilyDistribution(continuous.Normal, (form.offset + entry.weight * centre, total))
         gamma = self.scaled_gamma(sd**2, inverted=True)
-        return gamma and Member(continuous.StudentT, (2 * gamma[0], mean, (gamma[1] / gamma[0]) ** 0.5))
+        return gamma and FamilyDistribution(
+            continuous.StudentT, (2 * gamma[0], mean, (gamma[1] / gamma[0]) ** 0.5)
+        )
 
-    def log_normal(self, mean: Expr, sd: Expr) -> Member | None:
+    def log_normal(self, mean: Expr, sd: Expr) -> FamilyDistribution | None:
         found = self.normal(mean, sd)
         if found and found.family is continuous.Normal:
-            return Member(continuous.LogNormal, found.arguments)
+            return FamilyDistribution(continuous.LogNormal, found.arguments)
         return None
 
-    def poisson(self, rate: Expr) -> Member | None:
+    def poisson(self, rate: Expr) -> FamilyDistribution | None:
         gamma = self.scaled_gamma(rate)
-        return gamma and Member(discrete.NegativeBinomial, (gamma[0], 1 / (1 + 1 / gamma[1])))
+        return gamma and FamilyDistribution(discrete.NegativeBinomial, (gamma[0], 1 / (1 + 1 / gamma[1])))
 
-    def gamma(self, shape: Expr, rate: Expr) -> Member | None:
+    def gamma(self, shape: Expr, rate: Expr) -> FamilyDistribution | None:
         gamma = self.scaled_gamma(rate)
-        return gamma and Member(continuous.BetaPrime, (shape, *gamma))
+        return gamma and FamilyDistribution(continuous.BetaPrime, (shape, *gamma))
 
-    def binomial(self, n: Expr, p: Expr) -> Member | None:
+    def binomial(self, n: Expr, p: Expr) -> FamilyDistribution | None:
         for element, order in ((p, 1), (1 - p, -1)):
             if self.parent.family is continuous.Beta and self.is_element(element):
                 a, b = self.parent_at(element).arguments[::order]
                 if n is ONE:
-                    return Member(discrete.Bernoulli, (a / (a + b),))
-                return Member(discrete.BetaBinomial, (n, a, b))
+                    return FamilyDistribution(discrete.Bernoulli, (a / (a + b),))
+                return FamilyDistribution(discrete.BetaBinomial, (n, a, b))
         return None
 
-    def multinomial(self, n: Expr | None, p: Tensor) -> Member | None:
+    def multinomial(self, n: Expr | None, p: Tensor) -> FamilyDistribution | None:
         if self.parent.family is not multivariate.Dirichlet or not self.is_element(p.body, p.axes):
             return None
         (alpha,) = self.parent_at(p.body).arguments
         if n is None:
-            return Member(discrete.Categorical, (alpha.map(lambda a: a / alpha.sum()),))
-        return Member(multivariate.DirichletMultinomial, (n, alpha))
+            return FamilyDistribution(discrete.Categorical, (alpha.map(lambda a: a / alpha.sum()),))
+        return FamilyDistribution(multivariate.DirichletMultinomial, (n, alpha))
 
-    def multivariate_normal(self, mean: Tensor, cov: Tensor) -> Member | None:
+    def multivariate_normal(self, mean: Tensor, cov: Tensor) -> FamilyDistribution | None:
         family = self.parent.family
         if family is multivariate.MvNormal and self.is_element(mean.body, mean.axes):
             centre, spread = self.parent_at(mean.body).arguments
-            return Member(family, (centre, Tensor(cov.axes, cov.body + spread(*positions(cov.axes)))))
+            return FamilyDistribution(
+                family, (centre, Tensor(cov.axes, cov.body + spread(*positions(cov.axes))))
+            )
         found = multiple_of(cov.body, self.variable)
         if not found or not set(found[0].axes).isdisjoint(cov.axes):
             return None
@@ -130,10 +136,12 @@ class _Averaging:
         else:
             return None
         df = df - len(mean) + 1
-        return Member(multivariate.MvStudentT, (df, mean, scale.map(lambda entry: entry * multiple / df)))
+        return FamilyDistribution(
+            multivariate.MvStudentT, (df, mean, scale.map(lambda entry: entry * multiple / df))
+        )
 
-    def result(self) -> Member | None:
-        rules: dict[str, Callable[..., Member | None]] = {
+    def result(self) -> FamilyDistribution | None:
+        rules: dict[str, Callable[..., FamilyDistribution | None]] = {
             "Normal": self.normal,
             "LogNormal": self.log_normal,
             "Poisson": self.poisson,
@@ -152,8 +160,10 @@ class _Averaging:
         return found
 
 
-def averaged(child: Distribution, variable: Variable, axes: Axes, parent: Distribution) -> Member | None:
+def averaged(
+    child: Distribution, variable: Variable, axes: Axes, parent: Distribution
+) -> FamilyDistribution | None:
     """The child's distribution without the variable, whose draws over `axes` follow `parent`."""
-    if not isinstance(child, Member) or not isinstance(parent, Member):
+    if not isinstance(child, FamilyDistribution) or not isinstance(parent, FamilyDistribution):
         return None
     return _Averaging(child, variable, axes, parent).result()

@@ -13,15 +13,6 @@ from functools import partial
 
 import numpy as np
 
-from ppl.algebra.arrays import Scatter
-from ppl.algebra.build import add, apply, lgamma, log, split_power
-from ppl.algebra.collect import is_element
-from ppl.algebra.compose import all_of, flat_index, log_beta
-from ppl.algebra.evaluate import known
-from ppl.algebra.expr import ONE, Axes, Expr, Variable, axes_for, const, positions, sizes
-from ppl.algebra.interval import decide
-from ppl.algebra.rewrite import replace_variables, standard_axis
-from ppl.algebra.tensor import Share, Tensor, gather, inverse, logdet, tabulate
 from ppl.compiler.conditionals import draws
 from ppl.compiler.conditionals.base import (
     Conditional,
@@ -35,9 +26,18 @@ from ppl.compiler.conditionals.squares import Square, as_square, shared_factor
 from ppl.compiler.limits import Limits
 from ppl.distributions import continuous, multivariate
 from ppl.distributions.combinators import Truncated
-from ppl.distributions.distribution import Distribution, Member
+from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.family import as_tensor
-from ppl.graph.model import Term, Unknown
+from ppl.ir.arrays import Scatter
+from ppl.ir.build import add, apply, lgamma, log, split_power
+from ppl.ir.collect import is_element
+from ppl.ir.compose import all_of, flat_index, log_beta
+from ppl.ir.evaluate import known
+from ppl.ir.expr import ONE, Axes, Expr, Variable, axes_for, const, positions, sizes
+from ppl.ir.interval import decide
+from ppl.ir.rewrite import replace_variables, standard_axis
+from ppl.ir.tensor import Share, Tensor, gather, inverse, logdet, tabulate
+from ppl.model.model import Latent, Term
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Match:
     """exp(the collected terms) is the member's density times exp(`log_constant`), for each of `axes`."""
 
     axes: Axes
-    member: Member
+    member: FamilyDistribution
     log_constant: Expr
     coefficients: dict[str, Expr] = field(default_factory=dict)  # by statistic, with θ for the unknown
     leftover: tuple[Term, ...] = ()
@@ -53,7 +53,7 @@ class Match:
 
 @dataclass
 class Conjugate(Conditional):
-    unknowns: tuple[Unknown, ...]
+    unknowns: tuple[Latent, ...]
     terms: Sequence[Term]
     match: Match
     distribution: Distribution  # the member, or the member truncated
@@ -74,7 +74,7 @@ class Conjugate(Conditional):
         value = as_tensor(draws.draw(self.match.member, self.match.axes))
         return [(self.variables[0], tabulate(self.match.axes + value.axes, value.body))]
 
-    def marginal(self, unknown: Unknown) -> tuple[Axes, Distribution]:
+    def marginal(self, unknown: Latent) -> tuple[Axes, Distribution]:
         return self.match.axes, self.distribution
 
     @property
@@ -86,7 +86,7 @@ class Conjugate(Conditional):
         return all_of([*tests, *(holds for holds, _ in member.family.conditions(*member.arguments))])
 
 
-def conjugate(unknown: Unknown, terms: Sequence[Term]) -> Conjugate:
+def conjugate(unknown: Latent, terms: Sequence[Term]) -> Conjugate:
     variable = unknown.variable
     if variable.integer or unknown.support.structure in ("ordered", "correlation"):
         raise NoClosedFormError("no conjugate family has its support")
@@ -116,7 +116,7 @@ def conjugate(unknown: Unknown, terms: Sequence[Term]) -> Conjugate:
     return result
 
 
-def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+def _scalar(unknown: Latent, pieces: list[Piece], limits: Limits) -> Match:
     """| statistics          | family                                       |
     | (aθ + b)², θ        | normal                                       |
     | log θ, log(1 − θ)   | Beta                                         |
@@ -141,18 +141,18 @@ def _scalar(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     if not powers and limits.within(0, 1):
         a, b = logs + 1, found.get("log(1 − θ)", const(0)) + 1
         if found or ((limits.lower == 0).all() and (limits.upper == 1).all()):
-            return Match(axes, Member(continuous.Beta, (a, b)), log_beta(a, b), named)
+            return Match(axes, FamilyDistribution(continuous.Beta, (a, b)), log_beta(a, b), named)
     lower, upper = limits.expressions(axes)
     if not found:
         if not np.isfinite(limits.upper - limits.lower).all():
             raise improper(unknown)
-        return Match(axes, Member(continuous.Uniform, (lower, upper)), log(upper - lower))
+        return Match(axes, FamilyDistribution(continuous.Uniform, (lower, upper)), log(upper - lower))
     if "log(1 − θ)" not in found and limits.within(0, math.inf):
         if len(powers) == 1:
             return _gamma(axes, logs, powers[0], -found[powers[0]], named)
         if not powers and (limits.lower > 0).all():
             shape = -logs - 1
-            member = Member(continuous.Pareto, (shape, lower))
+            member = FamilyDistribution(continuous.Pareto, (shape, lower))
             return Match(axes, member, -shape * log(lower) - log(shape), named)
         if not powers and np.isinf(limits.upper).any():
             raise improper(unknown)
@@ -178,9 +178,11 @@ def _gamma(axes: Axes, logs: Expr, power: float, rate: Expr, named: dict[str, Ex
     """∫ θᶜ exp(−r θᵖ) dθ = Γ(a) / (|p| rᵃ), with a = (c + 1)/p."""
     shape = (logs + 1) / power
     if abs(power) == 1:
-        member = Member(continuous.Gamma if power == 1 else continuous.InverseGamma, (shape, rate))
+        member = FamilyDistribution(
+            continuous.Gamma if power == 1 else continuous.InverseGamma, (shape, rate)
+        )
     else:
-        member = Member(continuous.GeneralizedGamma, (shape, const(power), rate ** (-1 / power)))
+        member = FamilyDistribution(continuous.GeneralizedGamma, (shape, const(power), rate ** (-1 / power)))
     return Match(axes, member, lgamma(shape) - shape * log(rate) - math.log(abs(power)), named)
 
 
@@ -215,7 +217,13 @@ def _normal(
     log_constant = 0.5 * (math.log(2 * math.pi) - log(precision))
     if not vector:
         named = {"θ": mean * precision, "θ^2": -precision / 2}
-        return Match(axes, Member(continuous.Normal, (mean, precision**-0.5)), log_constant, named, leftover)
+        return Match(
+            axes,
+            FamilyDistribution(continuous.Normal, (mean, precision**-0.5)),
+            log_constant,
+            named,
+            leftover,
+        )
     own = tuple(standard_axis(d, axes[-1].size) for d in range(2))
     matrices = [(a, cell, s.precision(*positions(own))) for a, cell, s in uses if s.precision is not None]
     shared_matrix = shared_factor(matrices, size, own)
@@ -223,7 +231,7 @@ def _normal(
         raise NoClosedFormError("its elements are correlated given the rest")
     matrix = Tensor.of(sizes(own), Tensor(own, shared_matrix(here)))
     covariance = inverse(matrix).map(lambda v: v / precision)
-    member = Member(multivariate.MvNormal, (Tensor(axes[-1:], mean), covariance))
+    member = FamilyDistribution(multivariate.MvNormal, (Tensor(axes[-1:], mean), covariance))
     return Match(cells, member, len(matrix) * log_constant - 0.5 * logdet(matrix), {}, leftover)
 
 
@@ -241,7 +249,7 @@ def _row(square: Square, vector: bool) -> tuple[Expr, tuple[Expr, ...]]:
     return slope, element.args
 
 
-def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+def _dirichlet(unknown: Latent, pieces: list[Piece], limits: Limits) -> Match:
     """Σ cₖ log θₖ on the simplex is a Dirichlet with αₖ = cₖ + 1."""
     shares = []
     for piece in pieces:
@@ -256,11 +264,11 @@ def _dirichlet(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     inner = axes_for(unknown.event)
     counts = gather(unknown.axes + inner, shares)
     alpha = Tensor(inner, counts + 1)
-    member = Member(multivariate.Dirichlet, (alpha,))
+    member = FamilyDistribution(multivariate.Dirichlet, (alpha,))
     return Match(unknown.axes, member, multivariate.log_multivariate_beta(alpha), {"log θ": counts})
 
 
-def _wishart(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
+def _wishart(unknown: Latent, pieces: list[Piece], limits: Limits) -> Match:
     """c log det Λ − ½ tr(SΛ) is a Wishart(2c + d + 1, S⁻¹); with Λ⁻¹ for Λ, an InverseWishart(−2c − d − 1, S)."""
     variable, axes, d = unknown.variable, unknown.axes, unknown.event[0]
     shares: dict[str, list[Share]] = {"logdet": [], "itself": [], "inverse": []}
@@ -282,7 +290,7 @@ def _wishart(unknown: Unknown, pieces: list[Piece], limits: Limits) -> Match:
     spread = Tensor.of((d, d), lambda i, j: -entry(i, j) - entry(j, i))
     df = -2 * logs - d - 1 if inverted else 2 * logs + d + 1
     family = multivariate.InverseWishart if inverted else multivariate.Wishart
-    member = Member(family, (df, spread if inverted else inverse(spread)))
+    member = FamilyDistribution(family, (df, spread if inverted else inverse(spread)))
     log_constant = multivariate.log_wishart_constant(df, d) - df / 2 * logdet(spread)
     return Match(axes, member, log_constant, {"log det θ": logs, "θ^-1" if inverted else "θ": linear})
 

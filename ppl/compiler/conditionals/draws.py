@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.algebra.build import apply, equal, exp, log, where
-from ppl.algebra.compose import clip, log_sum_exp, random
-from ppl.algebra.expr import Axes, Axis, Expr, axes_for
-from ppl.algebra.interval import decide
-from ppl.algebra.tensor import Tensor, cholesky, inverse, product, stored, summed, transpose
-from ppl.distributions.distribution import SMALLEST, Member
+from ppl.distributions.distribution import SMALLEST, FamilyDistribution
 from ppl.distributions.family import Argument
+from ppl.ir.build import apply, equal, exp, log, where
+from ppl.ir.compose import clip, log_sum_exp, random
+from ppl.ir.expr import Axes, Axis, Expr, axes_for
+from ppl.ir.interval import decide
+from ppl.ir.tensor import Tensor, cholesky, inverse, product, stored, summed, transpose
 
 _BELOW_ONE = float(np.nextafter(1, 0))
 
@@ -71,5 +71,5 @@ _DRAWS = {
 }
 
 
-def draw(member: Member, axes: Axes) -> Argument:
+def draw(member: FamilyDistribution, axes: Axes) -> Argument:
     return _DRAWS[member.family.name](axes, *member.arguments)  # type: ignore[operator]

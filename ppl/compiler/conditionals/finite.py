@@ -8,31 +8,18 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from ppl.algebra import rewrite, rows
-from ppl.algebra.arrays import Call, Part, Scatter
-from ppl.algebra.build import add, exp, summands
-from ppl.algebra.collect import assume
-from ppl.algebra.compose import flat_index, log_sum_exp, possible, random
-from ppl.algebra.evaluate import known, known_ints
-from ppl.algebra.expr import (
-    Array,
-    Axes,
-    Axis,
-    Data,
-    Expr,
-    Ints,
-    Variable,
-    axes_for,
-    count,
-    positions,
-    sizes,
-    walk,
-)
-from ppl.algebra.tensor import Share, Tensor, gather, tabulate
+from ppl.codegen import buckets
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conditionals.ordering import eliminate
-from ppl.graph.model import Term, Unknown
-from ppl.native import buckets
+from ppl.ir import rewrite, rows
+from ppl.ir.arrays import Call, Part, Scatter
+from ppl.ir.build import add, exp, summands
+from ppl.ir.collect import assume
+from ppl.ir.compose import flat_index, log_sum_exp, possible, random
+from ppl.ir.evaluate import known, known_ints
+from ppl.ir.expr import Array, Axes, Axis, Data, Expr, Ints, Variable, axes_for, count, positions, sizes, walk
+from ppl.ir.tensor import Share, Tensor, gather, tabulate
+from ppl.model.model import Latent, Term
 
 MAX_VALUES = 5_000  # of one element
 MAX_ENTRIES = 20_000_000  # in all the tables of one elimination
@@ -42,7 +29,7 @@ def values_of(variable: Variable) -> int:
     return int(variable.interval.upper - variable.interval.lower) + 1
 
 
-def is_finite(unknown: Unknown) -> bool:
+def is_finite(unknown: Latent) -> bool:
     lower, upper, *_ = unknown.variable.interval
     return unknown.variable.integer and unknown.support.structure == "free" and upper - lower < MAX_VALUES
 
@@ -103,7 +90,7 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
     return [(case, elements_in(case, variables)) for case in cases]
 
 
-def sum_out(unknowns: Sequence[Unknown], terms: Sequence[Term], max_entries: float = MAX_ENTRIES) -> Summed:
+def sum_out(unknowns: Sequence[Latent], terms: Sequence[Term], max_entries: float = MAX_ENTRIES) -> Summed:
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
     found = factors(terms, variables)
@@ -123,7 +110,7 @@ class _Independent(Summed):
     """Given the rest, each element has its own table: log Σₖ exp(its terms at k)."""
 
     def __init__(
-        self, unknown: Unknown, terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]]
+        self, unknown: Latent, terms: Sequence[Term], factors: list[tuple[Term, list[Expr]]]
     ) -> None:
         self.unknowns, self.terms = (unknown,), terms
         self.axes, self.k = axes_for(unknown.variable.shape), Axis(values_of(unknown.variable), "k")
@@ -159,7 +146,7 @@ class _Network(Summed):
 
     def __init__(
         self,
-        unknowns: Sequence[Unknown],
+        unknowns: Sequence[Latent],
         terms: Sequence[Term],
         factors: list[tuple[Term, list[Expr]]],
         limit: float,

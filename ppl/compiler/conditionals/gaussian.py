@@ -13,13 +13,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.algebra import rows
-from ppl.algebra.arrays import Call, Part, Scatter
-from ppl.algebra.build import equal, log, total, where
-from ppl.algebra.collect import Affine, Monomial
-from ppl.algebra.compose import flat_index, lookup, random
-from ppl.algebra.evaluate import known, known_ints, number
-from ppl.algebra.expr import (
+from ppl.codegen import sparse
+from ppl.compiler.compress import compress
+from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper, mentioning, pieces_of
+from ppl.compiler.conditionals.ordering import eliminate
+from ppl.compiler.conditionals.squares import Square, as_square, is_continuous, shared_factor
+from ppl.distributions.continuous import Normal
+from ppl.distributions.distribution import Distribution, FamilyDistribution
+from ppl.ir import rows
+from ppl.ir.arrays import Call, Part, Scatter
+from ppl.ir.build import equal, log, total, where
+from ppl.ir.collect import Affine, Monomial
+from ppl.ir.compose import flat_index, lookup, random
+from ppl.ir.evaluate import known, known_ints, number
+from ppl.ir.expr import (
     ONE,
     TRUE,
     Array,
@@ -34,23 +41,16 @@ from ppl.algebra.expr import (
     positions,
     sizes,
 )
-from ppl.algebra.tensor import cholesky, tabulate
-from ppl.compiler.compress import compress
-from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper, mentioning, pieces_of
-from ppl.compiler.conditionals.ordering import eliminate
-from ppl.compiler.conditionals.squares import Square, as_square, is_continuous, shared_factor
-from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Distribution, Member
-from ppl.graph.model import Term, Unknown
-from ppl.native import sparse
+from ppl.ir.tensor import cholesky, tabulate
+from ppl.model.model import Latent, Term
 
 MAX_WORK = 2e9  # multiplications in one factorisation
 MAX_ENTRIES = 50_000_000
 
 
-def linear_gaussian(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> list[Unknown]:
+def linear_gaussian(unknowns: Sequence[Latent], terms: Sequence[Term]) -> list[Latent]:
     """As many of the unknowns as are jointly linear-Gaussian, the largest first."""
-    chosen: list[Unknown] = []
+    chosen: list[Latent] = []
     for unknown in sorted(unknowns, key=lambda unknown: -unknown.variable.size):
         unbounded = unknown.variable.interval[:2] == (-math.inf, math.inf)
         if unbounded and not unknown.variable.integer and unknown.support.structure == "free":
@@ -98,7 +98,7 @@ def _table(values: Ints, axes: Axes) -> Expr:
 
 
 class GaussianBlock(Conditional):
-    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], compressed: bool = False) -> None:
+    def __init__(self, unknowns: Sequence[Latent], terms: Sequence[Term], compressed: bool = False) -> None:
         self.unknowns = tuple(unknowns)
         variables = self.variables
         self.terms = mentioning(terms, variables)
@@ -212,10 +212,10 @@ class GaussianBlock(Conditional):
     def _covariances(self) -> Call:
         return _covariances(self.solved)
 
-    def marginal(self, unknown: Unknown) -> tuple[Axes, Distribution]:
+    def marginal(self, unknown: Latent) -> tuple[Axes, Distribution]:
         step, factor = self._spread(unknown.variable, axes := axes_for(unknown.variable.shape))
         sd = self._covariances(Data(self.order.starts)(step)) ** 0.5
-        return axes, Member(Normal, (self.solved(sparse.HEADER + step), factor * sd))
+        return axes, FamilyDistribution(Normal, (self.solved(sparse.HEADER + step), factor * sd))
 
     def covariance(self, one: Expr, other: Expr) -> Expr:
         """Of two reads at fixed indices, wherever some row involves both. Elsewhere it means nothing."""

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.algebra.expr import Ints
 from ppl.compiler.conditionals.base import NoClosedFormError
+from ppl.ir.expr import Ints
 
 
 @dataclass(frozen=True)

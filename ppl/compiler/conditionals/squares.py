@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.algebra.build import read, split_factors, split_power, where
-from ppl.algebra.collect import Affine, affine
-from ppl.algebra.evaluate import known_ints
-from ppl.algebra.expr import Axes, Axis, Data, Expr, Variable, walk
-from ppl.algebra.rewrite import replace, standard_axis, standardised, substitute
-from ppl.algebra.tensor import Tensor
 from ppl.compiler.conditionals.base import Piece
+from ppl.ir.build import read, split_factors, split_power, where
+from ppl.ir.collect import Affine, affine
+from ppl.ir.evaluate import known_ints
+from ppl.ir.expr import Axes, Axis, Data, Expr, Variable, walk
+from ppl.ir.rewrite import replace, standard_axis, standardised, substitute
+from ppl.ir.tensor import Tensor
 
 
 @dataclass(frozen=True)

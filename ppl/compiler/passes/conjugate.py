@@ -6,10 +6,10 @@ from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
 from ppl.compiler.cost import MAX_DISCRETE_PARENTS
 from ppl.compiler.passes.compress import Compress
-from ppl.graph.model import Unknown
+from ppl.model.model import Latent
 
 
-def is_hierarchical(unknown: Unknown) -> bool:
+def is_hierarchical(unknown: Latent) -> bool:
     return bool(unknown.axes and unknown.distribution and unknown.distribution.variables)
 
 
@@ -19,7 +19,7 @@ class IntegrateConjugates(Pass):
     def applies(self, component: Component) -> bool:
         return component.sampler.integrates == "all"
 
-    def run(self, component: Component, among: list[Unknown] | None = None) -> None:
+    def run(self, component: Component, among: list[Latent] | None = None) -> None:
         def take(found: Conjugate) -> None:
             discrete = sum(variable.size for variable in found.given if variable.integer)
             helps = discrete <= MAX_DISCRETE_PARENTS if discrete else is_hierarchical(found.unknowns[0])

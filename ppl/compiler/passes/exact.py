@@ -10,9 +10,6 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from ppl.algebra.build import add, equal, where
-from ppl.algebra.evaluate import over_draws
-from ppl.algebra.expr import Floats, Interval, Variable, count, in_order, positions, walk_deep
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, improper
@@ -25,7 +22,10 @@ from ppl.distributions.combinators import Censored, Mixture, Truncated
 from ppl.distributions.distribution import Distribution
 from ppl.distributions.family import support
 from ppl.errors import PplError
-from ppl.graph.model import Term, Unknown, log_density
+from ppl.ir.build import add, equal, where
+from ppl.ir.evaluate import over_draws
+from ppl.ir.expr import Floats, Interval, Variable, count, in_order, positions, walk_deep
+from ppl.model.model import Latent, Term, log_density
 
 MAX_CASES = 40_000  # joint values of the finite unknowns that a mixture may run over
 MAX_CASE_WORK = 300_000_000  # cases times the rows that each must go through
@@ -54,11 +54,11 @@ class SolveExactly(Pass):
         component.parts = []
 
 
-def _names(unknowns: Sequence[Unknown]) -> str:
+def _names(unknowns: Sequence[Latent]) -> str:
     return ", ".join(dict.fromkeys(f"`{unknown.name}`" for unknown in unknowns))
 
 
-def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Joint:
+def _with_indicators(unknowns: Sequence[Latent], terms: Sequence[Term]) -> Joint:
     """A mixture prior is a finite unknown that chooses a component."""
     unknowns, terms = list(unknowns), list(terms)
     for unknown in list(unknowns):
@@ -76,7 +76,7 @@ def _with_indicators(unknowns: Sequence[Unknown], terms: Sequence[Term]) -> Join
             cases = (where(equal(which, k), density, 0) for k, density in enumerate(densities))
             prior = unknown.terms[0]
             terms[terms.index(prior)] = replace(prior, body=add(mixture.log_weight(which), *cases))
-            unknowns.append(Unknown(chosen, unknown.axes, support(0, last, integer=True), None, unknown.span))
+            unknowns.append(Latent(chosen, unknown.axes, support(0, last, integer=True), None, unknown.span))
     return Joint(unknowns, terms)
 
 
@@ -96,7 +96,7 @@ def _normals_first(joint: Joint) -> Iterator[Candidate[Conditional]]:
 
 
 def solve(
-    unknowns: Sequence[Unknown], terms: Sequence[Term], observed: Sequence[Distribution] = ()
+    unknowns: Sequence[Latent], terms: Sequence[Term], observed: Sequence[Distribution] = ()
 ) -> ExactComponent:
     """`observed` serves only to name the likelihoods in the reasons."""
     if any(u.variable.integer and not finite.is_finite(u) for u in unknowns):
@@ -119,7 +119,7 @@ def solve(
     return ExactComponent(tuple(conditionals), cases, weights[weights > 1e-300], log_evidence, steps)
 
 
-def _can_list(unknowns: list[Unknown], terms: list[Term]) -> bool:
+def _can_list(unknowns: list[Latent], terms: list[Term]) -> bool:
     log_cases = sum(u.variable.size * math.log(finite.values_of(u.variable)) for u in unknowns)
     rows = 0.0
     for node in walk_deep(log_density(terms)(), enter=lambda node: not node.static):
@@ -127,7 +127,7 @@ def _can_list(unknowns: list[Unknown], terms: list[Term]) -> bool:
     return log_cases <= math.log(min(MAX_CASES, MAX_CASE_WORK / max(rows, 1)))
 
 
-def _all_cases(unknowns: list[Unknown]) -> dict[Variable, Floats]:
+def _all_cases(unknowns: list[Latent]) -> dict[Variable, Floats]:
     counts = [finite.values_of(u.variable) for u in unknowns for _ in range(u.variable.size)]
     strides = np.cumprod([1, *counts])
     table = np.arange(strides[-1])[:, None] // strides[:-1] % counts
@@ -137,7 +137,7 @@ def _all_cases(unknowns: list[Unknown]) -> dict[Variable, Floats]:
 
 
 def _check_valid(
-    conditionals: list[Conditional], cases: dict[Variable, Floats], logs: Floats, unknowns: list[Unknown]
+    conditionals: list[Conditional], cases: dict[Variable, Floats], logs: Floats, unknowns: list[Latent]
 ) -> None:
     """Parameters that depend on other unknowns could not be checked when their family was recognised."""
     vague = [u for u in unknowns if u.distribution and not u.distribution.normalised]
@@ -166,7 +166,7 @@ def _title(distribution: Distribution) -> str:
     return distribution.describe(lambda _: "").partition("(")[0]
 
 
-def _pairing(own: Sequence[Unknown], children: Sequence[Distribution]) -> str:
+def _pairing(own: Sequence[Latent], children: Sequence[Distribution]) -> str:
     """Such as "Beta prior, Binomial likelihood"."""
     if all(unknown.chooses is not None for unknown in own):
         return "whether it is at a point mass"
@@ -182,7 +182,7 @@ def _pairing(own: Sequence[Unknown], children: Sequence[Distribution]) -> str:
     return ", ".join(phrases) or "missing values"
 
 
-def _reason(own: Sequence[Unknown], children: Sequence[Distribution], conditional: Conditional) -> str:
+def _reason(own: Sequence[Latent], children: Sequence[Distribution], conditional: Conditional) -> str:
     pairing = _pairing(own, children)
     if not isinstance(conditional, Conjugate):
         return f"{pairing}: {conditional.reason}"
@@ -195,9 +195,9 @@ def _reason(own: Sequence[Unknown], children: Sequence[Distribution], conditiona
 
 def _steps(
     conditionals: list[Conditional],
-    listed: list[Unknown],
+    listed: list[Latent],
     cases: int,
-    written: list[Unknown],
+    written: list[Latent],
     observed: Sequence[Distribution],
 ) -> tuple[Step, ...]:
     steps = []

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.algebra import growth
-from ppl.algebra.compose import flat_index
-from ppl.algebra.evaluate import known, known_ints
-from ppl.algebra.expr import Expr, Variable, walk, walk_deep
-from ppl.algebra.interval import is_positive
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals.base import NoClosedFormError, improper, mentioning
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.continuous import Normal
-from ppl.distributions.distribution import Member
-from ppl.graph.model import Term, Unknown
+from ppl.distributions.distribution import FamilyDistribution
+from ppl.ir import growth
+from ppl.ir.compose import flat_index
+from ppl.ir.evaluate import known, known_ints
+from ppl.ir.expr import Expr, Variable, walk, walk_deep
+from ppl.ir.interval import is_positive
+from ppl.model.model import Latent, Term
 
 MAX_ROWS = 500  # distinct rows of a term that are expanded one by one
 
@@ -32,7 +32,7 @@ class CheckProper(Pass):
                 raise improper(unknown)
 
 
-def _diverges(unknown: Unknown, unknowns: Sequence[Unknown], terms: Sequence[Term]) -> bool:
+def _diverges(unknown: Latent, unknowns: Sequence[Latent], terms: Sequence[Term]) -> bool:
     variable = unknown.variable
     others = [term for term in mentioning(terms, [variable]) if term not in unknown.terms]
     for upper in (False, True):
@@ -87,9 +87,9 @@ def _has_unread_element(variable: Variable, terms: Sequence[Term]) -> bool:
 
 
 def _collapses(
-    unknown: Unknown,
+    unknown: Latent,
     x: growth.Series,
-    unknowns: Sequence[Unknown],
+    unknowns: Sequence[Latent],
     reading: list[Term],
     terms: Sequence[Term],
 ) -> bool:
@@ -99,7 +99,7 @@ def _collapses(
         return False
     for child in children:
         own = child.distribution
-        if not isinstance(own, Member) or own.family is not Normal:
+        if not isinstance(own, FamilyDistribution) or own.family is not Normal:
             return False
         mean, sd = own.arguments
         spread = _expanded(Term((), sd, reading[0].origin), unknown.point, x)

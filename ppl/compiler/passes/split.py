@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 
-from ppl.algebra.evaluate import number
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.structure import at_a_jump, independent_parts, terms_of
 from ppl.errors import PplError
-from ppl.graph.model import log_density
+from ppl.ir.evaluate import number
+from ppl.model.model import log_density
 
 
 class Split(Pass):

@@ -7,7 +7,7 @@ from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.cost import MAX_SUMMED_PER_ROW, MAX_SUMMED_TOGETHER, rows
-from ppl.graph.model import Term, Unknown
+from ppl.model.model import Latent, Term
 
 
 class SumOut(Pass):
@@ -24,7 +24,7 @@ class SumOut(Pass):
         component.eliminate(lambda: candidates)
 
 
-def _summed(group: list[Unknown], budget: int, terms: Sequence[Term]) -> Conditional:
+def _summed(group: list[Latent], budget: int, terms: Sequence[Term]) -> Conditional:
     variables = [unknown.variable for unknown in group]
     tables = finite.factors(mentioning(terms, variables), variables)
     if any(len(reads) > MAX_SUMMED_TOGETHER for _, reads in tables):

@@ -1,0 +1,282 @@
+"""Expressions to instructions.
+
+One axis of a loop nest runs in vector lanes. Each node is computed once, in the outermost loop
+that binds its axes, and whatever the data alone fix is looked up in a table that NumPy fills.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.codegen import routine, special
+from ppl.codegen.ir import BOOL, FLOAT, FLOATS, INT, INTS, Function, Value
+from ppl.codegen.memory import Memory, padded
+from ppl.ir import build
+from ppl.ir.compose import clip, flat_index
+from ppl.ir.evaluate import Evaluator, known, known_ints, number
+from ppl.ir.expr import RANDOM, REDUCTIONS, ZERO, Array, Axis, Expr, Ints, Variable, count
+from ppl.ir.interval import bounds, is_integer
+from ppl.ir.rewrite import standard_axis, standardised, substitute
+
+T = TypeVar("T")
+
+_LARGE_TABLE = 1_000_000  # data are not crossed with one another into a table larger than this
+_TABLE_AXES = 1000  # standard axes from here up are bound nowhere
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}
+
+
+@dataclass
+class _Scope:
+    lines: list[str]
+    axis: Axis | None
+    counter: Value
+    done: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where each lane's cell is: all at `base`, one after another from it, or at `offsets` from it."""
+
+    base: Value
+    consecutive: bool = False
+    offsets: tuple[Value, ...] = ()
+
+
+class Emitter:
+    def __init__(self, function: Function, memory: Memory) -> None:
+        self.f, self.memory, self.work = function, memory, function.parameters[0]
+        self.scopes = [_Scope(function.lines, None, function.constant(0, INT))]
+        self.vector_axis: Axis | None = None
+        self.places: dict[Array, int] = {}  # of the arrays that this function computes
+
+    @property
+    def lanes(self) -> int:
+        return 1 if self.vector_axis is None else self.f.module.lanes
+
+    @contextmanager
+    def binding(self, axis: Axis, position: Value) -> Iterator[None]:
+        self.scopes.append(_Scope(self.f.lines, axis, position))
+        yield
+        self.scopes.pop()
+
+    @contextmanager
+    def loop(self, axis: Axis, in_lanes: bool = False) -> Iterator[Value]:
+        assert axis is not self.vector_axis
+        before = self.vector_axis
+        self.vector_axis = axis if in_lanes else before
+        with self.f.loop(axis.size, self.lanes if in_lanes else 1) as counter, self.binding(axis, counter):
+            yield counter
+        self.vector_axis = before
+
+    def _depth(self, expr: Expr) -> int:
+        return max((d for d, scope in enumerate(self.scopes) if scope.axis in expr.axes), default=0)
+
+    def _once(self, key: object, expr: Expr, make: Callable[[], T]) -> T:
+        """What `make` emits, in the outermost scope where the axes of `expr` are bound."""
+        depth = self._depth(expr)
+        scope = self.scopes[depth]
+        if key not in scope.done:
+            scopes, vector_axis = self.scopes, self.vector_axis
+            self.scopes = scopes[: depth + 1]
+            if all(outer.axis is not vector_axis for outer in self.scopes):
+                self.vector_axis = None
+            with self.f.into(scope.lines):
+                scope.done[key] = make()
+            self.scopes, self.vector_axis = scopes, vector_axis
+        result: T = scope.done[key]
+        return result
+
+    def _counter(self, axis: Axis) -> Value:
+        return next(scope.counter for scope in reversed(self.scopes) if scope.axis is axis)
+
+    def _width(self, expr: Expr) -> int:
+        return self.lanes if self.vector_axis in expr.axes else 1
+
+    def table(self, key: object, make: Callable[[], Any], kind: str = FLOATS) -> Value:
+        return self._once(key, ZERO, lambda: self.f.load(self.work, self.memory.table(key, make), kind=kind))
+
+    def integers(self, values: Ints) -> Value:
+        return self.table(values.tobytes(), lambda: values.astype(np.int64), INTS)
+
+    def pointer(self, array: Array) -> Value:
+        if not array.variables:
+            return self.table(array, lambda: Evaluator().array(array))
+        place = self.memory.place(array) if array not in self.places else self.places[array]
+        assert array in self.places or isinstance(array, Variable)
+        return self.f.offset(self.work, place)
+
+    def _tabulated(self, expr: Expr, kind: str) -> tuple[Value, Value]:
+        """A table of a static expression, and the place in it of the first lane."""
+        varying = self.vector_axis in expr.axes
+        axes = sorted(expr.axes, key=lambda axis: axis is self.vector_axis)
+        shape = [axis.size for axis in axes]
+        shape[-1] = padded(shape[-1]) if varying else shape[-1]
+
+        def make() -> Any:  # spare lanes repeat the last row, so that they are valid too
+            values = known(expr, axes) if kind == FLOATS else known_ints(expr, axes)
+            return np.pad(values, [(0, size - axis.size) for size, axis in zip(shape, axes)], "edge")
+
+        place = self.f.constant(0, INT)
+        for size, axis in zip(shape, axes):
+            place = place * size + self._counter(axis)
+        # Name the axes alike, so that kernels that read the same data share one table.
+        alike = {axis: standard_axis(_TABLE_AXES + d, axis.size).at for d, axis in enumerate(axes)}
+        return self.table((standardised(substitute(expr, alike)), tuple(shape), kind), make, kind), place
+
+    def address(self, cell: Expr, size: int) -> Address:
+        """Native code trusts its addresses, so any that might stray is clamped."""
+        return self._once((cell, size), cell, lambda: self._address(cell, size))
+
+    def _address(self, cell: Expr, size: int) -> Address:
+        f, zero = self.f, self.f.constant(0, INT)
+        if not cell.static:
+            value = self.number(cell)
+            value = f.select(value > 0.0, f.select(value < size - 1.0, value, size - 1.0), 0.0)
+            index = f.cast(value, INT)
+            lanes = tuple(f.lane(index, lane) for lane in range(index.lanes))
+            return Address(index) if index.lanes == 1 else Address(zero, offsets=lanes)
+        if not (bounds(cell).lower >= 0 and bounds(cell).upper < size):
+            cell = clip(build.where(build.equal(cell, cell), cell, 0), 0, size - 1)
+        terms = build.summands(cell) if all(map(is_integer, build.summands(cell))) else (cell,)
+        varying = build.add(*(term for term in terms if self.vector_axis in term.axes))
+        base = sum((self._index(term) for term in terms if self.vector_axis not in term.axes), zero)
+        if varying is ZERO or self.vector_axis is None:
+            return Address(base)
+        if varying is self.vector_axis.at:
+            return Address(base + self._counter(self.vector_axis), consecutive=True)
+        if len(varying.axes) == 1 and (np.diff(values := known(varying)) == 1).all():
+            return Address(base + self._counter(self.vector_axis) + int(values[0]), consecutive=True)
+        table, place = self._tabulated(varying, INTS)
+        return Address(base, offsets=tuple(f.load(table, place + lane) for lane in range(self.lanes)))
+
+    def _index(self, term: Expr) -> Value:
+        multiple, rest = build.split_number(term)
+        if not term.axes:
+            return self.f.constant(number(term), INT)
+        if rest.op == "axis" and multiple.is_integer():
+            return self._counter(rest.data) * int(multiple)
+        return self.f.load(*self._tabulated(term, INTS))
+
+    def number(self, expr: Expr) -> Value:
+        return self.f.cast(self.value(expr), FLOAT)
+
+    def value(self, expr: Expr) -> Value:
+        if expr.op == "const":
+            return self.f.constant(expr.data, FLOAT)
+        return self._once(expr, expr, lambda: self._compute(expr))
+
+    def _compute(self, node: Expr) -> Value:
+        f, op, args = self.f, node.op, node.args
+        if node.static and not _is_large_crossing(node):
+            if not node.axes:
+                return f.load(self.work, self.memory.scalar(number(node)))
+            return f.load(*self._tabulated(node, FLOATS), self._width(node))
+        if op in ("read", "own"):
+            return self._read(node)
+        if op in ("add", "mul"):
+            return self._combine(node)
+        if op in REDUCTIONS:
+            return self._reduce(node)
+        if (
+            op == "pow"
+            and args[1].op == "const"
+            and (2 * args[1].data).is_integer()
+            and abs(args[1].data) <= 8
+        ):
+            return self._power(args[0], args[1].data)
+        if op == "where":
+            return f.select(self.value(args[0]), self.number(args[1]), self.number(args[2]))
+        if op == "log_indicator":
+            return f.select(self.value(args[0]), 0.0, -math.inf)
+        if op == "not":
+            return f.negate(self.value(args[0]))
+        if op in ("and", "or"):
+            return f.binary("&" if op == "and" else "|", *(f.cast(self.value(arg), BOOL) for arg in args))
+        if op == "xlogy":
+            return self.value(build.where(build.equal(args[0], 0), 0, args[0] * Expr.make("log", args[1:])))
+        if op in ("softplus", "inv_logit"):
+            return self._logistic(op, args[0])
+        if op in RANDOM:
+            assert self._width(node) == 1
+            if op == "gamma":
+                return routine.gamma.emit_call(f, [self.work, self.number(args[0])])
+            return routine.draw(f, op, self.work)
+        operands = [self.number(arg) for arg in args]
+        return f.binary(_COMPARISONS[op], *operands) if op in _COMPARISONS else special.apply(op, *operands)
+
+    def _read(self, node: Expr) -> Value:
+        f, array = self.f, node.data
+        at = self.address(flat_index(node.args[: len(array.shape)], array.shape), array.size)
+        start = f.offset(self.pointer(array), at.base)
+        if at.offsets:
+            return f.vector([f.load(start, offset) for offset in at.offsets])
+        return f.load(start, 0, self.lanes if at.consecutive else 1)
+
+    def _combine(self, node: Expr) -> Value:
+        """Operands that vary less are joined first, in their own scopes."""
+        op = node.op
+        fixed = [arg for arg in node.args if arg.static]
+        varying = [arg for arg in fixed if arg.axes]
+        copies = (
+            len(varying) == 1 and count(varying[0].axes) > _LARGE_TABLE // 10
+        )  # a multiple of a big table
+        if (
+            1 < len(fixed) < len(node.args)
+            and not copies
+            and not _is_large_crossing(joined := Expr.make(op, tuple(fixed)))
+        ):
+            return self.value(Expr.make(op, (joined, *(arg for arg in node.args if not arg.static))))
+        operands = []
+        for _, same in itertools.groupby(sorted(node.args, key=self._depth), self._depth):
+            operands.append(tuple(same))
+        outer = [arg for group in operands[:-1] for arg in group]
+        first = [Expr.make(op, tuple(outer))] if len(outer) > 1 else outer
+        values = [self.number(arg) for arg in (*first, *operands[-1])]
+        return functools.reduce(Value.__add__ if op == "add" else Value.__mul__, values)
+
+    def _reduce(self, node: Expr) -> Value:
+        running = self.f.local(FLOAT, self._width(node))
+        running.set({"sum": 0.0, "product": 1.0, "greatest": -math.inf}[node.op])
+        with self.loop(node.data):
+            term, so_far = self.number(node.args[0]), running.get()
+            if node.op == "greatest":
+                running.set(special.apply("max", so_far, term))
+            else:
+                running.set(so_far + term if node.op == "sum" else so_far * term)
+        return running.get()
+
+    def _power(self, base: Expr, exponent: float) -> Value:
+        """By multiplication, sharing one reciprocal and one square root among all powers of a base."""
+
+        def power(value: float) -> Value:
+            return self.number(base if value == 1 else Expr.make("pow", (base, build.add(value))))
+
+        if exponent == 0.5:
+            return special.apply("sqrt", power(1))
+        if exponent in (-1, -0.5):
+            return 1.0 / power(-exponent)
+        half = math.trunc(exponent / 2) or math.copysign(1, exponent)
+        return power(half) * power(exponent - half)
+
+    def _logistic(self, op: str, x: Expr) -> Value:
+        """Both log(1 + eˣ) and 1/(1 + e⁻ˣ) from the one small exponential e^−|x|."""
+        f, value = self.f, self.number(x)
+        unsigned = -x if build.split_number(x)[0] < 0 else x
+        small = self.number(Expr.make("exp", (-Expr.make("abs", (unsigned,)),)))
+        if op == "softplus":
+            return f.select(value > 0.0, value, 0.0) + special.log1p_of_fraction(small)
+        return f.select(value > 0.0, 1.0, small) / (small + 1.0)
+
+
+def _is_large_crossing(node: Expr) -> bool:
+    if node.op in ("read", "matrix", "trigamma") or node.bound or count(node.axes) <= _LARGE_TABLE:
+        return False
+    return any(map(_is_large_crossing, node.args)) or all(arg.axes != node.axes for arg in node.args)

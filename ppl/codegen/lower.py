@@ -1,0 +1,145 @@
+"""Shapes expressions for native code, before they are differentiated.
+
+Short sums are written out, matrix functions become calls, and whatever a loop would compute again
+and again is given an array of its own.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from ppl.codegen.matrices import Stack
+from ppl.errors import PplError
+from ppl.ir import build, rewrite
+from ppl.ir.arrays import Part, Scatter
+from ppl.ir.compose import flat_index
+from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Array, Axes, Axis, Expr, count, positions, sizes, walk
+from ppl.ir.interval import is_nonnegative
+from ppl.ir.tensor import tabulate
+
+MAX_UNROLLED = 4
+_CHEAP = {"const", "axis", "read", "add", "mul", "where", "lt", "le", "eq", "and", "or", "not", "abs"}
+
+
+def main_axis(axes: Axes) -> Axis | None:
+    """The axis to run in vector lanes: the longest, and of equals the one that is contiguous."""
+    return max(reversed(axes), key=lambda axis: axis.size, default=None)
+
+
+def _in_recurrence(expr: Expr) -> bool:
+    return any(node.op == "own" for node in walk(expr, enter=lambda node: not node.static))
+
+
+class Lowering:
+    def __init__(self) -> None:
+        self._simplify = rewrite.Rewriter(self._simpler)
+        self._stacks: dict[tuple[Expr, tuple[int, ...], bool], Stack] = {}
+        self._arrays: dict[Array, Array] = {}
+        self._stored: dict[Expr, Expr] = {}
+        self._hoisted: dict[tuple[Expr, Axis | None], Expr] = {}
+
+    def __call__(self, array: Scatter) -> Scatter:
+        lowered = self._array(self._simplify.array(array))
+        assert isinstance(lowered, Scatter)
+        return lowered
+
+    def _simpler(self, node: Expr) -> Expr | None:
+        if node.op in REDUCTIONS and node.data.size <= MAX_UNROLLED:
+            items = rewrite.unrolled(node.data, node.args[0])
+            if node.op == "greatest":
+                return functools.reduce(functools.partial(build.apply, "max"), items)
+            return build.add(*items) if node.op == "sum" else build.mul(*items)
+        if node.op == "pow" and node.args[1].op != "const" and is_nonnegative(node.args[0]):
+            return build.exp(build.xlogy(node.args[1], node.args[0]))
+        if node.op == "log" and ONE in build.summands(node.args[0]):
+            return build.apply("log1p", node.args[0] - 1)
+        return None
+
+    def _array(self, array: Array) -> Array:
+        if array not in self._arrays and array.variables:
+            if isinstance(array, Scatter):
+                parts = [self._part(piece) for part in array.parts for piece in _opened(part)]
+                lowered: Array = Scatter(array.shape, parts, array.name)
+                lowered.interval, lowered.integer = array.interval, array.integer
+            else:
+                lowered = array.mapped(self._within_recurrence, self._array)
+            self._arrays[array] = self._arrays[lowered] = lowered
+        return self._arrays.get(array, array)
+
+    def _within_recurrence(self, expr: Expr) -> Expr:
+        if not _in_recurrence(expr):
+            return self._hoist(expr, main_axis(expr.axes))
+        if expr.op == "matrix":
+            raise PplError("matrix-recurrence", f"`{expr.data.name}` cannot be used inside a recurrence")
+        return self._rebuilt(expr, tuple(map(self._within_recurrence, expr.args)))
+
+    def _part(self, part: Part) -> Part:
+        main = main_axis(part.axes)
+        if part.body.op in RANDOM:
+            return Part(part.axes, part.cell, self._below(part.body, main))
+        return part.mapped(lambda expr: self._hoist(expr, main))
+
+    def _hoist(self, node: Expr, main: Axis | None) -> Expr:
+        if node.static:
+            return node
+        if (node, main) not in self._hoisted:
+            if node.op == "matrix":
+                result = self._hoist(self._matrix(node), main)
+            elif self._deserves_array(node, main):
+                result = self._store(node)
+            else:
+                result = self._below(node, main)
+            self._hoisted[node, main] = result
+        return self._hoisted[node, main]
+
+    def _below(self, node: Expr, main: Axis | None) -> Expr:
+        return self._rebuilt(node, tuple([self._hoist(arg, main) for arg in node.args]))
+
+    def _rebuilt(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
+        return build.rebuild(node, args, self._array(node.data) if node.op == "read" else None)
+
+    def _deserves_array(self, node: Expr, main: Axis | None) -> bool:
+        if node.op in RANDOM:  # so that the arithmetic around a draw can still use vectors
+            return bool(node.axes)
+        if node.op == "sum" and (main not in node.axes or node.data.size > 4 * count(node.axes)):
+            return True
+        if main is None or main in node.axes or not node.axes:
+            return False
+        return node.op not in _CHEAP and build.split_power(node)[1] != 2
+
+    def _store(self, node: Expr) -> Expr:
+        if node not in self._stored:
+            table = tabulate(node.axes, node)
+            if node.op == "sum" and node.data.size >= count(node.axes):
+                axis, body = rewrite.opened(node)
+                table = Scatter(table.shape, [Part((*node.axes, axis), table.parts[0].cell, body)])
+            self._stored[node] = self._array(table)(*positions(node.axes))
+        return self._stored[node]
+
+    def _matrix(self, node: Expr) -> Expr:
+        body, *indices = node.args
+        batch = tuple(axis for axis in body.axes if axis not in node.bound)
+        shape = sizes(batch + node.bound)
+        # Name the axes alike, so that the inverse and the determinant of one matrix share its factor.
+        standard = tuple(rewrite.standard_axis(*item) for item in enumerate(shape))
+        body = rewrite.substitute(body, dict(zip(batch + node.bound, positions(standard))))
+        key = (body, shape, node.data.definite)
+        if key not in self._stacks:
+            source = self._array(tabulate(standard, body))
+            self._stacks[key] = Stack(source, count(batch), shape[-1], node.data.definite)
+        return self._stacks[key].read(node.data.name, flat_index(positions(batch), sizes(batch)), *indices)
+
+
+def _opened(part: Part) -> list[Part]:
+    """The part with its long sums as axes of their own, so that they fuse with their derivatives."""
+    rest, parts = [], []
+    for term in build.summands(part.body):
+        long, others = build.split_factors(
+            term, lambda f: f.op == "sum" and not f.static and f.data.size > count(part.axes)
+        )
+        if long.op == "sum":
+            axis, body = rewrite.opened(long)
+            parts += _opened(Part((*part.axes, axis), part.cell, others * body))
+        else:
+            rest.append(term)
+    return [Part(part.axes, part.cell, build.add(*rest)), *parts] if parts else [part]

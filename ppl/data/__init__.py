@@ -1,7 +1,0 @@
-"""Files and frames to named arrays and labels."""
-
-from ppl.data.column import Column, Dataset, digest
-from ppl.data.file_options import DataFile
-from ppl.data.sources import from_block, from_setting, load, read_file
-
-__all__ = ["Column", "DataFile", "Dataset", "digest", "from_block", "from_setting", "load", "read_file"]

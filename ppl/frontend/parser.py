@@ -1,0 +1,92 @@
+"""Parse a model, an expression or a data value."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from functools import cache
+from typing import Any, cast
+
+import lark
+
+from ppl.errors import EDITION, Message, Source
+from ppl.frontend.bugs import is_bugs, parse_bugs
+from ppl.frontend.builder import DataBlock, PrepareBlock, TreeBuilder
+from ppl.frontend.files import read_text
+from ppl.frontend.mistakes import Failure, explain
+from ppl.frontend.recovery import with_all_errors
+from ppl.frontend.tokens import check_depth, tokenize
+from ppl.frontend.tree import Factor, Literal, Node, Program, leaves, mapped
+from ppl.frontend.variances import with_squares, with_variances
+from ppl.resources import grammar_folder
+
+
+def parse(text: str, name: str = "<model>", edition: int = EDITION) -> Program:
+    """A model in the language, or in BUGS if its name or a `model { … }` block says so."""
+    source = _source(text, name, edition)
+    if is_bugs(source):
+        return parse_bugs(source)
+    parts = with_all_errors(lambda text: _parse(text, "model"), source)
+    statements = tuple(part for part in parts if not isinstance(part, DataBlock | PrepareBlock))
+    data = tuple(entry for part in parts if isinstance(part, DataBlock) for entry in part.entries)
+    prepared = tuple(inner for part in parts if isinstance(part, PrepareBlock) for inner in part.body)
+    check_depth(statements + prepared)
+    notes: list[Message] = []
+    targets = (s.target for s, _ in leaves(statements + prepared) if not isinstance(s, Factor))
+    defined = {own.name.name for own in targets} | {entry.name.name for entry in data}
+    statements, prepared = (
+        tuple(mapped(statement, lambda node: _in_core(node, defined, notes)) for statement in block)
+        for block in (statements, prepared)
+    )
+    return Program(source, statements, data, prepared, notes=tuple(notes))
+
+
+def parse_expression(text: str, name: str = "<expression>", edition: int = EDITION) -> Node:
+    node: Node = _parse(_source(text, name, edition), "expression")
+    check_depth([node])
+    return _in_core(node, (), [])
+
+
+def _in_core(node: Node, defined: Collection[str], notes: list[Message]) -> Node:
+    return with_variances(with_squares(node, defined), notes) if node.span.source.edition > 1 else node
+
+
+def parse_literal(text: str, name: str = "<value>") -> Literal:
+    value: Literal = _parse(_source(text, name), "literal").value
+    return value
+
+
+def read_model(path: str | os.PathLike[str]) -> Program:
+    return parse(read_text(path), os.fspath(path))
+
+
+def _source(text: str, name: str, edition: int = EDITION) -> Source:
+    return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), edition)
+
+
+@cache
+def _grammar(goal: str) -> lark.Lark:
+    return lark.Lark(
+        (grammar_folder() / "ppl.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        lexer="basic",
+        start=goal,
+        keep_all_tokens=True,
+        maybe_placeholders=False,
+        # Building nodes during the parse needs no recursion, however deep the text is.
+        transformer=TreeBuilder(),
+    )
+
+
+def _parse(source: Source, goal: str) -> Any:
+    grammar = _grammar(goal)
+    tokens = tokenize(grammar, source, statements=goal == "model")
+    parser = grammar.parse_interactive("", start=goal)
+    result = None
+    for position, token in enumerate(tokens):
+        try:
+            # The parser reads only a token's `type`, and hands the token on to the builder.
+            result = parser.feed_token(cast(lark.Token, token))
+        except lark.UnexpectedToken as error:
+            raise explain(Failure(tokens, position, error.expected, goal)) from None
+    return result

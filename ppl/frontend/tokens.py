@@ -1,0 +1,198 @@
+"""Text to tokens, with the rules that a grammar cannot state: brackets, line ends and soft keywords."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from lark import Lark, UnexpectedCharacters
+
+from ppl.errors import PplError, Source, Span
+from ppl.frontend import tree
+
+# Later stages recurse over the tree, so its depth is bounded here.
+MAX_DEPTH = 200
+END_OF_TEXT = "$END"
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
+OPERATORS = frozenset({"OR", "AND", "NOT", "COMPARE", "COLON", "SIGN", "TIMES", "POWER"})
+
+_SOFT_KEYWORDS = ("DATA", "PREPARE", "FACTOR")
+_CONTINUES_STATEMENT = OPERATORS | {"TILDE", "EQUAL", "IN"}
+# What a paste from a paper brings. Each stands for one character, so that positions stay true.
+_LOOKALIKES = str.maketrans("−–∼˜～×·⋅∗÷\u200b\ufeff", "--~~~****/  ")
+_CHARACTER_FIXES = {
+    "&": "Write `and`.",
+    "|": "A condition needs no bar: `y ~ Normal(mu, 1)` is y given mu. For either of two, write `or`.",
+    "!": "Write `not`, or `!=` for unequal.",
+    "%": "The matrix product is `@`. A percentage is written as a fraction, such as 0.05.",
+    ".": "`*` and `/` go element by element. Put a name that starts or ends with a dot in backticks.",
+    "$": "Use a column by its name alone.",
+    "?": "Write `ifelse(condition, a, b)`.",
+    "←": "Write `=` or `<-`.",
+    "—": "Write `-` for a minus.",
+    "√": "Write `sqrt(x)`.",
+    "∞": "Leave the bound out, or write `Inf` in data.",
+}
+
+
+@dataclass(slots=True)
+class Token:
+    type: str  # a terminal of the grammar
+    text: str  # with lookalikes replaced
+    span: Span
+
+    def touches(self, following: Token) -> bool:
+        return self.span.end == following.span.start
+
+
+def tokenize(grammar: Lark, source: Source, *, statements: bool) -> list[Token]:
+    """The tokens to parse, with `END_OF_TEXT` last. Without `statements`, the text is a single value."""
+    tokens = _join_lines(_scan(grammar, source), statements)
+    end = tokens[-1].span.end if tokens else 0
+    tokens.append(Token(END_OF_TEXT, "", Span(source, end, end)))
+    if statements:
+        tokens = _join_arrows(tokens)
+    for position, token in enumerate(tokens):
+        if token.type in _SOFT_KEYWORDS and not (statements and _is_keyword(tokens, position)):
+            token.type = "NAME"
+    return tokens
+
+
+def check_depth(roots: Iterable[tree.Node | tree.Statement]) -> None:
+    level = list(roots)
+    for _ in range(MAX_DEPTH):
+        level = [child for parent in level for child in _below(parent)]
+        if not level:
+            return
+    raise too_deep(level[0].span)
+
+
+def _below(parent: tree.Node | tree.Statement) -> tuple[tree.Node | tree.Statement, ...]:
+    if isinstance(parent, tree.Node):
+        return parent.children()
+    return *tree.expressions(parent), *(parent.body if isinstance(parent, tree.Plate) else ())
+
+
+def too_deep(span: Span) -> PplError:
+    return PplError(
+        "too-deep",
+        f"This is nested more than {MAX_DEPTH} levels deep.",
+        span,
+        "Give its parts names of their own, or write a long sum with `sum` or `@`.",
+    )
+
+
+def _scan(grammar: Lark, source: Source) -> Iterator[Token]:
+    text = source.text.translate(_LOOKALIKES)
+    try:
+        for word in grammar.lex(text):
+            start = word.start_pos or 0
+            if word.type == "TIMES" and text.startswith(("//", "/*"), start):
+                found = Span(source, start, start + 2)
+                cause = f"`{found.text}` is neither an operator nor a comment."
+                raise PplError("unexpected-token", cause, found, "Start a comment with `#`.")
+            span = Span(source, start, start + len(word))
+            if word.value == "²":  # after a number or a bracket; on a name, it is part of the name
+                yield from (Token("POWER", "^", span), Token("NUMBER", "2", span))
+            else:
+                yield Token(word.type, word.value, span)
+    except UnexpectedCharacters as error:
+        start = error.pos_in_stream or 0
+        raise _unexpected_character(Span(source, start, start + 1)) from None
+
+
+def _unexpected_character(span: Span) -> PplError:
+    character = span.text
+    if character in "\"'`“”„‘’":
+        fix = "Close it on the same line, with the same kind of quote."
+        if character in "'’":
+            fix += " For a transpose, write `transpose(X)`."
+        return PplError("unclosed-quote", f"This quote, {character}, has no partner.", span, fix)
+    named = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+    shown = f"`{character}`" if character.isascii() else f"`{character}` ({named})"
+    cause = f"The character {shown} has no meaning in a model."
+    return PplError("unexpected-character", cause, span, _CHARACTER_FIXES.get(character, "Remove it."))
+
+
+def _join_lines(scanned: Iterator[Token], statements: bool) -> list[Token]:
+    """Check the brackets, and keep only the line ends that end a statement."""
+    tokens: list[Token] = []
+    opened: list[Token] = []
+    for token in scanned:
+        if token.text == "\n":
+            bracketed = opened and opened[-1].text != "{"
+            if bracketed or not statements or not tokens or tokens[-1].type in _CONTINUES_STATEMENT:
+                continue
+        elif token.text in CLOSERS:
+            while token.text == "{" and tokens and tokens[-1].text == "\n":
+                tokens.pop()
+            opened.append(token)
+            if len(opened) > MAX_DEPTH:
+                raise too_deep(token.span)
+        elif token.text in (")", "]", "}"):
+            _close(opened, token)
+        tokens.append(token)
+        if token.text == "}":
+            tokens.append(Token("END", ";", token.span))
+    if opened:
+        raise _unclosed(opened[-1], "is never closed")
+    return tokens
+
+
+def _close(opened: list[Token], closer: Token) -> None:
+    if opened and CLOSERS[opened[-1].text] == closer.text:
+        opened.pop()
+    elif not opened or (opened[-1].text == "{"):
+        fix = "Remove it, or add the bracket that opens it."
+        raise PplError("unmatched-bracket", f"This `{closer.text}` closes nothing.", closer.span, fix)
+    else:
+        raise _unclosed(opened[-1], f"is still open at the `{closer.text}` on line {closer.span.line}")
+
+
+def _unclosed(opener: Token, problem: str) -> PplError:
+    cause = f"This `{opener.text}` {problem}."
+    return PplError("unclosed-bracket", cause, opener.span, f"Close it with `{CLOSERS[opener.text]}`.")
+
+
+def _join_arrows(tokens: list[Token]) -> list[Token]:
+    """Read `<-` as `=` straight after a statement's left side. Elsewhere, `x<-1` compares."""
+    joined: list[Token] = []
+    position = 0
+    while position < len(tokens):
+        if position == 0 or tokens[position - 1].type in ("END", "LBRACE"):
+            after = _after_left_side(tokens, position)
+            if after > position and _is_arrow(tokens, after):
+                less = tokens[after].span
+                joined += tokens[position:after]
+                joined.append(Token("EQUAL", "<-", Span(less.source, less.start, less.end + 1)))
+                position = after + 2
+        joined.append(tokens[position])
+        position += 1
+    return joined
+
+
+def _is_arrow(tokens: list[Token], position: int) -> bool:
+    less = tokens[position]
+    return less.text == "<" and tokens[position + 1].text == "-" and less.touches(tokens[position + 1])
+
+
+def _after_left_side(tokens: list[Token], start: int) -> int:
+    """The position after `x`, `x[…]` or `link(…)`; `start` if none of them stands there."""
+    if tokens[start].type not in ("NAME", *_SOFT_KEYWORDS):
+        return start
+    position = start + 1
+    openers = ("[",) if tokens[start].type == "FACTOR" else ("[", "(")
+    depth = 0
+    while depth or tokens[position].text in openers:
+        depth += (tokens[position].text in ("(", "[")) - (tokens[position].text in (")", "]"))
+        position += 1
+    return position
+
+
+def _is_keyword(tokens: list[Token], position: int) -> bool:
+    if position and tokens[position - 1].type not in ("END", "LBRACE"):
+        return False
+    if tokens[position].type != "FACTOR":
+        return tokens[position + 1].type == "LBRACE"
+    return tokens[_after_left_side(tokens, position)].type not in ("TILDE", "EQUAL")

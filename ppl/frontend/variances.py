@@ -1,0 +1,69 @@
+"""N(m, σ²): a normal's second argument is its variance if it is written as a square, as in the textbooks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Literal
+
+from ppl.errors import Message, PplError
+from ppl.frontend import tree
+
+NORMALS = ("Normal", "N", "LogNormal")
+
+
+def with_squares(node: tree.Node, defined: Collection[str]) -> tree.Node:
+    """`σ²` is σ^2 where the model defines `σ`, and not `σ²` itself."""
+    if isinstance(node, tree.Name) and node.name.endswith("²") and node.name not in defined:
+        root = replace(node, name=node.name[:-1])
+        return (
+            tree.Operation(node.span, "^", (root, tree.Number(node.span, 2)))
+            if root.name in defined
+            else node
+        )
+    return node.map(lambda child: with_squares(child, defined))
+
+
+def with_variances(node: tree.Node, notes: list[Message]) -> tree.Node:
+    """The expression with each such argument named `var`, and a note for each."""
+    node = node.map(lambda child: with_variances(child, notes))
+    match node:
+        case tree.Call(function=tree.Name(name=family), arguments=(mean, spread), keywords=()) if (
+            family in NORMALS and (kind := _squareness(spread)) != "none"
+        ):
+            text, start = spread.span.text, f"{family}({mean.span.text}, "
+            if kind == "part":
+                cause = f"`{text}` is partly a square, so it may be a variance or a standard deviation"
+                fix = f"write `{start}var = {text})` or `{start}sd = {text})`"
+                raise PplError("variance-or-sd", cause, spread.span, fix)
+            cause = f"`{text}` is written as a square, so it is the variance of `{node.span.text}`"
+            notes.append(Message("square-is-variance", cause, spread.span))
+            return replace(node, arguments=(mean,), keywords=((tree.Name(spread.span, "var"), spread),))
+    return node
+
+
+def _squareness(node: tree.Node) -> Literal["whole", "part", "none"]:
+    """A square stays one when it is multiplied or divided by anything, or added to other squares."""
+    match node:
+        case (
+            tree.Operation(operator="^", operands=(_, tree.Number(value=2)))
+            | tree.Call(function=tree.Name(name="pow"), arguments=(_, tree.Number(value=2)))
+        ):
+            return "whole"
+        case tree.Name(name=name) | tree.Index(base=tree.Name(name=name)) if name.endswith("²"):
+            return "whole"
+        case tree.Index(base=inner) | tree.Operation(operator="/", operands=(inner, _)):
+            return _squareness(inner)
+        case tree.Operation(operator="*", operands=(left, right)):
+            kinds = {_squareness(left), _squareness(right)}
+            if "whole" in kinds or left.span.text == right.span.text:
+                return "whole"
+            return "part" if "part" in kinds else "none"
+        case (
+            tree.Operation(operator="+" | "-", operands=parts)
+            | tree.Vector(items=parts)
+            | tree.Call(function=tree.Name(name="ifelse"), arguments=(_, *parts))
+        ) if parts:
+            first, *others = set(map(_squareness, parts))
+            return "part" if others else first
+    return "none"

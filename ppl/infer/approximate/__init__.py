@@ -1,0 +1,1 @@
+"""Methods with a loop of their own, which approximate the posterior or weigh draws."""

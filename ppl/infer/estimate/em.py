@@ -1,0 +1,126 @@
+"""Expectation-maximisation (Dempster, Laird and Rubin 1977), with both steps as native code."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.codegen.program import Program, Workspace
+from ppl.errors import PplError
+from ppl.infer.estimate.expectation import Expectation
+from ppl.infer.estimate.maximisation import Maximisation
+from ppl.infer.estimate.objective import Values
+from ppl.infer.estimate.recipe import Attempt, Portable, Recipe, Task
+from ppl.infer.estimate.roles import Roles, assign_roles
+from ppl.infer.initial import Chosen
+from ppl.ir.evaluate import known_ints
+from ppl.ir.expr import Floats, Variable
+from ppl.ir.gradient import NoDerivativeError
+from ppl.model.model import Graph, log_density
+
+MAX_ITERATIONS = 1000
+_TOLERANCE = 1e-9  # on the objective's gain, relative to its size
+_COLLAPSE = 1e-6  # of a spread, relative to where it started
+_ANCHORED = 0.7  # the share of a component's first weight that its one random row has
+
+
+class Em:
+    def __init__(self, graph: Graph, roles: Roles) -> None:
+        self.parameters, program, self._height = roles.parameters, Program(), Variable("objective")
+        self.expectation = expectation = Expectation(graph, roles)
+        total = log_density(expectation.marginal)
+        try:
+            codes = [program.differentiate(self._height, total, expectation.moments)]
+        except NoDerivativeError:
+            cause = "the expectations that EM needs have no closed form"
+            raise PplError("unsuitable-method", cause, fix="use `--method mcem` or `mle`") from None
+        codes += [program.assign(*expectation.computed)] if expectation.computed else []
+        self._expect = program.sequence(codes)
+        self.maximise = Maximisation(program, roles.parameters, expectation.expected)
+        program.export(self._expect)
+        program.compile()
+        self.space = Workspace(program, np.random.default_rng(0))
+
+    def set(self, values: Values) -> None:
+        for unknown in self.parameters:
+            self.space[unknown.variable][...] = values[unknown.variable][0]
+
+    def values(self) -> list[Floats]:
+        return [self.space[unknown.variable].copy() for unknown in self.parameters]
+
+    def expect(self) -> float:
+        """The E-step, and the objective at the current parameters."""
+        self.space.run(self._expect)
+        return float(self.space[self._height])
+
+    def scatter(self, rng: np.random.Generator) -> None:
+        """Pull each component toward one random row, from a fit of all the rows. No distance is needed."""
+        self.expect()
+        before, anchors = self.values(), dict[object, np.ndarray]()
+        for own in self.expectation.responsibilities:
+            weights = self.space[own.weights]
+            states = weights.size // math.prod(weights.shape[weights.ndim - len(own.axes) :])
+            weights[...] = 1 / states
+            if own.element is not None and own.elements >= states:
+                chosen = anchors.setdefault(own.source, rng.choice(own.elements, states, replace=False))
+                anchored = np.equal.outer(chosen, known_ints(own.element, own.axes))
+                weights *= 1 - _ANCHORED + _ANCHORED * own.elements * anchored
+        if not anchors:
+            return
+        for _ in range(2):
+            self.maximise(self.space, sort=True)
+        if not math.isfinite(self.expect()):
+            self.set({u.variable: value[None] for u, value in zip(self.parameters, before)})
+
+    def _spreads(self) -> Floats:
+        """Every number that may be a standard deviation or its inverse."""
+        found = [np.ones(1)]
+        for unknown in self.parameters:
+            value = self.space[unknown.variable]
+            if unknown.support.structure == "covariance":
+                found.append(
+                    np.sqrt(abs(np.linalg.eigvalsh(np.nan_to_num(value, posinf=0, neginf=0)))).ravel()
+                )
+            elif unknown.variable.interval.lower >= 0 and unknown.support.structure != "simplex":
+                found.append(value.flatten())
+        return np.concatenate(found)
+
+    def run(self, iterations: int) -> Attempt:
+        """A run has collapsed if a spread has all but vanished and the objective is still leaping."""
+        trace, first = [self.expect()], self._spreads()
+        for _ in range(iterations):
+            before = self.values()
+            self.maximise(self.space)
+            height = self.expect()
+            gain, ratios = height - trace[-1], self._spreads() / np.maximum(first, 1e-300)
+            extreme = ratios.min() < _COLLAPSE or ratios.max() > _COLLAPSE**-2
+            if not math.isfinite(height) or (extreme and gain > 5 and self.expectation.responsibilities):
+                return Attempt(before, -math.inf, trace, collapsed=True)
+            if -1e-12 * abs(height) < gain < 0:  # rounding, at the top
+                break
+            trace.append(height)
+            if gain < _TOLERANCE * max(1, abs(height)):
+                break
+        return Attempt(self.values(), trace[-1], trace)
+
+
+@dataclass
+class EmJob(Portable):
+    recipe: Recipe
+
+    @functools.cached_property
+    def em(self) -> Em:
+        recipe = self.recipe
+        return Em(recipe.graph, assign_roles(recipe.graph, recipe.over, recipe.options.prior))
+
+
+def restart(job: EmJob, task: Task) -> Attempt:
+    em, objective, rng = job.em, job.recipe.objective, np.random.default_rng(task[1])
+    chosen: Chosen = job.recipe.chosen(task[0])
+    em.set(objective.values(objective.start(rng, chosen)[None]))
+    if not chosen:
+        em.scatter(rng)
+    return em.run(job.recipe.options.iterations or MAX_ITERATIONS)

@@ -1,0 +1,127 @@
+"""A fit as plain data, so that its restarts and resamples can run anywhere."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.frontend import tree
+from ppl.infer.estimate.objective import Objective, Values
+from ppl.infer.estimate.roles import default_parameters
+from ppl.infer.initial import Chosen, starting_values
+from ppl.io.data import Dataset
+from ppl.ir.expr import Floats
+from ppl.model.build import build_graph
+from ppl.model.model import Graph, Latent
+from ppl.model.reads import data_read
+
+T = TypeVar("T")
+Job = TypeVar("Job")
+Task = tuple[int, np.random.SeedSequence]  # its number, and its own seed
+Progress = Callable[[float], None]
+
+_BATCHES = 16  # for an executor; each compiles the model once
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str = "map"
+    over: tuple[str, ...] = ()
+    prior: bool = True
+    restarts: int = 4
+    init: tuple[Dataset, ...] = ()
+    iterations: int | None = None
+    cooling: str = "geometric"
+    temperature: float | None = None
+    approximate: str | None = None
+
+
+class Portable:
+    """A dataclass that travels, and is copied, without what it has compiled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: copy.copy(getattr(self, own.name)) for own in fields(self)}  # type: ignore[arg-type]
+
+
+@dataclass
+class Recipe(Portable):
+    program: tree.Program
+    data: Dataset
+    options: Options
+
+    @staticmethod
+    def of(
+        graph: Graph, options: Options, queries: Sequence[str] = (), columns: Sequence[str] = ()
+    ) -> Recipe:
+        recipe = Recipe(graph.program, data_read(graph, queries, columns=columns), options)
+        recipe.graph = graph
+        return recipe
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return build_graph(self.program, self.data)
+
+    @property
+    def over(self) -> Sequence[str]:
+        """Empty for the default. To EM, whole numbers are latent."""
+        if self.options.method in ("em", "mcem"):
+            return self.options.over or default_parameters(self.graph, discrete=False)
+        return self.options.over
+
+    @functools.cached_property
+    def objective(self) -> Objective:
+        return Objective.of(self.graph, self.options.prior, self.over)
+
+    @functools.cached_property
+    def _starts(self) -> tuple[Chosen, ...]:
+        return starting_values(self.graph, self.options.init)
+
+    def chosen(self, restart: int) -> Chosen:
+        """The user's starting values go to the first restarts."""
+        return self._starts[restart] if restart < len(self._starts) else {}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Where one restart ended: a value for each parameter, in their order."""
+
+    values: list[Floats]
+    height: float
+    trace: list[float] = field(default_factory=list)
+    collapsed: bool = False
+
+    def of(self, parameters: Sequence[Latent]) -> Values:
+        return {unknown.variable: value[None] for unknown, value in zip(parameters, self.values)}
+
+
+def tasks(seed: np.random.SeedSequence, count: int) -> list[Task]:
+    return list(enumerate(seed.spawn(count)))
+
+
+def _run_batch(function: Callable[[Job, Task], T], job: Job, batch: Sequence[Task]) -> list[T]:
+    return [function(job, task) for task in batch]
+
+
+def run_tasks(
+    function: Callable[[Job, Task], T],
+    job: Job,
+    todo: Sequence[Task],
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> list[T]:
+    """The results are the same with any executor, or with none."""
+    size = 1 if executor is None else max(1, -(-len(todo) // _BATCHES))
+    batches = [todo[first : first + size] for first in range(0, len(todo), size)]
+    jobs = [job if executor is None else copy.copy(job) for _ in batches]
+    results: list[T] = []
+    for done in (executor.map if executor else map)(_run_batch, [function] * len(jobs), jobs, batches):
+        results += done
+        if progress:
+            progress(len(results) / len(todo))
+    return results

@@ -1,0 +1,1 @@
+"""Markov chains: one file a move, and what runs them."""

@@ -1,0 +1,259 @@
+"""Compiles a plan's sampled parts into one program, which takes a chain from start to finish."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.codegen.program import Program, Workspace
+from ppl.codegen.routine import Kernel, copy, routine
+from ppl.compiler.forward import draw_forward
+from ppl.compiler.plan import Plan, Step
+from ppl.errors import Message
+from ppl.infer.mcmc.chain import DONE, STOP, Chain
+from ppl.infer.mcmc.elliptical import Elliptical
+from ppl.infer.mcmc.metropolis import Proposing
+from ppl.infer.mcmc.move import Context, Draw, Move, windows
+from ppl.infer.mcmc.nuts import Nuts
+from ppl.infer.mcmc.sites import SiteMove
+from ppl.infer.mcmc.statistics import per_draw, where_diverging
+from ppl.infer.settings import Settings, stored_variables
+from ppl.infer.start import Starter, Values
+from ppl.ir.expr import Floats, Ints, Variable
+from ppl.model.model import log_density
+
+
+@routine
+def iterate(work: Floats, sweep: Kernel, count: int, control: Floats) -> None:
+    for _ in range(count):
+        if control[STOP] > 0.0:
+            return
+        sweep(work)
+        control[DONE] += 1.0
+
+
+@routine
+def record(
+    work: Floats,
+    sweep: Kernel,
+    finish: Kernel,
+    warmup: int,
+    draws: int,
+    thin: int,
+    width: int,
+    blocks: int,
+    layout: Ints,
+    control: Floats,
+    out: Floats,
+) -> None:
+    """Go on from wherever the chain is. `layout` has the place and size of each variable to keep."""
+    for draw in range((int(control[DONE]) - warmup) // thin, draws):
+        iterate(work, sweep, warmup + (draw + 1) * thin - 1 - int(control[DONE]), control)
+        if control[STOP] > 0.0:
+            return
+        sweep(work)
+        finish(work)
+        row = out[draw * width :]
+        for block in range(blocks):
+            copy(row, work[layout[2 * block] :], layout[2 * block + 1])
+            row = row[layout[2 * block + 1] :]
+        control[DONE] += 1.0  # only now, so that whoever reads the count finds the row whole
+
+
+@routine
+def replay(work: Floats, sweep: Kernel, draws: int, blocks: int, layout: Ints, out: Floats) -> None:
+    """Take each row's values in, run `sweep`, and write them back."""
+    for _ in range(draws):
+        row = out
+        for block in range(blocks):
+            copy(work[layout[2 * block] :], row, layout[2 * block + 1])
+            row = row[layout[2 * block + 1] :]
+        sweep(work)
+        for block in range(blocks):
+            copy(out, work[layout[2 * block] :], layout[2 * block + 1])
+            out = out[layout[2 * block + 1] :]
+
+
+class Weigh(Move):
+    """The likelihood of a draw from the prior."""
+
+    def __init__(self, context: Context) -> None:
+        self.statistics = Variable("log_weight")
+        self.sweep = context.program.assign((self.statistics, log_density(context.problem.terms)))
+
+
+def _move(context: Context, step: Step) -> Move:
+    if step.conditional is not None:
+        return Draw(context, step)
+    if step.method == "elliptical":
+        return Elliptical(context, step)
+    if step.method == "nuts":
+        return Nuts(context, step)
+    if step.method == "importance":
+        return Weigh(context) if context.settings.proposal == "prior" else Proposing(context, step)
+    return (
+        Proposing(context, step)
+        if step.method == "mh" and not step.unknowns[0].variable.integer
+        else SiteMove(context, step)
+    )
+
+
+@dataclass
+class Sample:
+    values: dict[Variable, Floats] = field(default_factory=dict)  # (chain × draw, …)
+    log_weights: Floats | None = None  # (chain, draw)
+    diagnostics: list[dict[str, object]] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
+    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)  # (chain, draw)
+
+
+class _Part:
+    def __init__(self, context: Context) -> None:
+        program, self.problem = context.program, context.problem
+        self.moves = [_move(context, step) for step in self.problem.moves]
+        if context.settings.proposal != "prior":
+            self.starter, density = Starter(self.problem), self.moves[0].density
+            if density is None:
+                total = Variable("density")
+                density = program.assign((total, log_density(self.problem.terms))), total
+            self.density = density
+            program.export(density[0])
+
+    def score(self, space: Workspace, point: Values) -> float:
+        for variable, values in point.items():
+            space[variable][...] = values
+        for move in self.moves:
+            if move.enter:
+                space.run(move.enter)
+        space.run(self.density[0])
+        steep = any(
+            isinstance(m, Nuts) and m.alone and not np.isfinite(space[m.gradient]).all() for m in self.moves
+        )
+        return -np.inf if steep else float(space[self.density[1]].sum())
+
+    def start(self, space: Workspace, chosen: Values) -> None:
+        self.score(space, self.starter.find(space.rng, functools.partial(self.score, space), chosen))
+        for move in self.moves:
+            move.start(space)
+
+
+class Sampler:
+    def __init__(self, plan: Plan, settings: Settings, lanes: int | None = None) -> None:
+        self.plan, self.settings, self.program = plan, settings, Program(lanes)
+        program, self.warming = self.program, Variable("warming", (1,))
+        self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.problems]
+        self.moves = [move for part in self.parts for move in part.moves]
+        self.sweep = program.sequence([move.sweep for move in self.moves])
+        finishing = [
+            move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave
+        ]
+        wanted = set(stored_variables(plan, settings))
+        for problem in plan.problems:
+            drawn = []  # first what was integrated out first, since it may need those that came after
+            for step in problem.integrated:
+                if step.conditional and not wanted.isdisjoint(step.conditional.variables):
+                    drawn.append(program.assign(*step.conditional.draw()))
+                    wanted |= step.conditional.given & {
+                        u.variable for s in problem.integrated for u in s.unknowns
+                    }
+            finishing += reversed(drawn)
+        self.finish = program.sequence(finishing)
+        self.variables = stored_variables(plan, settings)
+        self.kept = self.variables + [move.statistics for move in self.moves if move.statistics]
+        self.layout = np.array([(program.memory.place(v), v.size) for v in self.kept], np.int64).reshape(
+            -1, 2
+        )
+        self.width, self.sweeps = (
+            int(self.layout[:, 1].sum()),
+            settings.warmup + settings.draws * settings.thin,
+        )
+        program.export(
+            self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record])
+        )
+        program.compile()
+
+    def _columns(self, out: Floats) -> dict[Variable, Floats]:
+        return dict(zip(self.kept, np.split(out, self.layout[:, 1].cumsum(), axis=-1)))
+
+    def kept_by(self, chain: Chain) -> int:
+        return max(0, chain.sweeps - self.settings.warmup) // self.settings.thin
+
+    def advance(self, chain: Chain) -> None:
+        """Run until the chain is done or asked to stop. Stopping and going on leaves the draws as they would be."""
+        settings, control, blocks = self.settings, chain.control, (len(self.layout), self.layout)
+        if control[STOP]:
+            return
+        space = Workspace(self.program, chain.rng, chain.work)
+        if settings.proposal == "prior":
+            unknowns = [unknown for problem in self.plan.problems for unknown in problem.unknowns]
+            for variable, values in draw_forward(unknowns, {}, settings.draws, space.rng).items():
+                self._columns(chain.draws)[variable][...] = values.reshape(settings.draws, -1)
+            space.run(replay, self.sweep, settings.draws, *blocks, chain.draws)
+            control[DONE] = self.sweeps
+            return
+        if chain.work is None:
+            self.start(space, chain.number)
+        chain.work = space.work
+        self.warm_up(space, control)
+        if chain.sweeps >= settings.warmup:
+            lengths = (settings.warmup, settings.draws, settings.thin, self.width)
+            space.run(record, self.sweep, self.finish, *lengths, *blocks, control, chain.draws)
+
+    def start(self, space: Workspace, chain: int = 0) -> None:
+        for part in self.parts:
+            part.start(space, self.settings.chosen(chain))
+        if self.settings.step_size is not None:
+            for move in self.moves:
+                move.fix_step(space, self.settings.step_size)
+        elif self.settings.warmup:
+            space[self.warming][0] = 1
+        else:
+            self._settle(space)
+
+    def warm_up(self, space: Workspace, control: Floats) -> None:
+        warmup, tuning = self.settings.warmup, self.settings.step_size is None
+        lengths = windows(warmup) if any(move.adapts for move in self.moves) else [warmup]
+        for end, coming in zip(itertools.accumulate(lengths), [*lengths[1:], 0]):
+            if control[DONE] < end:
+                space.run(iterate, self.sweep, end - int(control[DONE]), control)
+                if control[DONE] < end:
+                    return
+                for move in self.moves if tuning and coming else ():
+                    move.adapt(space, coming)
+                if tuning and not coming:
+                    self._settle(space)
+
+    def _settle(self, space: Workspace) -> None:
+        space[self.warming][0] = 0
+        for move in self.moves:
+            move.settle(space)
+
+    def sample(self, out: Floats) -> Sample:
+        columns = self._columns(out)
+        sample = Sample(
+            {variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables}
+        )
+        steps = [step for problem in self.plan.problems for step in problem.moves]
+        for step, move in zip(steps, self.moves):
+            if move.statistics is None:
+                continue
+            statistics = columns[move.statistics]
+            figures, warnings = move.diagnose(statistics)
+            sample.diagnostics += (
+                [{"method": step.method, "variables": step.names, **figures}] if figures else []
+            )
+            for warning in warnings:
+                if warning.code == "divergences" and isinstance(move, Nuts):
+                    place = where_diverging(self.plan.graph, move, columns)
+                    warning = replace(warning, cause=warning.cause + place)
+                sample.warnings.append(warning)
+            if step.method == "importance":
+                logs = np.where(np.isnan(statistics[..., 0]), -np.inf, statistics[..., 0])
+                sample.log_weights = logs if sample.log_weights is None else sample.log_weights + logs
+        sample.statistics = per_draw(self.moves, columns)
+        return sample

@@ -1,0 +1,248 @@
+"""NUTS as a move: its warm-up, and what it reports."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.codegen.program import Workspace
+from ppl.codegen.record import Instance, Record
+from ppl.codegen.routine import exp, routine, sqrt
+from ppl.compiler.centring import children_of, slopes
+from ppl.compiler.plan import Step
+from ppl.compiler.transform import Transform
+from ppl.errors import Message
+from ppl.infer.mcmc import metric
+from ppl.infer.mcmc.move import Context, History, PackedMove, next_row
+from ppl.infer.mcmc.trajectory import (
+    Hamiltonian,
+    PhasePoint,
+    Span,
+    Statistics,
+    Trajectory,
+    assign,
+    transition,
+)
+from ppl.ir.expr import Floats, Variable
+from ppl.ir.gradient import NoDerivativeError
+from ppl.model.model import log_density
+
+_EARLY_DEPTH = 6  # before there is a metric, long trajectories are mostly wasted
+_CENTRING_DRAWS = 10
+_PROBE = 1e-6
+MIN_E_BFMI = 0.3
+
+
+class DualAveraging(Record):
+    """Tunes the log step size toward a mean acceptance rate (Hoffman and Gelman 2014, section 3.2)."""
+
+    target: float  # δ
+    anchor: float  # μ
+    count: float  # m
+    shortfall: float  # H̄
+    average: float  # log ε̄
+
+
+@routine
+def tune(tuning: DualAveraging, acceptance: float) -> float:
+    """The next step size, with γ = 0.1, t₀ = 10 and κ = 0.75."""
+    tuning.count += 1.0
+    root = sqrt(tuning.count)
+    tuning.shortfall += (tuning.target - acceptance - tuning.shortfall) / (tuning.count + 10.0)
+    log_step = tuning.anchor - 10.0 * root * tuning.shortfall
+    tuning.average += (log_step - tuning.average) / (root * sqrt(root))
+    return exp(log_step)
+
+
+@routine
+def refresh(work: Floats, path: Trajectory) -> None:
+    """Take the target's point as the chain's state."""
+    h = path.hamiltonian
+    h.evaluate(work)
+    path.tree.log_density = h.log_density[0]
+    assign(path.tree.position, h.point, h.n)
+    assign(path.tree.gradient, h.gradient, h.n)
+
+
+@routine
+def sweep(
+    work: Floats, path: Trajectory, tuning: DualAveraging, history: History, stale: bool, warming: Floats
+) -> None:
+    if stale:
+        refresh(work, path)
+    transition(work, path)
+    if warming[0] > 0.0:
+        path.step_size = tune(tuning, path.statistics.acceptance)
+        row, n = history.rows[next_row(history) :], path.hamiltonian.n
+        assign(row, path.tree.position, n)
+        assign(row[n:], path.tree.gradient, n)
+
+
+class _Recentring:
+    """Fits one unknown's centring parameters to the slope and curvature of its likelihood."""
+
+    def __init__(self, context: Context, transform: Transform) -> None:
+        assert transform.centring is not None
+        self.centring, self.variable = transform.centring, transform.unknown.variable
+        self.slopes = [Variable("slope", self.variable.shape) for _ in range(2)]
+        program, children = context.program, children_of(transform.unknown, context.problem.terms)
+        try:
+            self.code = program.assign(*zip(self.slopes, slopes(transform.unknown, children)))
+            self.probes = False
+        except NoDerivativeError:
+            slope, self.probes = {self.variable: self.slopes[0]}, True
+            self.code = program.differentiate(Variable("sum"), log_density(children), slope)
+        program.export(self.code)
+
+    def _probe(self, space: Workspace) -> Floats:
+        """The curvature, from how the slope changes over a small step of random signs.
+
+        That is right where the elements do not interact, and right on average where they do (Hutchinson 1990).
+        """
+        x, slope = space[self.variable], space[self.slopes[0]]
+        place, size = x.copy(), abs(x) if self.centring.of_log else abs(x).mean()
+        step = _PROBE * size * space.rng.choice([-1.0, 1.0], x.shape)
+        x += step
+        space.run(self.code)
+        x[...], beyond = place, slope.copy()
+        space.run(self.code)
+        return np.asarray((beyond - slope) / step)
+
+    def look(self, space: Workspace) -> Floats:
+        """The place, slope and curvature of each element, on the scale that is recentred."""
+        with np.errstate(all="ignore"):
+            space.run(self.code)
+            second = self._probe(space) if self.probes else space[self.slopes[1]]
+            x, first = space[self.variable], space[self.slopes[0]]
+            return np.array(
+                [np.log(x), x * first, x * first + x * x * second]
+                if self.centring.of_log
+                else [x, first, second]
+            )
+
+    def fit(self, space: Workspace, looks: Floats) -> None:
+        with np.errstate(all="ignore"):
+            x, first, second = looks.mean(axis=0)
+            precision, shift = -second, first - second * x
+            usable = np.isfinite(precision + shift) & (precision > 0)
+        space[self.centring.precision][...], space[self.centring.shift][...] = np.where(
+            usable, [precision, shift], 0
+        )
+
+
+class Nuts(PackedMove):
+    statistics: Instance[Statistics]
+
+    def __init__(self, context: Context, step: Step) -> None:
+        super().__init__(context, step)
+        program, point = context.program, self.packed.point
+        self.n = n = point.size
+        self.gradient, total = Variable("gradient", (n,)), log_density(self.packed.terms)
+        self.evaluate = program.differentiate(self.log_density, total, {point: self.gradient})
+        rows = {name: Variable(name, (metric.max_rank(self.size), n)) for name in ("directions", "stretched")}
+        self.hamiltonian = h = self.target(Hamiltonian, n, self.evaluate, gradient=self.gradient, n=n, **rows)
+        self.statistics, self.tuning = program.record(Statistics), program.record(DualAveraging)
+        ends, spans = program.record(PhasePoint, n, 2), program.record(Span, n, context.settings.max_depth)
+        self.path = program.record(
+            Trajectory, n, hamiltonian=h, ends=ends, subspans=spans, statistics=self.statistics
+        )
+        self.history = History.of(context, 2 * n)
+        inner = program.invoke(sweep, self.path, self.tuning, self.history, not self.alone, context.warming)
+        self.surround_packed(inner, self.evaluate)
+        program.export(refresh)
+        self.recentrings = [
+            _Recentring(context, transform) for transform in self.coordinates.transforms if transform.centring
+        ]
+
+    def _refresh(self, space: Workspace) -> None:
+        space.run(refresh, space[self.path])
+
+    def _restart(self, space: Workspace, step: float, coming: int, depth: int) -> None:
+        path, tuning = space.view(self.path), space.view(self.tuning)
+        path.step_size, path.max_depth = step, min(depth, self.context.settings.max_depth)
+        tuning.anchor = tuning.average = math.log(step)
+        tuning.count = tuning.shortfall = 0
+        space.view(self.history).restart(coming)
+
+    def start(self, space: Workspace) -> None:
+        self._refresh(space)
+        slopes = np.nan_to_num(abs(space[self.gradient][: self.size]), nan=1.0)
+        space.view(self.hamiltonian).scales[: self.size] = slopes.clip(1, 1e20) ** -0.5
+        space.view(self.tuning).target = self.context.settings.target_accept
+        if self.recentrings:
+            self.raise_target(space)
+        self._restart(space, 0.5, 10, _EARLY_DEPTH)
+
+    def raise_target(self, space: Workspace) -> None:
+        """Where the curvature is known to vary, reject half as often as was asked for."""
+        space.view(self.tuning).target = (1 + self.context.settings.target_accept) / 2
+
+    def fix_step(self, space: Workspace, size: float) -> None:
+        space.view(self.hamiltonian).scales[: self.size] = 1.0
+        self._restart(space, size, 1, 64)
+
+    def adapt(self, space: Workspace, coming: int) -> None:
+        rows, size, h = space.view(self.history).recent(), self.size, space.view(self.hamiltonian)
+        fitted = metric.fit(rows[:, :size], rows[:, self.n : self.n + size], h.scales[:size])
+        h.rank, h.scales[:size] = len(fitted.eigenvalues), fitted.scales
+        h.directions[: h.rank, :size] = fitted.directions
+        h.stretched[: h.rank, :size] = fitted.directions * (np.sqrt(fitted.eigenvalues) - 1)[:, None]
+        # The coordinates must stop changing well before the last metric is fitted to them.
+        if self.recentrings and len(rows) < coming <= self.context.settings.warmup // 6:
+            self._recentre(space, rows[len(rows) // 2 :, : self.n])
+        step = math.exp(space.view(self.tuning).average)
+        self._restart(space, max(step, 1e-10), coming, _EARLY_DEPTH if coming <= 20 else 64)
+
+    def _recentre(self, space: Workspace, points: Floats) -> None:
+        """Average each element's local normal approximation over recent draws, and keep the chain in place."""
+        assert self.enter and self.leave
+        point, local = space[self.packed.point], [list[Floats]() for _ in self.recentrings]
+        for somewhere in [*points[:: -(-len(points) // _CENTRING_DRAWS)], point.copy()]:
+            point[...] = somewhere
+            space.run(self.leave)
+            for recentring, seen in zip(self.recentrings, local):
+                seen.append(recentring.look(space))
+        for recentring, seen in zip(self.recentrings, local):
+            recentring.fit(space, np.array(seen))
+        space.run(self.enter)
+        self._refresh(space)
+
+    def settle(self, space: Workspace) -> None:
+        self._restart(space, math.exp(space.view(self.tuning).average), 1, 64)
+
+    def diagnose(self, statistics: Floats) -> tuple[dict[str, object], list[Message]]:
+        columns = Statistics.columns(statistics)
+        energy, depth = columns["energy"], columns["depth"]
+        divergences, total = int(columns["divergent"].sum()), depth.size
+        at_limit = int((depth >= self.context.settings.max_depth).sum())
+        e_bfmi = None
+        if self.alone and energy.shape[1] >= 100 and energy.var(axis=1).all():
+            e_bfmi = float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min())
+        figures: dict[str, object] = {
+            "divergences": divergences,
+            "mean_tree_depth": float(depth.mean()),
+            "max_tree_depth": int(depth.max()),
+            "leapfrog_steps": float(columns["steps"].mean()),
+            "acceptance_rate": float(columns["acceptance"].mean()),
+            "e_bfmi": e_bfmi,
+            "metric": metric.kind(self.size),
+        }
+        names, warnings = ", ".join(self.step.names), []
+        if divergences:
+            cause = f"{divergences} of {total:,} NUTS transitions diverged, "
+            cause += f"so part of the posterior of {names} may be missed"
+            warnings.append(
+                Message(
+                    "divergences", cause, fix="try `--target-accept 0.95`, or firmer priors on the scales"
+                )
+            )
+        if at_limit > 0.01 * total:
+            cause = f"{at_limit} of {total:,} NUTS trajectories were cut off at their longest, so {names} moved slowly"
+            warnings.append(
+                Message("tree-depth", cause, fix="look for unknowns that the data cannot tell apart")
+            )
+        if e_bfmi is not None and e_bfmi < MIN_E_BFMI:
+            cause = f"E-BFMI is {e_bfmi:.2f}: NUTS moves slowly between the centre and the tails of {names}"
+            warnings.append(Message("low-e-bfmi", cause, fix="try priors with lighter tails, or more draws"))
+        return figures, warnings

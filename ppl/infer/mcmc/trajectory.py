@@ -1,0 +1,226 @@
+"""One transition of the No-U-Turn sampler (Hoffman and Gelman 2014), with Betancourt's (2017) multinomial form.
+
+Momenta live in whitened coordinates, so the energy is H = −log p(θ) + ½|r|². A move there of v moves θ by Tv,
+where T = diag(scales)(I + Σₖ stretchₖ uₖuₖᵀ), so one form serves diagonal, low-rank and dense metrics.
+Every vector is padded with zeros to the length n.
+"""
+
+from __future__ import annotations
+
+from ppl.codegen.record import Record
+from ppl.codegen.routine import INF, exp, lanes, normal, routine, uniform
+from ppl.infer.mcmc.move import Target
+from ppl.ir.expr import Floats
+
+MAX_ENERGY_ERROR = 1000.0  # Hoffman and Gelman's Δmax
+
+
+class Hamiltonian(Target):
+    """The target, with the metric T."""
+
+    n: int
+    scales: Floats
+    rank: int
+    directions: Floats  # uₖ, a row each
+    stretched: Floats  # stretchₖ uₖ
+    scratch: Floats
+
+
+class PhasePoint(Record):
+    position: Floats
+    momentum: Floats
+    force: Floats  # Tᵀ∇log p
+
+
+class Span(Record):
+    """The momenta of consecutive states: their sum, which is Betancourt's ρ, and those at either end."""
+
+    total: Floats
+    first: Floats
+    last: Floats
+
+
+class Tree(Record):
+    """Some states, and one drawn from among them in proportion to its weight exp(H₀ − H)."""
+
+    leaves: int
+    weight: float
+    position: Floats
+    gradient: Floats
+    log_density: float
+    energy: float
+
+
+class Statistics(Record):
+    """What is kept with each draw."""
+
+    energy: float
+    depth: float
+    divergent: float
+    acceptance: float
+    steps: float
+
+
+class Trajectory(Record):
+    hamiltonian: Hamiltonian
+    step_size: float
+    max_depth: int
+    initial_energy: float
+    ends: list[PhasePoint]  # backward and forward
+    tree: Tree  # between transitions, its draw is the chain's state
+    span: Span
+    subtree: Tree  # what the current doubling adds
+    subspans: list[Span]  # one for each depth
+    statistics: Statistics
+
+
+@routine
+def transition(work: Floats, path: Trajectory) -> None:
+    """Draw a momentum, and double the trajectory until it turns or diverges."""
+    h, tree, statistics = path.hamiltonian, path.tree, path.statistics
+    n, backward, forward = h.n, path.ends[0], path.ends[1]
+    energy = -tree.log_density
+    for i in range(h.size, n):  # a divergence may have left NaN in the padding
+        backward.momentum[i] = 0.0
+    for i in range(h.size):
+        backward.momentum[i] = normal(work)
+        energy += 0.5 * backward.momentum[i] * backward.momentum[i]
+    _force(h, tree.gradient, backward.force)
+    for i in lanes(n):
+        backward.position[i], forward.position[i] = tree.position[i], tree.position[i]
+        forward.momentum[i], path.span.total[i] = backward.momentum[i], backward.momentum[i]
+        forward.force[i] = backward.force[i]
+    path.initial_energy, tree.energy, tree.weight = energy, energy, 1.0
+    statistics.depth, statistics.divergent, statistics.acceptance, statistics.steps = 0.0, 0.0, 0.0, 0.0
+    while statistics.depth < path.max_depth:
+        if not extend(work, path, int(uniform(work) < 0.5)):
+            break
+    assign(h.point, tree.position, n)
+    statistics.energy = tree.energy
+    statistics.acceptance /= statistics.steps
+
+
+@routine
+def extend(work: Floats, path: Trajectory, side: int) -> bool:
+    """Double the trajectory at one end. Whether it may go on.
+
+    The new half's draw is taken with probability min(1, its weight / the old half's), which favours far states.
+    """
+    tree, subtree, n, depth = path.tree, path.subtree, path.hamiltonian.n, int(path.statistics.depth)
+    end, other, added = path.ends[side], path.ends[1 - side], path.subspans[depth]
+    for i in lanes(n):
+        path.span.first[i], path.span.last[i] = other.momentum[i], end.momentum[i]
+    subtree.leaves, subtree.weight = 0, 0.0
+    if not build_tree(work, path, end, path.step_size if side == 1 else -path.step_size, depth, added):
+        return False
+    path.statistics.depth += 1.0
+    if tree.weight * uniform(work) < subtree.weight:
+        tree.log_density, tree.energy = subtree.log_density, subtree.energy
+        for i in lanes(n):
+            tree.position[i], tree.gradient[i] = subtree.position[i], subtree.gradient[i]
+    tree.weight += subtree.weight
+    return merge(n, path.span, added)
+
+
+@routine
+def build_tree(work: Floats, path: Trajectory, end: PhasePoint, step: float, depth: int, span: Span) -> bool:
+    """Add 2^depth states to the subtree, and set `span` to theirs. Whether none diverges and no part turns."""
+    if depth == 0:
+        return add_leaf(work, path, end, leapfrog(work, path.hamiltonian, end, step), span)
+    later = path.subspans[depth - 1]
+    return (
+        build_tree(work, path, end, step, depth - 1, span)
+        and build_tree(work, path, end, step, depth - 1, later)
+        and merge(path.hamiltonian.n, span, later)
+    )
+
+
+@routine
+def add_leaf(work: Floats, path: Trajectory, z: PhasePoint, energy: float, span: Span) -> bool:
+    """Weigh the state just reached, and make it the subtree's draw with its share. False if it diverges."""
+    h, subtree, statistics = path.hamiltonian, path.subtree, path.statistics
+    statistics.steps += 1.0
+    if not (energy - path.initial_energy < MAX_ENERGY_ERROR and energy > -INF):
+        statistics.divergent = 1.0
+        return False
+    weight = exp(min(path.initial_energy - energy, 500.0))
+    statistics.acceptance += min(weight, 1.0)
+    subtree.leaves, subtree.weight = subtree.leaves + 1, subtree.weight + weight
+    if subtree.leaves == 1 or subtree.weight * uniform(work) < weight:
+        subtree.log_density, subtree.energy = h.log_density[0], energy
+        for i in lanes(h.n):
+            subtree.position[i], subtree.gradient[i] = h.point[i], h.gradient[i]
+    for i in lanes(h.n):
+        span.total[i], span.first[i], span.last[i] = z.momentum[i], z.momentum[i], z.momentum[i]
+    return True
+
+
+@routine
+def leapfrog(work: Floats, h: Hamiltonian, z: PhasePoint, step: float) -> float:
+    """Half a step of the momentum, a whole one of the position, and another half. Returns the energy there."""
+    for i in lanes(h.n):
+        z.momentum[i] += 0.5 * step * z.force[i]
+    _stretch(h, z.momentum, h.scratch)
+    for i in lanes(h.n):
+        z.position[i] += step * h.scales[i] * h.scratch[i]
+        h.point[i] = z.position[i]
+    h.evaluate(work)
+    _force(h, h.gradient, z.force)
+    energy = -h.log_density[0]
+    for i in lanes(h.n):
+        z.momentum[i] += 0.5 * step * z.force[i]
+        energy += 0.5 * z.momentum[i] * z.momentum[i]
+    return float(energy)
+
+
+@routine
+def merge(n: int, earlier: Span, later: Span) -> bool:
+    """Make `earlier` cover both, unless together they turn. Whether it did."""
+    if is_turning(n, earlier, later):
+        return False
+    for i in lanes(n):
+        earlier.total[i], earlier.last[i] = earlier.total[i] + later.total[i], later.last[i]
+    return True
+
+
+@routine
+def is_turning(n: int, earlier: Span, later: Span) -> bool:
+    """A span turns when ρ·r ≤ 0 at either end. Test the whole, and each half with one state of the other."""
+    a, b, c, d, e, f = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in lanes(n):
+        whole = earlier.total[i] + later.total[i]
+        left, right = earlier.total[i] + later.first[i], later.total[i] + earlier.last[i]
+        a += whole * earlier.first[i]
+        b += whole * later.last[i]
+        c += left * earlier.first[i]
+        d += left * later.first[i]
+        e += right * earlier.last[i]
+        f += right * later.last[i]
+    return not min(min(min(a, b), min(c, d)), min(e, f)) > 0.0
+
+
+@routine
+def _force(h: Hamiltonian, gradient: Floats, out: Floats) -> None:
+    for i in lanes(h.n):
+        h.scratch[i] = h.scales[i] * gradient[i]
+    _stretch(h, h.scratch, out)
+
+
+@routine
+def _stretch(h: Hamiltonian, v: Floats, out: Floats) -> None:
+    """(I + Σₖ stretchₖ uₖuₖᵀ) v."""
+    n = h.n
+    for i in lanes(n):
+        out[i] = v[i]
+    for k in range(h.rank):
+        direction, stretched, along = h.directions[k * n :], h.stretched[k * n :], 0.0
+        for i in lanes(n):
+            along += direction[i] * v[i]
+        for i in lanes(n):
+            out[i] += along * stretched[i]
+
+
+@routine
+def assign(target: Floats, source: Floats, n: int) -> None:
+    for i in lanes(n):
+        target[i] = source[i]

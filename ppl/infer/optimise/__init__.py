@@ -1,0 +1,1 @@
+"""A compiled density, and the search for its maximum."""

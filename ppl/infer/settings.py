@@ -1,0 +1,62 @@
+"""How long and how a sampler runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from ppl.compiler.plan import Plan
+from ppl.frontend import tree
+from ppl.infer.initial import Chosen
+from ppl.infer.mcmc.checkpoint import Checkpoint
+from ppl.ir.expr import Variable
+
+PROPOSALS = {
+    "mh": ("walk", "independent"),
+    "importance": ("adapted", "prior"),
+    "rejection": ("prior",),
+    "vi": ("mean-field", "full-rank"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    chains: int = 4
+    draws: int = 1000
+    warmup: int = 1000
+    thin: int = 1
+    threads: int = 1
+    proposal: str | None = None
+    target_accept: float = 0.8
+    max_depth: int = 10
+    init: tuple[Chosen, ...] = ()
+    step_size: float | None = None  # if given, nothing adapts
+    own_proposal: tree.Program | None = None
+    envelope: float | None = None
+    keep: tuple[str, ...] | None = None  # the names and queries to store draws for; by default, all
+
+    def chosen(self, chain: int) -> Chosen:
+        """The starting values for a chain, counted from 0."""
+        return self.init[chain % len(self.init)] if self.init else {}
+
+
+@dataclass(frozen=True)
+class RunControl:
+    """Where a run happens and who watches it. None of this changes its draws."""
+
+    progress: Callable[[float], None] | None = None
+    executor: Executor | None = None
+    checkpoint: Checkpoint | None = None
+    keeps_partial: bool = False  # whether Ctrl-C gives the draws so far
+
+
+def stored_variables(plan: Plan, settings: Settings) -> list[Variable]:
+    sampled = [u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns]
+    if settings.keep is None or settings.proposal == "prior":
+        return sampled
+    wanted = {variable for text in settings.keep for variable in plan.graph.query(text).value.body.variables}
+    aside = [unknown for step in plan.forward for unknown in step.unknowns]
+    if any(unknown.variable in wanted for unknown in aside):  # they are all drawn together
+        wanted.update(*(unknown.distribution.variables for unknown in aside if unknown.distribution))
+    return [variable for variable in sampled if variable in wanted]

@@ -1,0 +1,1 @@
+"""Data in, and results in and out."""

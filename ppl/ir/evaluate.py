@@ -1,0 +1,265 @@
+"""Evaluation with NumPy: the oracle for native code, and all that an exact answer needs.
+
+A value has one leading dimension for draws, of length 1 if it does not vary between them, and then
+one dimension for each free axis of its expression.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ppl.ir import arrays
+from ppl.ir.elementary import FUNCTIONS
+from ppl.ir.expr import RANDOM, Array, Axes, Axis, Data, Expr, Floats, Ints, Variable, count, walk_deep
+
+_CHUNK_VALUES = 1_000_000  # how many values a node may hold at once, when draws come in chunks
+_known_arrays: WeakKeyDictionary[Array, Floats] = WeakKeyDictionary()
+
+
+class Evaluator:
+    """Evaluates at the given values of variables. `rows` restricts axes to some of their positions."""
+
+    def __init__(
+        self,
+        values: Mapping[Variable, Floats] | None = None,
+        rng: np.random.Generator | None = None,
+        draws: int = 1,
+        rows: Mapping[Axis, Ints] | None = None,
+    ) -> None:
+        self.values, self.rows = values or {}, rows or {}
+        self.rng, self.draws = rng, max([draws, *(len(value) for value in self.values.values())])
+        self._nodes: dict[Expr, Floats] = {}
+        self._arrays: dict[Array, Floats] = {}
+
+    def __call__(self, expr: Expr, axes: Sequence[Axis] = ()) -> Floats:
+        """The values, laid out over `axes`. Treat them as read-only."""
+        with np.errstate(all="ignore"):
+            value = self._aligned(expr, tuple(axes))
+        return np.broadcast_to(value, (len(value), *self.shape(axes)))
+
+    def given(self, node: Expr, values: Floats, axes: Axes) -> Evaluator:
+        """An evaluator like this one, in which `node` has these values over `axes`."""
+        other = Evaluator(self.values, self.rng, self.draws, self.rows)
+        other._nodes, other._arrays = dict(self._nodes), self._arrays
+        kept = tuple(axis for axis in axes if axis in node.axes)
+        other._nodes[node] = _align(values.reshape(len(values), *self.shape(kept)), kept, node.axes)
+        return other
+
+    def shape(self, axes: Sequence[Axis]) -> tuple[int, ...]:
+        return tuple(len(self.rows[axis]) if axis in self.rows else axis.size for axis in axes)
+
+    def _aligned(self, expr: Expr, axes: Axes) -> Floats:
+        value = self._nodes.get(expr)
+        if value is None:
+            value = self._nodes[expr] = self._compute(expr)
+        return value if expr.axes == axes else _align(value, expr.axes, axes)
+
+    def _compute(self, node: Expr) -> Floats:
+        op = node.op
+        if op == "const":
+            return np.array([node.data])
+        if op == "axis":
+            return np.array(self.rows.get(node.data, np.arange(node.data.size)), np.float64, ndmin=2)
+        if node.bound:
+            if any(axis in self.rows for axis in node.bound):
+                rows = {axis: at for axis, at in self.rows.items() if axis not in node.bound}
+                return Evaluator(self.values, self.rng, self.draws, rows)._compute(node)
+            return self._matrix(node) if op == "matrix" else self._reduce(node)
+        if op == "read" and self._is_view(node):
+            return _align(self.array(node.data), tuple(arg.data for arg in node.args), node.axes)
+        if op == "where" and (only := self._one_branch(node)) is not None:
+            return only
+        args = [self._aligned(arg, node.axes) for arg in node.args]
+        if op in ("read", "own"):
+            return self._gather(self.array(node.data), args[: len(node.data.shape)], node.axes)
+        if op in ("add", "mul"):
+            return functools.reduce(np.add if op == "add" else np.multiply, args)
+        if op in RANDOM:
+            assert self.rng is not None
+            size = (self.draws, *self.shape(node.axes))
+            if op == "gamma":
+                valid = args[0] > 0
+                return np.where(valid, self.rng.standard_gamma(np.where(valid, args[0], 1), size), np.nan)
+            return self.rng.standard_normal(size) if op == "normal" else self.rng.random(size)
+        if op == "pow" and node.args[1].op == "const":
+            return np.asarray(args[0] ** node.args[1].data)
+        return np.asarray(FUNCTIONS[op](*args), dtype=np.float64)
+
+    def _one_branch(self, node: Expr) -> Floats | None:
+        """A choice that goes the same way everywhere need not compute its other branch."""
+        condition = self._aligned(node.args[0], node.axes)
+        if (chosen := condition.all()) != condition.any():
+            return None
+        value = self._aligned(node.args[1 if chosen else 2], node.axes)
+        draws = max(len(value), len(condition), 1 if node.static else self.draws)
+        return np.broadcast_to(value, (draws, *self.shape(node.axes)))
+
+    def _is_view(self, node: Expr) -> bool:
+        return len(node.axes) == len(node.args) and all(
+            index.op == "axis" and index.data.size == size and index.data not in self.rows
+            for index, size in zip(node.args, node.data.shape)
+        )
+
+    def _gather(self, source: Floats, indices: list[Floats], axes: Axes) -> Floats:
+        """An index out of range is clamped: whoever could make one also tests for it."""
+        if not source.size:
+            return np.full((1, *self.shape(axes)), np.nan)
+        draw = np.arange(len(source)).reshape(-1, *[1] * len(axes))
+        cells = [
+            np.fmin(np.fmax(i, 0), size - 1).astype(np.intp) for i, size in zip(indices, source.shape[1:])
+        ]
+        return np.asarray(source[(draw, *cells)])
+
+    def _reduce(self, node: Expr) -> Floats:
+        body, axes = node.args[0], (*node.axes, node.data)
+        if node.op == "sum" and body.op == "mul" and all(f.axes != body.axes for f in body.args):
+            # A matrix product: do not form every term.
+            operands: list[Any] = []
+            for factor in body.args:
+                operands += [self._aligned(factor, factor.axes), [..., *map(axes.index, factor.axes)]]
+            return np.asarray(np.einsum(*operands, [..., *range(len(node.axes))]))
+        combine = {"sum": np.add, "product": np.multiply, "greatest": np.maximum}[node.op]
+        return np.asarray(combine.reduce(self._aligned(body, axes), axis=-1))
+
+    def _matrix(self, node: Expr) -> Floats:
+        body, *indices = node.args
+        batch = tuple(axis for axis in body.axes if axis not in node.bound)
+        result = matrix_function(node.data.name, self(body, batch + node.bound), node.data.definite)
+        leading = [self._aligned(axis.at, node.axes) for axis in batch]
+        for d, axis in enumerate(batch):
+            if axis in self.rows:
+                leading[d] = np.arange(leading[d].size, dtype=np.float64).reshape(leading[d].shape)
+        return self._gather(result, leading + [self._aligned(i, node.axes) for i in indices], node.axes)
+
+    def array(self, array: Array) -> Floats:
+        if isinstance(array, Data):
+            return array.values[None]
+        if isinstance(array, Variable):
+            return self.values[array]
+        cache = self._arrays if array.variables else _known_arrays
+        if array not in cache:
+            whole = Evaluator(self.values, self.rng, self.draws) if self.rows else self
+            cache[array] = (
+                whole._computed(array).reshape(-1, *array.shape) if array.size else np.zeros((1, 0))
+            )
+        return cache[array]
+
+    def _computed(self, array: Array) -> Floats:
+        draws = self.draws if array.variables else 1
+        out = np.zeros((draws, array.size))
+        if isinstance(array, arrays.Scatter):
+            for part in array.parts:
+                self._add(out, part, part.axes)
+        elif isinstance(array, arrays.Recurrence):
+            out += self.array(array.start)
+            for step, rows in runs(array.schedule):
+                row = array.steps[step].row
+                inner = Evaluator({**self.values, array.itself: out}, self.rng, draws, {row: rows})
+                inner._arrays = self._arrays
+                for part in array.steps[step].parts:
+                    inner._add(out, part, (row, *part.axes))
+        else:
+            assert isinstance(array, arrays.Call)
+            run = array.routine.runner(array.work * draws)
+            given = [self.array(a) if isinstance(a, Array) else a for a in array.arguments]
+            for draw in range(draws):
+                arguments = [
+                    np.ascontiguousarray(value[draw % len(value)]).ravel() if isinstance(a, Array) else value  # type: ignore[index, arg-type]
+                    for a, value in zip(array.arguments, given)
+                ]
+                run(*arguments, out[draw])
+        return out
+
+    def _add(self, out: Floats, part: arrays.Part, axes: Axes) -> None:
+        draws, size = out.shape
+        cells = np.fmin(np.fmax(self(part.cell, axes), 0), size - 1).astype(np.intp)
+        cells = cells + size * np.arange(draws).reshape(-1, *[1] * len(axes))
+        with np.errstate(all="ignore"):
+            np.add.at(
+                out.reshape(-1), cells.ravel(), np.broadcast_to(self(part.body, axes), cells.shape).ravel()
+            )
+
+
+def _align(value: Floats, have: Axes, want: Axes) -> Floats:
+    order = sorted(range(len(have)), key=lambda d: want.index(have[d]))
+    moved = value.transpose(0, *(d + 1 for d in order))
+    return moved[(slice(None), *(slice(None) if axis in have else None for axis in want))]
+
+
+def runs(schedule: Ints) -> Iterator[tuple[int, Ints]]:
+    """A schedule's steps, each with a run of its rows that are independent of one another."""
+    breaks = np.flatnonzero(np.diff(schedule[:, [0, 2]], axis=0).any(axis=1)) + 1
+    for lines in np.split(schedule, breaks) if len(schedule) else ():
+        yield int(lines[0, 0]), lines[:, 1]
+
+
+def matrix_function(name: str, matrices: Floats, definite: bool) -> Floats:
+    """Apply a function to a stack of matrices, with NaN for each that it does not suit."""
+    identity = np.eye(matrices.shape[-1])
+    valid = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
+    matrices = np.where(valid[..., None, None], matrices, identity)
+    if definite:
+        spread = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
+        unit = np.nan_to_num(matrices / spread[..., None] / spread[..., None, :], posinf=0, neginf=0)
+        valid &= (abs(unit - unit.mT) <= 1e-8).all(axis=(-2, -1))
+        valid &= np.linalg.eigvalsh(unit)[..., 0] > 1e-15
+    else:
+        valid &= (
+            np.linalg.slogdet(matrices).sign > 0
+            if name == "logdet"
+            else np.linalg.slogdet(matrices).sign != 0
+        )
+    matrices = np.where(valid[..., None, None], matrices, identity)
+    if name == "logdet":
+        return np.where(valid, np.linalg.slogdet(matrices).logabsdet, np.nan)
+    result = np.linalg.inv(matrices) if name == "inverse" else np.linalg.cholesky(matrices)
+    return np.where(valid[..., None, None], result, np.nan)
+
+
+def known(expr: Expr, axes: Sequence[Axis] | None = None) -> Floats:
+    """The values of an expression that the data alone fix."""
+    return Evaluator()(expr, expr.axes if axes is None else axes)[0, ...]
+
+
+def known_ints(expr: Expr, axes: Sequence[Axis]) -> Ints:
+    return np.nan_to_num(known(expr, axes), posinf=0, neginf=0).astype(np.int64)
+
+
+def number(expr: Expr) -> float:
+    return float(expr.data if expr.op == "const" else known(expr, ()))
+
+
+def in_chunks(
+    expressions: Sequence[Expr],
+    values: Mapping[Variable, Floats],
+    draws: int,
+    rng: np.random.Generator | None = None,
+) -> Iterator[tuple[slice, Evaluator]]:
+    """Evaluators over successive draws, few enough at a time that these expressions fit in memory."""
+    nodes = walk_deep(*expressions, enter=lambda node: not node.static)
+    widest = max((max(count(n.axes), n.data.size if n.op == "read" else 1) for n in nodes), default=1)
+    step = math.ceil(_CHUNK_VALUES / max(widest, 1))
+    for first in range(0, draws, step):
+        chunk = slice(first, min(first + step, draws))
+        some = {variable: value[chunk] if len(value) > 1 else value for variable, value in values.items()}
+        yield chunk, Evaluator(some, rng, chunk.stop - first)
+
+
+def over_draws(
+    expr: Expr,
+    axes: Axes,
+    values: Mapping[Variable, Floats],
+    draws: int,
+    rng: np.random.Generator | None = None,
+) -> Floats:
+    """The values over `axes` in each of `draws` draws."""
+    out = np.empty((draws, *(axis.size for axis in axes)))
+    for chunk, evaluate in in_chunks([expr], values, draws, rng):
+        out[chunk] = evaluate(expr, axes)
+    return out

@@ -1,0 +1,192 @@
+"""What can be proved about an expression's values: its range, its sign, whether it is whole."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ppl.ir import build, evaluate
+from ppl.ir.elementary import INCREASING, LOGICAL, ROUNDING, compute
+from ppl.ir.expr import FALSE, TRUE, Expr, Interval, count
+
+MAX_EVALUATED = 20_000_000  # past this many values, even data are bounded by arithmetic
+
+_End = tuple[float, bool]
+
+
+def _ends(interval: Interval) -> tuple[_End, _End]:
+    """As plain floats, which overflow without a warning."""
+    return (float(interval.lower), interval.lower_open), (float(interval.upper), interval.upper_open)
+
+
+def _spanning(ends: list[_End]) -> Interval:
+    if any(math.isnan(value) for value, _ in ends):
+        return Interval()
+    lower, lower_open = min(ends)
+    upper, upper_closed = max((value, not is_open) for value, is_open in ends)
+    return Interval(lower, upper, lower_open, not upper_closed)
+
+
+def hull(*intervals: Interval) -> Interval:
+    return _spanning([end for interval in intervals for end in _ends(interval)])
+
+
+def _sum(a: Interval, b: Interval) -> Interval:
+    return _spanning([(x + y, p or q) for (x, p), (y, q) in zip(_ends(a), _ends(b))])
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    def end(x: float, p: bool, y: float, q: bool) -> _End:
+        if (x == 0 and not p) or (y == 0 and not q):
+            return 0.0, False
+        return (x * y if x and y else 0.0), p or q
+
+    return _spanning([end(*first, *second) for first in _ends(a) for second in _ends(b)])
+
+
+def _within(interval: Interval, lower: float, upper: float) -> list[_End]:
+    return [(min(max(x, lower), upper), is_open and lower <= x <= upper) for x, is_open in _ends(interval)]
+
+
+def _magnitude(interval: Interval) -> Interval:
+    ends = [(abs(x), is_open) for x, is_open in _ends(interval)]
+    return _spanning(ends + [(0.0, False)] * bool(interval.lower < 0 < interval.upper))
+
+
+def _power(base: Interval, exponent: Expr) -> Interval:
+    if exponent.op != "const":
+        if base.lower < 0:
+            return Interval()
+        positive = base.lower > 0 or base.lower_open
+        return Interval(0, 1 if base.upper <= 1 and is_nonnegative(exponent) else math.inf, positive)
+    if exponent.data % 2 == 0:
+        base = _magnitude(base)
+    elif exponent.data % 1 == 0 and base.lower < 0:
+        return Interval()
+    return _spanning([(float(compute("pow", x, exponent.data)), o) for x, o in _within(base, 0, math.inf)])
+
+
+def bounds(expr: Expr) -> Interval:
+    """An interval that holds every value other than NaN."""
+    if expr.interval is None:
+        expr.interval = _bounds(expr)
+    return expr.interval
+
+
+def _bounds(expr: Expr) -> Interval:
+    op = expr.op
+    if op == "axis":
+        return Interval(0, max(expr.data.size - 1, 0))
+    if expr.static and count(expr.axes) <= MAX_EVALUATED:
+        values = evaluate.known(expr)
+        if not values.size or np.isnan(lowest := values.min()):
+            return Interval()
+        return Interval(float(lowest), float(values.max()))
+    if op in ("read", "own"):
+        found: Interval = expr.data.interval
+        return found
+    if op in LOGICAL or op in ("gammainc", "gammaincc", "betainc", "stdtr", "uniform"):
+        return Interval(0, 1)
+    if op in ("sin", "cos", "sign"):
+        return Interval(-1, 1)
+    if op == "matrix":
+        return Interval()
+    args = [bounds(arg) for arg in expr.args]
+    if op in ("add", "mul"):
+        return functools.reduce(_sum if op == "add" else _product, args)
+    if op == "pow":
+        return _power(args[0], expr.args[1])
+    if op in INCREASING:
+        ends, finite = _within(args[0], *INCREASING[op]), not meets_infinity(expr.args[0])
+        return _spanning([(float(compute(op, x)), finite if math.isinf(x) else o) for x, o in ends])
+    if op in ROUNDING:
+        return _spanning([(float(compute(op, x)), False) for x, _ in _ends(args[0])])
+    if op in ("min", "max"):
+        choose = min if op == "min" else max
+        return _spanning([(choose(x, y), p and q) for (x, p), (y, q) in zip(*map(_ends, args))])
+    if op == "sum":
+        return _product(args[0], Interval(expr.data.size, expr.data.size))
+    if op == "product" and args[0].lower >= 0:
+        return _power(args[0], build.add(expr.data.size))
+    if op == "abs":
+        return _magnitude(args[0])
+    if op == "where":
+        return hull(*args[1:])
+    return args[0] if op == "greatest" else Interval()
+
+
+def _remembered(test: Callable[[Expr], bool]) -> Callable[[Expr], bool]:
+    answers: WeakKeyDictionary[Expr, bool] = WeakKeyDictionary()
+    return lambda expr: answers[expr] if expr in answers else answers.setdefault(expr, test(expr))
+
+
+@_remembered
+def meets_zero(expr: Expr) -> bool:
+    """Whether data or whole numbers may hold it at exactly 0, whatever the continuous unknowns do nearby."""
+    if expr.static or is_integer(expr):
+        return bounds(expr).lower <= 0 <= bounds(expr).upper
+    if expr.op in ("exp", "inv_logit", "Phi", "softplus"):
+        return meets_infinity(expr.args[0])
+    if expr.op in ("mul", "min", "max", "where"):
+        return any(map(meets_zero, expr.args[expr.op == "where" :]))
+    if expr.op == "add":
+        return all(map(meets_zero, expr.args))
+    return expr.op in ("pow", "abs", "sum", "expm1", "log1p", "tanh") and meets_zero(expr.args[0])
+
+
+@_remembered
+def meets_infinity(expr: Expr) -> bool:
+    """The same for ±∞, as in b log(dose) at a dose of 0."""
+    if expr.op == "read" and not expr.static:
+        return False
+    if expr.static:
+        return not math.isfinite(bounds(expr).upper - bounds(expr).lower)
+    if expr.op == "log" or (expr.op == "xlogy" and not expr.args[0].static):
+        return meets_zero(expr.args[-1]) or meets_infinity(expr.args[-1])
+    if expr.op == "pow" and not is_nonnegative(expr.args[1]) and meets_zero(expr.args[0]):
+        return True
+    return expr.op in ("add", "mul", "pow", "sum", "exp") and any(map(meets_infinity, expr.args))
+
+
+def is_nonnegative(expr: Expr) -> bool:
+    return bounds(expr).lower >= 0
+
+
+def is_positive(expr: Expr) -> bool:
+    found = bounds(expr)
+    return found.lower > 0 or (found.lower == 0 and found.lower_open)
+
+
+def is_integer(expr: Expr) -> bool:
+    if expr.op == "const":
+        return bool(expr.data.is_integer())
+    if expr.op in ("read", "own"):
+        return bool(expr.data.integer)
+    if expr.op in ("add", "mul", "min", "max", "abs", "sum", "product", "greatest", "where"):
+        return all(map(is_integer, expr.args[expr.op == "where" :]))
+    return expr.op == "axis" or expr.op in LOGICAL or expr.op in ROUNDING
+
+
+def decide(condition: Expr) -> Expr:
+    """The condition, less whatever in it provably always holds or never does."""
+    if condition.op in ("and", "or", "not"):
+        condition = build.rebuild(condition, tuple(map(decide, condition.args)))
+    if condition.static:
+        found = bounds(condition)
+        return FALSE if found.lower == found.upper == 0 else TRUE if found.lower > 0 else condition
+    if condition.op in ("lt", "le"):
+        small, large = condition.args
+        if bounds(small).upper == -math.inf or bounds(large).lower == math.inf:
+            return TRUE
+        strict = condition.op == "lt"
+        if (is_positive if strict else is_nonnegative)(large - small):
+            return TRUE
+        if (is_nonnegative if strict else is_positive)(small - large):
+            return FALSE
+    if condition.op == "eq" and condition.args[0] is condition.args[1] and is_integer(condition.args[0]):
+        return TRUE
+    return condition

@@ -1,0 +1,220 @@
+"""What an expression of the language stands for: an array with a shape and labels, over a plate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ppl.errors import PplError, Span
+from ppl.ir.build import equal
+from ppl.ir.compose import all_of
+from ppl.ir.domain import strict
+from ppl.ir.expr import ZERO, Axes, Axis, Data, Expr, Operand, const
+from ppl.ir.interval import bounds
+from ppl.ir.rewrite import substitute
+from ppl.ir.show import figure
+from ppl.ir.tensor import Tensor, summed
+from ppl.model import jags
+from ppl.model.limits import check_limit
+
+MAX_ELEMENTS = 200_000_000  # in one array or plate
+MAX_DIMENSIONS = 12  # of one array, and of nested plates
+
+Labels: TypeAlias = tuple[str, ...] | tuple[float, ...]
+
+
+def is_text(labels: Labels | None) -> bool:
+    return bool(labels) and labels is not None and isinstance(labels[0], str)
+
+
+def all_labels(sets: Sequence[Labels]) -> Labels | None:
+    """The labels in any of the sets that are of the same kind as the first."""
+    alike: list[Any] = [labels for labels in sets if is_text(labels) == is_text(sets[0])]
+    return tuple(sorted(set().union(*alike))) or None
+
+
+def label_text(label: str | float) -> str:
+    return label if isinstance(label, str) else str(int(label)) if label.is_integer() else figure(label)
+
+
+@dataclass(frozen=True)
+class Dim:
+    axis: Axis
+    labels: Labels | None = None
+    length: Expr | None = None  # where it varies from row to row; `axis` is then the longest
+
+    @property
+    def size(self) -> int:
+        return self.axis.size
+
+
+def new_dim(size: float, span: Span, labels: Labels | None = None, name: str = "i") -> Dim:
+    check_size(size, span)
+    return Dim(Axis(int(size), name), labels)
+
+
+def check_size(size: float, span: Span) -> None:
+    check_limit(size, MAX_ELEMENTS, "elements", span)
+
+
+def check_shape(shape: Sequence[int], span: Span) -> None:
+    check_limit(len(shape), MAX_DIMENSIONS, "dimensions", span, "list the combinations as rows of a table")
+    check_size(math.prod(shape), span)
+
+
+@dataclass(frozen=True)
+class Value:
+    """`body` over `dims`. Text is held as 1-based codes into `labels`; a numeric level is the number."""
+
+    dims: tuple[Dim, ...]
+    body: Expr
+    span: Span
+    labels: Labels | None = None
+    stray: PplError | None = None
+
+    def __post_init__(self) -> None:
+        check_shape(self.shape, self.span)
+
+    @property
+    def axes(self) -> Axes:
+        return tuple(dim.axis for dim in self.dims)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(dim.size for dim in self.dims)
+
+    @property
+    def number(self) -> Expr:
+        if is_text(self.labels):
+            assert self.labels
+            raise self.stray or PplError(
+                "text-as-number",
+                f"`{self.span.text}` is text, such as {self.labels[0]!r}, where a number is needed",
+                self.span,
+                f"use it as an index, as in `effect[levels({self.span.text})] ~ …`, or compare it with `==`",
+            )
+        return self.body
+
+    def check_as_labels(self) -> None:
+        """Numbers cannot name groups if one is spelled in two ways, as 1.1 and 1.10."""
+        if self.stray and not is_text(self.labels):
+            raise self.stray
+
+    @property
+    def tensor(self) -> Tensor:
+        if any(dim.length is not None for dim in self.dims):
+            cause = f"the length of `{self.span.text}` varies from row to row, which is not possible here"
+            raise PplError("ragged-vector", cause, self.span)
+        return Tensor(self.axes, self.number)
+
+    def at(self, *indices: Operand) -> Expr:
+        return substitute(self.body, dict(zip(self.axes, indices, strict=True)))
+
+    def describe(self) -> str:
+        return f"`{self.span.text}` is {shape_text(self.shape)}"
+
+
+def scalar(body: Operand, span: Span) -> Value:
+    return Value((), const(body), span)
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    if len(shape) < 2:
+        return f"a vector of {shape[0]}" if shape else "one number"
+    return f"a {' × '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"
+
+
+def present(dims: Sequence[Dim]) -> Expr:
+    """Whether a position exists, in dimensions whose length varies."""
+    return all_of(dim.axis.at < dim.length for dim in dims if dim.length is not None)
+
+
+def merge(first: Dim, second: Dim) -> Dim | None:
+    """One dimension that is both, if they agree."""
+    if first.size != second.size or (first.labels and second.labels and first.labels != second.labels):
+        return None
+    if first.length is not second.length:
+        gap = (first.length or const(first.size)) - (second.length or const(second.size))
+        if bounds(gap)[:2] != (0, 0):
+            return None
+    return replace(first, labels=first.labels or second.labels)
+
+
+def common_dims(values: Sequence[Value], span: Span) -> tuple[Dim, ...]:
+    """NumPy's broadcasting."""
+    if jags.stretches([value.shape for value in values], span):
+        cause = mismatch([v for v in values if v.dims], span).message.cause
+        fix = "go element by element in a loop; `c(x)` makes a vector of a matrix with one column"
+        raise PplError("shape-mismatch", cause, span, fix)
+    dims: list[Dim] = []
+    for value in values:
+        for back, dim in enumerate(reversed(value.dims)):
+            if back == len(dims):
+                dims.append(dim)
+            elif merged := merge(dims[back], dim):
+                dims[back] = merged
+            elif dims[back].size == 1 and dims[back].length is None:
+                dims[back] = dim
+            elif dim.size != 1:
+                raise mismatch([v for v in values if v.dims], span)
+    check_size(math.prod(dim.size for dim in dims), span)
+    return tuple(reversed(dims))
+
+
+def mismatch(values: Sequence[Value], span: Span) -> PplError:
+    cause = f"the shapes do not match: {', and '.join(value.describe() for value in values)}"
+    if len(values) == 1 and len(set(values[0].shape[-2:])) > 1:
+        return PplError("shape-mismatch", f"a square matrix is needed here, but {values[0].describe()}", span)
+    if len({value.shape for value in values}) == 1:
+        cause += ", but their labels, or their lengths in some row, differ"
+    fix = "to give each row its group's value, index by the group, as in `alpha[group]`"
+    return PplError("shape-mismatch", cause, span, fix if all(len(v.dims) == 1 for v in values) else None)
+
+
+def onto(own: Sequence[Dim], dims: Sequence[Dim]) -> Callable[[Expr], Expr]:
+    """Moves an expression from its own dimensions to those that they broadcast to."""
+    moves = {a.axis: b.axis.at if a.size == b.size else ZERO for a, b in zip(reversed(own), reversed(dims))}
+    return lambda expr: substitute(expr, moves)
+
+
+def elementwise(function: Callable[..., Expr], values: Sequence[Value], span: Span) -> Value:
+    dims = common_dims(values, span)
+    return Value(dims, function(*(onto(value.dims, dims)(value.number) for value in values)), span)
+
+
+def as_numbers(values: Sequence[Value]) -> tuple[list[Value], Labels | None]:
+    """If all are text: the same as codes into one set of labels, and those labels."""
+    labels = all_labels([value.labels or () for value in values])
+    if not labels or not all(is_text(value.labels) for value in values):
+        return list(values), None
+    return [replace(value, body=position_among(labels, value), labels=None) for value in values], labels
+
+
+def position_among(labels: Labels, value: Value) -> Expr:
+    """The 1-based place of each of the value's elements among the labels, or 0 where it is not one."""
+    if is_text(labels) != is_text(value.labels):
+        if value.stray and not is_text(labels):
+            raise value.stray
+        cause = f"`{value.span.text}` is not one of the labels here, such as {labels[0]!r}"
+        fix = "use the column that the labels came from, or loop with `for g in levels(…)`"
+        raise PplError("unknown-label", cause, value.span, fix)
+    body = value.body
+    if is_text(labels):
+        assert value.labels
+        if value.labels == labels:
+            return body
+        places = {label: place for place, label in enumerate(labels, 1)}
+        return strict(Data([places.get(label, 0) for label in value.labels])(body - 1), body)
+    if body.op == "read" and isinstance(body.data, Data):
+        return Data(_search(labels, body.data), body.data.name)(*body.args)
+    table = Data(labels)
+    return summed(len(labels), lambda k: (k + 1) * equal(table(k), body))
+
+
+def _search(labels: Labels, data: Data) -> np.ndarray:
+    places = np.searchsorted(labels, data.values).clip(max=len(labels) - 1)
+    return np.where(np.asarray(labels)[places] == data.values, places + 1, 0)

@@ -1,0 +1,101 @@
+"""The sections of a derivation, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl.compiler.plan import Plan
+from ppl.ir import formula as f
+from ppl.model.model import Graph
+from ppl.report.derivation.assumptions import Outline
+from ppl.report.derivation.exact import exact_section
+from ppl.report.derivation.model import DIGITS, Symbolic, density, names
+from ppl.report.derivation.sampled import conditionals_section, rewrites_section
+from ppl.report.derivation.statement import model_section
+from ppl.report.derivation.symbols import Symbol
+from ppl.report.document import Block, Equations, Heading, Line, Prose, Table, say
+from ppl.report.plan import plan_section
+from ppl.results.closed import marginal_of
+
+_BLANKS = (37, 41)  # stand-ins for the length of a vector draw, too long to be written out
+MAX_ROWS = 8  # of one variable, in a table
+
+
+def derivation(outline: Outline, plan: Plan | None, graph: Graph | None) -> list[Block]:
+    """Where a length had to be made up, derive again with another, and keep only what does not change."""
+    model = Symbolic(outline, _BLANKS[0], plan, graph)
+    blocks = list(_sections(model))
+    if not model.guessed:
+        return blocks
+    again = list(_sections(Symbolic(outline, _BLANKS[1], plan, graph)))
+    lines = [line for block in again if isinstance(block, Equations) for line in block.lines]
+    kept = [Equations([x for x in b.lines if x in lines]) if isinstance(b, Equations) else b for b in blocks]
+    return [b for b in kept if (b.lines if isinstance(b, Equations) else b in again)]
+
+
+def _sections(model: Symbolic) -> Iterator[Block]:
+    plan, working, sampled = model.plan, list[Block](), list[Symbol]()
+    for symbols, factors in model.parts():
+        wanted = {symbol.name for symbol in symbols}
+        solutions = [
+            s for s in (plan.solutions if plan else ()) if any(wanted & {*step.names} for step in s.steps)
+        ]
+        solved = {name for solution in solutions for step in solution.steps for name in step.names}
+        # A missing value that other statements read is one more unknown, which the symbols do not single out.
+        complete = all(
+            model.drops_missing(s.name) or not model.has_missing(s.name) for s in model.data_in(factors)
+        )
+        exact = (
+            (not plan or wanted <= solved) and complete and exact_section(model, symbols, factors, solutions)
+        )
+        working += exact or ()
+        sampled += () if exact else symbols
+    if sampled:
+        working += conditionals_section(model, sampled)
+    if plan:
+        working += rewrites_section(model)
+    working += _predictions(model)
+    yield from model_section(model)
+    yield from working
+    if plan:
+        yield from _closed_forms(plan)
+        yield from plan_section(plan)
+    elif sampled:
+        yield say("Which sampler is used, and what is integrated out first, depends on the data's sizes.")
+
+
+def _predictions(model: Symbolic) -> Iterator[Block]:
+    if model.aside and model.latent:
+        formulas = [symbol.formula for symbol in model.latent]
+        body = f.product([density(model.aside, model.latent), density(model.latent, model.observed)])
+        yield Heading("Predictions")
+        yield say(
+            "Nothing observed depends on ",
+            *names(model.aside),
+            ". Predictions come after the posterior, and do not change it:",
+        )
+        yield Equations([Line(density(model.aside, model.observed), "=", f.integral(body, formulas))])
+
+
+def _closed_forms(plan: Plan) -> Iterator[Block]:
+    rows: list[list[Prose]] = []
+    for unknown in plan.graph.unknowns:
+        form = plan.marginals.get(unknown.variable)
+        if not form or unknown.cells is None or unknown.shown or not (marginal := marginal_of(form)):
+            continue
+        cells = unknown.cells.ravel()
+        labels = plan.graph.quantities[unknown.name].element_names(cells[:MAX_ROWS])
+        some = marginal if len(cells) <= MAX_ROWS else marginal.take(np.arange(MAX_ROWS))
+        with np.errstate(all="ignore"):
+            means, variances = some.moments()
+        for label, text, mean, variance in zip(labels, some.texts(), means, variances):
+            figures = [
+                f.number(x, DIGITS) if np.isfinite(x) else "none" for x in (mean, abs(variance) ** 0.5)
+            ]
+            rows.append([label, text or "", *figures])
+        rows += [[f"and {len(cells) - MAX_ROWS:,} more", "", "", ""]] * (len(cells) > MAX_ROWS)
+    if rows:
+        yield Heading("The result")
+        yield Table(("variable", "distribution", "mean", "sd"), rows)

@@ -1,0 +1,409 @@
+"""The working of an exact posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.compiler.conditionals.compound import averaged
+from ppl.compiler.conditionals.conjugacy import Conjugate
+from ppl.compiler.plan import ExactComponent
+from ppl.distributions import continuous
+from ppl.distributions.distribution import FamilyDistribution
+from ppl.distributions.family import as_tensor
+from ppl.ir import formula as f
+from ppl.ir import rewrite
+from ppl.ir.build import add
+from ppl.ir.evaluate import known, number
+from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Variable, walk
+from ppl.ir.formula import Formula
+from ppl.ir.show import numbers
+from ppl.ir.tensor import Tensor
+from ppl.model.model import log_density
+from ppl.report.derivation.conditionals import Update, kernel
+from ppl.report.derivation.elimination import Elimination, eliminate
+from ppl.report.derivation.factors import Factor, Law, distribution, law_of
+from ppl.report.derivation.model import DIGITS, Symbolic, compiled_terms, density, given, names
+from ppl.report.derivation.normals import Normals, normal_block
+from ppl.report.derivation.symbols import Abbreviation, Range, Symbol, reduced, reindexed, value_of
+from ppl.report.derivation.tidy import tidy
+from ppl.report.derivation.updates import Worked, agree, natural, set_off
+from ppl.report.document import Block, Equations, Heading, Line, Prose, Table, say
+
+_LONGEST_EVIDENCE = 260
+MAX_PREDICTIVES = 6  # that differ from row to row, and are given in numbers
+
+
+def exact_section(
+    model: Symbolic, symbols: list[Symbol], factors: list[Factor], solutions: Sequence[ExactComponent]
+) -> list[Block] | None:
+    """None if there is no closed form that holds for all data."""
+    prior = factors[[factor.symbol for factor in factors].index(symbols[0])]
+    if (
+        len(symbols) == 1
+        and prior.law
+        and prior.law.components
+        and not prior.ranges
+        and not symbols[0].integer
+    ):
+        return _mixture(model, prior, factors)
+    found = eliminate(model, symbols, factors)
+    return list(_Exact(model, symbols, factors, solutions).blocks(found)) if found else None
+
+
+def _mixture(model: Symbolic, prior: Factor, factors: list[Factor]) -> list[Block] | None:
+    assert prior.law and prior.symbol
+    lines, data = list[Line](), model.data_in(factors)
+    for place, law in enumerate(prior.law.components, 1):
+        if law.member and (value := law.member.certain) is not None:
+            subject = given(prior.symbol.formula, [*data, f.phrase(f"component {place}")])
+            lines.append(Line(subject, "=", model.printer()(value), "a point mass stays where it is"))
+            continue
+        own = replace(prior, law=law, log_density=law.log_density(prior.point))
+        local = model.local(prior.symbol, [own if factor is prior else factor for factor in factors])
+        if not (update := local.update()):
+            return None
+        worked = Worked(model, local, update)
+        lines += worked.result(
+            given(worked.subject, [*data, f.phrase(f"component {place}")]), worked.values({})
+        )
+    c = f.name(model.printer().spare("c"))
+    weights = f.product([density(c), density(data, [c])])
+    return [
+        Heading(["The posterior of ", prior.symbol.formula]),
+        say("The prior is a mixture, and each of its components is conjugate:"),
+        Equations(lines),
+        say(
+            "The posterior mixes these. Each component ",
+            c,
+            " is weighed anew by how well it predicted the data:",
+        ),
+        Equations([Line(density(c, data), "∝", weights)]),
+    ]
+
+
+class _Exact:
+    def __init__(
+        self,
+        model: Symbolic,
+        symbols: list[Symbol],
+        factors: list[Factor],
+        solutions: Sequence[ExactComponent],
+    ) -> None:
+        self.model, self.symbols, self.factors, self.solutions = model, symbols, factors, solutions
+        self.data, self.known = model.data_in(factors), dict[Variable, Floats]()
+        self.conditionals = [conditional for solution in solutions for conditional in solution.conditionals]
+
+    def blocks(self, found: Elimination) -> Iterator[Block]:
+        yield Heading(["The posterior of ", *names(self.symbols)])
+        remaining, several = list(self.symbols), len(found.stages) + bool(found.finite) > 1
+        if several:
+            yield say("Each unknown is found given those that remain, and is then integrated out.")
+        for stage in found.stages:
+            own = [stage.local.symbol] if isinstance(stage, Worked) else stage.symbols
+            remaining = [symbol for symbol in remaining if symbol not in own]
+            factors = stage.local.factors if isinstance(stage, Worked) else stage.factors
+            used = [tidy(kernel(x, own)) for x in factors] + [
+                e for x in factors for e in (x.guard, *x.conditions)
+            ]
+            rest = [symbol for symbol in remaining if any(expr.mentions([symbol]) for expr in used)]
+            if several:
+                yield Heading([*names(own), *([", given ", *names(rest)] if rest else [])], 2)
+            yield from self._update(stage, rest) if isinstance(stage, Worked) else self._normals(stage, rest)
+        if found.finite:
+            yield from [Heading(names(found.finite), 2)] * several
+            yield from self._finite(found)
+        worked = [stage for stage in found.stages if isinstance(stage, Worked)]
+        if not several and worked:
+            yield from self._statistics(worked[0])
+            yield from self._weighted_mean(worked[0])
+        yield from self._evidence(found)
+        if len(worked) == len(found.stages) and worked and not found.finite:
+            yield from self._predictive(worked)
+
+    def _values(self, worked: Worked) -> list[Floats | None]:
+        """The parameters' numbers, which must be the compiler's own wherever it has them."""
+        mine, name = worked.values(self.known), worked.local.symbol.name
+        for theirs in self.conditionals:
+            if (
+                isinstance(theirs, Conjugate)
+                and theirs.unknowns[0].name == name
+                and not theirs.match.member.variables
+            ):
+                if theirs.match.member.family is not worked.update.member.family:
+                    return [None] * len(mine)
+                for own, other in zip(
+                    worked.update.member.arguments, map(as_tensor, theirs.match.member.arguments)
+                ):
+                    value = value_of(own, worked.local.ranges, self.known)
+                    if not agree(value, known(other.body, theirs.match.axes + other.axes)):
+                        return [None] * len(mine)
+        return mine
+
+    def _update(self, worked: Worked, rest: list[Symbol]) -> Iterator[Block]:
+        local, printer = worked.local, worked.printer
+        if local.ranges:
+            yield say("Its draws are independent of one another. For ", printer.ranges(local.ranges), ":")
+        yield Equations(worked.algebra(density(printer.array(local.point), [*rest, *self.data])))
+        yield say(*worked.recognition())
+        lines = list(worked.result(given(worked.subject, [*rest, *self.data]), self._values(worked)))
+        yield Equations(lines)
+        if (
+            not all(factor.law is None or factor.law.proper for factor in local.factors)
+            and not self.solutions
+        ):
+            yield say("The prior is improper, so this holds only for data that make these parameters valid.")
+
+    def _normals(self, block: Normals, rest: list[Symbol]) -> Iterator[Block]:
+        yield from normal_block(self.model, block, [*rest, *self.data])
+        for conditional in self.conditionals:
+            for unknown in conditional.unknowns:
+                centre = block.centres.get(self.model.symbol(unknown.name))
+                axes, marginal = (centre and conditional.marginal(unknown)) or ((), None)
+                if (
+                    centre
+                    and isinstance(marginal, FamilyDistribution)
+                    and unknown.variable.shape == centre.shape
+                ):
+                    mean = as_tensor(marginal.arguments[0])
+                    if mean.body.static:
+                        self.known[centre] = known(mean.body, axes + mean.axes)
+        centres = [(c, self.known[c]) for c in block.centres.values() if c in self.known and c.size <= 6]
+        if centres:
+            yield Equations([Line(centre.formula, "=", numbers(value, DIGITS)) for centre, value in centres])
+
+    def _finite(self, found: Elimination) -> Iterator[Block]:
+        own = [factor for factor in found.left if factor.mentions(found.finite)]
+        own = [x if x.written else replace(x, log_density=kernel(x, found.finite)) for x in own]
+        yield say(
+            "There are only finitely many values. Each is weighed, and the weights are divided by their sum:"
+        )
+        yield Equations([Line(density(found.finite, self.data), "∝", self.model.product_of(own))])
+        first, *others = found.finite
+        if not (others or found.stages or first.shape) and first.interval[:2] == (0, 1):
+            yield from self._cases(first, own)
+
+    def _cases(self, symbol: Symbol, factors: list[Factor]) -> Iterator[Block]:
+        """Bayes' rule for a yes or a no, as a table."""
+        logs = [
+            [
+                value_of(reduced(x.ranges, x.guard * x.log_density), given={symbol: np.array(v)})
+                for x in factors
+            ]
+            for v in (0.0, 1.0)
+        ]
+        if all(value is not None for row in logs for value in row):
+            table, is_prior = np.array(logs), np.array([factor.symbol is symbol for factor in factors])
+            prior, likelihood = np.exp(table[:, is_prior].sum(1)), np.exp(table[:, ~is_prior].sum(1))
+            posterior = np.exp(table.sum(1) - np.logaddexp(*table.sum(1)))
+            columns = np.column_stack([(0, 1), prior, likelihood, prior * likelihood, posterior]).tolist()
+            header = (symbol.formula, "prior", "likelihood", "product", "posterior")
+            yield Table(header, [[f.number(value, DIGITS) for value in row] for row in columns])
+
+    def _figure(self, formula: Formula, expr: Expr | Tensor, ranges: Sequence[Range] = ()) -> Formula:
+        value = None if ranges else value_of(expr, given=self.known)
+        figure = None if value is None else numbers(value, DIGITS)
+        return f.related(formula, "=", figure) if figure and figure.text != formula.text else formula
+
+    def _statistics(self, worked: Worked) -> Iterator[Block]:
+        found: dict[str, Line] = {}
+        ranges, sizes = worked.local.ranges, {size() for size in self.model.sizes}
+
+        def visit(node: Expr, axes: Tensor) -> None:
+            summary = node.op in REDUCTIONS or node.op == "read"
+            if node in sizes or (summary and node.mentions(self.data)):
+                own = Tensor(tuple(axis for axis in axes.axes if axis in node.axes), node)
+                counted = any(inner.op == "eq" for inner in walk(node))
+                printer = self.model.printer(ranges)
+                shown = printer(node) if counted else printer.array(own)
+                value = value_of(own, ranges)
+                found[shown.text] = (
+                    Line(shown, "", f.row()) if value is None else Line(shown, "=", numbers(value, DIGITS))
+                )
+            elif node.op not in REDUCTIONS:
+                for inner in node.args:
+                    visit(inner, axes)
+
+        for _, argument in worked.parameters:
+            visit(as_tensor(argument).body, as_tensor(argument))
+        for end in (worked.update.lower, worked.update.upper):
+            visit(end, as_tensor(end))
+        if found:
+            yield Heading("Sufficient statistics", 2)
+            yield say("The observations enter the posterior only through:")
+            yield Equations(list(found.values()))
+
+    def _weighted_mean(self, worked: Worked) -> Iterator[Block]:
+        """The mean is a ratio of two totals, to each of which the prior and the data add their shares."""
+        local, printer = worked.local, self.model.printer(worked.local.ranges)
+        priors = [factor for factor in local.factors if factor.symbol is local.symbol]
+        before = local.update(priors) if all(factor.law and factor.law.proper for factor in priors) else None
+        ratio = _MEANS.get(worked.update.member.family.name)
+        if (
+            not before
+            or not ratio
+            or worked.update.truncated
+            or before.member.family is not worked.update.member.family
+        ):
+            return
+        inner = as_tensor(local.point).axes
+        (top0, bottom0), (top, bottom) = (
+            map(tidy, ratio(update, inner)) for update in (before, worked.update)
+        )
+        added = tidy(bottom - bottom0)
+        start, size = value_of(bottom0, local.ranges), value_of(added, local.ranges)
+        if added is ZERO or any(value is not None and (value <= 0).any() for value in (start, size)):
+            return
+        w = f.name(printer.spare("w"))
+        weight, mean, estimate = (
+            tidy(x) for x in (bottom0 / bottom, top0 / bottom0, tidy(top - top0) / added)
+        )
+        left = f.row(f.word("E"), f.bracket(given(printer(as_tensor(local.point).body), self.data), "[]"))
+
+        def average(weights: Sequence[Formula], values: Sequence[Formula]) -> Formula:
+            return f.signed_sum([(False, f.product(pair, "×")) for pair in zip(weights, values)])
+
+        rest = f.signed_sum([(False, f.number(1)), (True, w)])
+        lines = [Line(left, "=", average([w, rest], [printer(mean), printer(estimate)]))]
+        values = [value_of(Tensor(inner, x)) for x in (mean, estimate, top / bottom)]
+        if (share := value_of(weight)) is not None and all(value is not None for value in values):
+            figures = [numbers(value, DIGITS) for value in (share, 1 - share, *values) if value is not None]
+            lines.append(Line(None, "=", f.related(average(figures[:2], figures[2:4]), "=", figures[4])))
+        ratio_shown = f.fraction(set_off(printer(bottom0)), printer(bottom))
+        lines.append(Line(w, "=", self._figure(ratio_shown, weight, local.ranges), "the prior's weight"))
+        yield Heading("The posterior mean", 2)
+        yield say("It is a weighted average of the prior's mean and the data's own estimate:")
+        yield Equations(lines)
+        if before.member.family is continuous.InverseGamma and start is None:
+            yield say("This needs the prior to have a mean, which it has if its shape is above 1.")
+
+    def _evidence(self, found: Elimination) -> Iterator[Block]:
+        if not self.data:
+            return
+        yield Heading("The evidence", 2)
+        if not all(factor.law is None or factor.law.proper for factor in self.factors):
+            yield say("An improper prior has no scale, so the evidence is not defined.")
+            return
+        body = f.product([density(self.data, self.symbols), density(self.symbols)])
+        continuous_ones = [symbol for symbol in self.symbols if symbol not in found.finite]
+        body = f.integral(body, [s.formula for s in continuous_ones]) if continuous_ones else body
+        body = f.big("sum", f.listed(s.formula for s in found.finite), None, body) if found.finite else body
+        lines, after = [Line(density(self.data), "=", body)], list[Line]()
+        if not found.finite and all(isinstance(s, Worked) and not s.local.event[1:] for s in found.stages):
+            total = tidy(add(*(reduced(x.ranges, x.guard * x.log_density) for x in found.left)))
+            if len((closed := self.model.printer().exponential(total)).text) <= _LONGEST_EVIDENCE:
+                lines.append(Line(None, "=", closed))
+                used = {node.data for node in walk(total) if isinstance(node.data, Abbreviation)}
+                for stage in (stage for stage in found.stages if isinstance(stage, Worked) and stage.inline):
+                    pairs = zip(stage.short, stage.parameters)
+                    after += [stage.definition(s, a) for s, (_, a) in pairs if as_tensor(s).body.data in used]
+        if self.solutions:
+            log_evidence = self._log_evidence()
+            shown = f.call("exp", f.number(log_evidence, DIGITS + 1))
+            plain = abs(log_evidence) < 600
+            lines.append(
+                Line(
+                    None,
+                    "=",
+                    f.related(shown, "=", f.number(math.exp(log_evidence), DIGITS)) if plain else shown,
+                )
+            )
+        yield Equations(lines + after)
+
+    def _log_evidence(self) -> float:
+        """The compiler keeps apart the terms that come to a constant, as a uniform prior's does."""
+        assert self.model.plan
+        terms, spans = compiled_terms(self.model.plan), {factor.span for factor in self.factors}
+        constant = log_density([term for term in terms if term.body.static and term.origin.span in spans])
+        return sum(solution.log_evidence for solution in self.solutions) + number(constant())
+
+    def _predictive(self, stages: list[Worked]) -> Iterator[Block]:
+        lines = []
+        for child in (factor for factor in self.factors if factor.symbol in self.data and factor.law):
+            assert child.law and child.symbol
+            if (member := predictive(child.law.member, stages)) is None:
+                continue
+            printer, law = self.model.printer(child.ranges), law_of(member)
+            shown, values = printer(law.written()), [value_of(a, given=self.known) for _, a in law.arguments]
+            if all(value is not None for value in values):
+                shown = f.related(shown, "=", _in_numbers(law, [v for v in values if v is not None]))
+            varies = {axis for x in member.expressions() for axis in x.axes} & {
+                r.counter.axis for r in child.ranges
+            }
+            note: Prose = ["for a row like ", printer.array(child.point)] if varies else ""
+            lines.append(Line(given(f.marked(child.symbol.formula, "tilde"), self.data), "~", shown, note))
+            lines += self._by_row(child, law) if varies else ()
+        new = f.marked(self.data[0].formula if len(self.data) == 1 else f.name("y"), "tilde")
+        body = f.product([density(new, self.symbols), density(self.symbols, self.data)])
+        if self.data:
+            yield Heading("The predictive", 2)
+            yield say("A new observation follows its likelihood, averaged over the posterior:")
+            general = Line(density(new, self.data), "=", f.integral(body, [s.formula for s in self.symbols]))
+            yield Equations([general, *lines])
+
+    def _by_row(self, child: Factor, law: Law) -> list[Line]:
+        """Each distinct predictive in numbers, at the first row that has it."""
+        point, ranges = as_tensor(child.point), child.ranges
+        places = [index + 1 for index in point.body.args if set(point.axes).isdisjoint(index.axes)]
+        found = [value_of(x, ranges, self.known) for x in (*places, *(a for _, a in law.arguments))]
+        is_ragged = any(each.first.axes or each.last.axes for each in ranges)
+        if is_ragged or any(value is None or not value.size for value in found):
+            return []
+        columns = [v.reshape(-1, *v.shape[len(ranges) :]) for v in found if v is not None]
+        indices, arguments = columns[: len(places)], columns[len(places) :]
+        table = np.hstack([values.reshape(len(values), -1) for values in arguments])
+        firsts = np.sort(np.unique(table, axis=0, return_index=True)[1])
+        assert child.symbol
+        lines = []
+        for row in firsts if len(firsts) <= MAX_PREDICTIVES else ():
+            at = [*(f.number(index[row]) for index in indices), *[f.WHOLE] * len(point.axes)]
+            note: Prose = ["for a row like ", f.subscript(child.symbol.formula, *at)]
+            lines.append(Line(None, "=", _in_numbers(law, [np.asarray(a[row]) for a in arguments]), note))
+        return lines
+
+
+def _in_numbers(law: Law, values: Sequence[Floats]) -> Formula:
+    return distribution(law.name, [(w, numbers(v, DIGITS)) for (w, _), v in zip(law.arguments, values)])
+
+
+def predictive(member: FamilyDistribution | None, stages: Sequence[Worked]) -> FamilyDistribution | None:
+    """A child's distribution, averaged over each stage's conditional in turn."""
+    for place, stage in enumerate(stages):
+        local, later = stage.local, [other.local.symbol for other in stages[place + 1 :]]
+        if member is None or stage.update.truncated:
+            return None
+        reads = {n.args[: len(local.ranges)] for n in walk(*member.expressions()) if n.data is local.symbol}
+        if len(reads) > 1:
+            return None
+        for at in reads:
+            here = {each.counter.index: index + 1 for each, index in zip(local.ranges, at)}
+            pairs = zip(stage.parameters, stage.short)
+            parent = stage.member(
+                [a if stage.inline or as_tensor(a).body.mentions(later) else s for (_, a), s in pairs]
+            )
+            alone = rewrite.replace_variables({local.symbol: _last_indices(local.variable)})
+            placed = parent.map(lambda expr, here=here: reindexed(expr, here))  # type: ignore[misc]
+            member = None if member is None else averaged(member.map(alone), local.variable, (), placed)
+    return None if member is None else member.map(tidy)
+
+
+def _last_indices(variable: Variable) -> Callable[..., Expr]:
+    return lambda *at: variable(*at[len(at) - len(variable.shape) :])
+
+
+def _dirichlet_mean(update: Update, inner: Axes) -> tuple[Expr, Expr]:
+    (alpha,) = update.member.arguments
+    return alpha(inner[0].at), Tensor.of(alpha.shape, alpha).sum()
+
+
+# Each family's mean, as a numerator and a denominator.
+_MEANS: dict[str, Callable[[Update, Axes], tuple[Expr, Expr]]] = {
+    "Beta": lambda update, _: (update.member.arguments[0], add(*update.member.arguments)),
+    "Gamma": lambda update, _: (update.member.arguments[0], update.member.arguments[1]),
+    "InverseGamma": lambda update, _: (update.member.arguments[1], update.member.arguments[0] - ONE),
+    "Normal": lambda update, _: natural(update)[::-1],
+    "Dirichlet": _dirichlet_mean,
+}

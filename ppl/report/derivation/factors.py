@@ -1,0 +1,437 @@
+"""Each statement as a factor of the joint density, in symbols."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl.distributions import FAMILIES
+from ppl.distributions.combinators import Truncated
+from ppl.distributions.distribution import FamilyDistribution, is_unbounded
+from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
+from ppl.errors import PplError, Span
+from ppl.frontend import tree
+from ppl.ir import formula as f
+from ppl.ir.build import add, apply, equal, exp, lgamma, log, total, where
+from ppl.ir.expr import NEVER, ONE, TRUE, ZERO, Axes, Expr, Interval, positions, walk
+from ppl.ir.formula import Formula
+from ppl.ir.interval import bounds, decide, hull
+from ppl.ir.tensor import Tensor
+from ppl.model.checks import conjuncts
+from ppl.model.elaborate import OF_A_LAW
+from ppl.model.laws import COMBINATORS, LawReader, bind
+from ppl.model.site import Site
+from ppl.report.derivation.assumptions import arguments
+from ppl.report.derivation.reader import Reader, Scope
+from ppl.report.derivation.shapes import Size, broadcast, crosses
+from ppl.report.derivation.symbols import Range, Seen, Symbol, named
+from ppl.report.derivation.tidy import plain_logs
+
+_BOUNDED = ("distribution", "lower", "upper")
+_WORDS = {"Truncated": _BOUNDED, "Censored": _BOUNDED, "Mixture": ("weights", "distribution")}
+_WORDS["Ordered"] = ("distribution",)
+_ELEMENTARY = {"const", "read", "axis", "add", "mul", "pow", "exp", "log", "log_Phi", "softplus"}
+
+
+@dataclass(frozen=True)
+class Law:
+    """`arguments` are as the user gave them, each under its word. A `member` is what the words come to."""
+
+    name: str
+    arguments: Sequence[tuple[str, Argument]]
+    support: Support
+    log_density: Callable[[Argument], Expr]
+    conditions: Sequence[Expr] = ()
+    member: FamilyDistribution | None = None
+    components: Sequence[Law] = ()
+    proper: bool = True
+    readable: bool = True
+
+    def written(self, point: Argument | None = None) -> Expr:
+        """With every word spelt out; or, as a density at `point`, with the words that position does not imply."""
+        implied = (
+            {p.name for p in self.member.family.parameters} if self.member and point is not None else set()
+        )
+        words = ["" if word in (*implied, "distribution") else word for word, _ in self.arguments]
+
+        def arrange(shown: list[Formula]) -> Formula:
+            return distribution(self.name, list(zip(words, shown)), None if point is None else shown[-1])
+
+        return named(arrange, *(argument for _, argument in self.arguments), *[point] * (point is not None))
+
+
+def law_of(member: FamilyDistribution) -> Law:
+    given = [
+        (parameter.name, argument) for parameter, argument in zip(member.family.parameters, member.arguments)
+    ]
+    return Law(member.family.name, given, member.support, member.log_density, member=member)
+
+
+def distribution(name: str, given: Sequence[tuple[str, Formula]], point: Formula | None = None) -> Formula:
+    items = [f.related(f.word(word), "=", value) if word else value for word, value in given]
+    if point is not None:
+        items[:1] = [f.related(point, "|", items[0]) if items else point]
+    return f.call(name, *items)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Adds `log_density` for each row of `ranges` where `guard` holds. It is zero unless the `conditions` hold."""
+
+    span: Span
+    ranges: tuple[Range, ...]
+    log_density: Expr
+    written: Expr | None = None  # the density by its name
+    symbol: Symbol | None = None  # what it is the distribution of
+    point: Argument = None
+    law: Law | None = None
+    conditions: tuple[Expr, ...] = ()
+    guard: Expr = TRUE
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return self.log_density, *self.conditions, *(as_tensor(self.point).body,) * (self.point is not None)
+
+    def mentions(self, symbols: Sequence[Symbol]) -> bool:
+        return any(expr.mentions(symbols) for expr in self.expressions)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A statement's rows. `at` is the position in its right side, and `point` its left side."""
+
+    ranges: tuple[Range, ...]
+    scope: Scope
+    at: tuple[Expr, ...]
+    event: Axes
+    point: Argument
+
+
+class Factors(Reader):
+    def rows(self, site: Site) -> Rows:
+        ranges, scope = list[Range](), Scope()
+        for plate in site.plates:
+            each, index = self.range_over(plate.over, plate.index.name, scope)
+            ranges, scope = [*ranges, each], Scope({**scope.indices, plate.index.name: index})
+        if isinstance(site.node, tree.Factor):
+            own = [self.range_to(size, "i", site.right) for size in self.known_dims(site.right)]
+            return Rows((*ranges, *own), scope, tuple(each.position for each in own), (), None)
+        indices, sizes = site.target.indices, list[Size](self.sized(site.name))
+        slices = [index for index in indices if crosses(index)]
+        if indices:
+            sizes = self.selected(sizes, indices, site.target, known=True)
+        rank = self._event_rank(site.right) if isinstance(site.node, tree.Draw) else 0
+        if rank > len(sizes):
+            fix = f"give its size on the left, as in `{site.name}[1:K]`"
+            raise PplError(
+                "unknown-size", f"nothing says how long `{site.target.span.text}` is", site.target.span, fix
+            )
+        event, at = tuple(map(self.axis, sizes[len(sizes) - rank :])), []
+        for d, size in enumerate(sizes[: len(sizes) - rank]):
+            used = {each.counter.name for each in ranges} | self.taken - self.outline.indices
+            letter = next((c for c in "ijklmsuv"[site.name in self.outline.latent :] if c not in used), "i")
+            if len(slices) == len(sizes) and isinstance(slices[d], tree.Range):
+                ranges.append(self.range_over(slices[d], letter, scope)[0])
+            else:
+                ranges.append(self.range_to(size, letter, site.target.name))
+            at.append(ranges[-1].counter.index - ranges[-1].first)
+        places = [*at, *positions(event)]
+        body = self.symbol(site.name)(*(self.places(indices, places, scope) if indices else places))
+        return Rows(tuple(ranges), scope, tuple(at), event, Tensor(event, body) if event else body)
+
+    def factor(self, site: Site, rows: Rows) -> Factor:
+        as_written = replace(rows.scope, as_written=True)
+        if isinstance(site.node, tree.Factor):
+            body, shown = (self.element(site.right, rows.at, scope) for scope in (rows.scope, as_written))
+            return Factor(site.node.span, rows.ranges, plain_logs(body), exp(shown))
+        law, symbol = self.law(site.right, rows.at, rows.event, rows.scope), self.symbol(site.name)
+        x = as_tensor(rows.point).body
+        ends = [law.support.lower <= x] * (law.support.lower is not NEVER)
+        ends += [x <= law.support.upper] * (law.support.upper is not INFINITY)
+        open_ones = (part for holds in law.conditions for part in conjuncts(decide(holds)) if not part.static)
+        return Factor(
+            site.node.span,
+            rows.ranges,
+            plain_logs(law.log_density(rows.point)),
+            self.law(site.right, rows.at, rows.event, as_written).written(rows.point),
+            symbol,
+            rows.point,
+            law,
+            (*ends, *open_ones),
+            Seen(symbol.formula, symbol.shape, values=1.0 * ~np.isnan(symbol.values))(*x.args)
+            if symbol.values is not None and self.drops_missing(site.name)
+            else TRUE,
+        )
+
+    def has_missing(self, name: str) -> bool:
+        return name in self.outline.data and bool(np.isnan(self.outline.data[name].values).any())
+
+    def drops_missing(self, name: str) -> bool:
+        """A missing value with nothing below it integrates to 1."""
+        scalar = not any(self._event_rank(site.right) for site in self.outline.defining[name])
+        below = any(name in self.outline.ancestors(other) for other in self.outline.observed)
+        return (
+            self.has_missing(name) and scalar and not below and not self.outline.network.has_edge(name, name)
+        )
+
+    def constrain(self, symbol: Symbol) -> None:
+        guessed, supports = self.guessed, list[Support]()
+        for site in self.outline.defining[symbol.name]:
+            if not isinstance(site.node, tree.Draw):
+                return
+            rows = self.rows(site)
+            supports.append(self.law(site.right, rows.at, rows.event, rows.scope).support)
+        self.guessed |= guessed
+        lower, upper, *ends = hull(*(support.interval for support in supports))
+        symbol.integer, symbol.simplex = supports[0].integer, supports[0].structure == "simplex"
+        if symbol.name in self.outline.observed and supports[0].closed:
+            ends = [False, False]
+        symbol.interval = Interval(lower, math.inf if symbol.integer and self.guessed else upper, *ends)
+
+    def _parts(self, node: tree.Node) -> tuple[tree.Call, dict[str, tree.Node]]:
+        if not isinstance(node, tree.Call):
+            raise PplError("not-a-distribution", f"`{node.span.text}` is not a distribution", node.span)
+        if node.function.name in ("MvNormal", "MvStudentT") and not self.dims([*arguments(node)][-1][2]):
+            return _univariate(node), {}
+        words = [(word,) for word in _WORDS.get(node.function.name, ())]
+        return node, dict(bind(node, words, optional={"lower", "upper"})) if words else {}
+
+    def _event_rank(self, node: tree.Node) -> int:
+        call, parts = self._parts(node)
+        if inner := parts.get("distribution"):
+            inner = inner.items[0] if isinstance(inner, tree.Vector) and inner.items else inner
+            return self._event_rank(inner) + (call.function.name == "Ordered")
+        return FAMILIES[call.function.name].rank if call.function.name in FAMILIES else 0
+
+    def dims(self, node: tree.Node) -> list[Size]:
+        if not _is_of_a_law(node):
+            return super().dims(node)
+        law, point = node.children()[-2:]
+        shape = broadcast([self._law_shape(law), self.dims(point)])
+        return shape[: len(shape) - self._event_rank(law)]
+
+    def _call(self, node: tree.Call, at: Sequence[Expr], scope: Scope) -> Expr:
+        if not _is_of_a_law(node):
+            return super()._call(node, at, scope)
+        law, point = node.arguments
+        sizes = broadcast([self._law_shape(law), self.dims(point)])
+        event = tuple(map(self.axis, sizes[len(sizes) - self._event_rank(law) :]))
+        shown = self.law(law, at, event, scope).written(), self.array(point, at, event, scope)
+        return named(lambda parts: f.call(node.function.name, *parts), *shown)
+
+    def drawn_shape(self, site: Site) -> list[Size]:
+        return self._law_shape(site.right) if isinstance(site.node, tree.Draw) else self.dims(site.right)
+
+    def _law_shape(self, node: tree.Node) -> list[Size]:
+        call, parts = self._parts(node)
+        if call.function.name in FAMILIES:
+            shapes = [(self.dims(given), parameter.rank) for parameter, _, given in arguments(call)]
+            length = self._length(call)
+            batch = broadcast(shape[: max(len(shape) - rank, 0)] for shape, rank in shapes)
+            return batch + [length] * FAMILIES[call.function.name].rank
+        inner = parts.pop("distribution", None)
+        if isinstance(inner, tree.Vector):
+            return broadcast(map(self._law_shape, inner.items))
+        shape = self._law_shape(inner) if inner else []
+        if inner and "weights" in parts:
+            batch = shape[: len(shape) - self._event_rank(inner)]
+            return broadcast([batch[:-1], self.dims(parts["weights"])[:-1]]) + shape[len(batch) :]
+        return broadcast([shape, *map(self.dims, parts.values())])
+
+    def _length(self, call: tree.Call) -> Size:
+        """What a family's vectors and matrices share."""
+        shaped = [given for parameter, _, given in arguments(call) if parameter.rank and self.dims(given)]
+        stated = next(filter(None, (self.dims(given)[-1] for given in shaped)), None)
+        return stated or (self.known_dims(shaped[0])[-1] if shaped else None)
+
+    def law(self, node: tree.Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        call, parts = self._parts(node)
+        name = call.function.name
+        if name in FAMILIES:
+            return self._member(call, at, event, scope)
+        if name == "Mixture":
+            return self._mixture(parts["weights"], parts["distribution"], at, event, scope)
+        if name == "Ordered":
+            base = self.law(parts["distribution"], (*at, event[-1].at), (), scope)
+
+            def ordered(x: Tensor) -> Expr:
+                return total(event[-1], base.log_density(x(event[-1].at))) + lgamma(len(x) + 1)
+
+            support = replace(base.support, structure="ordered")
+            return Law(name, [("distribution", Tensor(event, base.written()))], support, ordered)
+        if parts:
+            base = self.law(parts.pop("distribution"), at, event, scope)
+            return _bounded(name, base, {word: self.element(end, at, scope) for word, end in parts.items()})
+        if name not in COMBINATORS:
+            LawReader(None, None)(call)  # type: ignore[arg-type]  # it raises, and suggests the nearest name
+        return self.other_law(call, at, scope)
+
+    def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
+        """One that has no record to read: it is shown by name, and nothing is derived from it."""
+        words = [
+            *(("", node) for node in call.arguments),
+            *((word.name, node) for word, node in call.keywords),
+        ]
+        given = [(word, self.element(node, at, scope)) for word, node in words]
+        law = Law(call.function.name, given, Support(), lambda x: ZERO, proper=False, readable=False)
+        return replace(law, log_density=lambda x: log(law.written(x)))
+
+    def _member(self, call: tree.Call, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        family, given, values, conditions = FAMILIES[call.function.name], [], list[Argument](), []
+        along = (
+            event[-1]
+            if event
+            else self.axis(self._length(call))
+            if any(p.rank for p in family.parameters)
+            else None
+        )
+        for parameter, word, node in arguments(call):
+            axes = tuple(along.fresh() for _ in range(parameter.rank)) if along else ()
+            value = self.array(node, at, axes, scope)
+            argument = value if parameter.rank else value.body
+            domain, convert = parameter.alternatives.get(word, (parameter.domain, lambda same, *_: same))
+            conditions += [] if domain.implied or parameter.rank else [domain.test(argument)]
+            given.append((word, argument))
+            values.append(convert(argument, *values))
+        member = FamilyDistribution(family, tuple(values), order=along.size if along else 0)
+        return Law(
+            family.name, given, member.support, member.log_density, conditions, member, (), member.normalised
+        )
+
+    def _mixture(self, of: tree.Node, inner: tree.Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        k = self.axis((self.known_dims(of) or [None])[-1])
+        weights = self.array(of, at, (k,), scope)
+        if isinstance(inner, tree.Vector):
+            laws = [self.law(item, at, event, scope) for item in inner.items]
+            shown = named(lambda items: f.bracket(f.listed(items), "[]"), *(law.written() for law in laws))
+
+            def mixed(x: Argument) -> Expr:
+                return add(*(weights(n) * _density(law, x) for n, law in enumerate(laws)))
+
+            if hurdle := self._hurdle(weights, laws):
+                return replace(hurdle, arguments=[("weights", weights), ("distribution", shown)])
+
+        else:
+            each = self.law(inner, (*at, k.at), event, scope)
+            listed = range(k.size if k.size < self.blank else 0)
+            laws, shown = [self.law(inner, (*at, add(n)), event, scope) for n in listed], each.written()
+
+            def mixed(x: Argument) -> Expr:
+                return total(k, weights.body * _density(each, x))
+
+        supports = [law.support for law in laws] or [each.support]
+        ends = hull(*(support.interval for support in supports))
+        return Law(
+            "Mixture",
+            [("weights", weights), ("distribution", Tensor((k,), shown))],
+            replace(supports[0], lower=add(ends.lower), upper=add(ends.upper)),
+            lambda x: log(mixed(x)) - log(weights.sum()),
+            components=laws,
+        )
+
+    def _hurdle(self, weights: Tensor, laws: list[Law]) -> Law | None:
+        """A point mass beside one density: each value comes from just one of the two."""
+        atoms = [law.member.certain if law.member else None for law in laws]
+        if len(laws) != 2 or atoms.count(None) != 1 or laws[rest := atoms.index(None)].support.integer:
+            return None
+        atom, slab = atoms[1 - rest], laws[rest]
+        assert atom is not None
+
+        def log_density(x: Expr) -> Expr:
+            cases = log(weights(1 - rest)), log(weights(rest)) + slab.log_density(x)
+            return where(equal(x, atom), *cases) - log(weights.sum())
+
+        ends = hull(slab.support.interval, bounds(atom))
+        support = Support(add(ends.lower), add(ends.upper), closed=True)
+        return Law("Mixture", [], support, log_density, components=laws)
+
+    def statements(self) -> Iterator[tuple[Site, Rows]]:
+        return ((site, self.rows(site)) for site in self.outline.sites)
+
+
+def _univariate(call: tree.Call) -> tree.Call:
+    """The Normal or StudentT that a draw of one element follows."""
+    *others, mean, spread = (node for _, _, node in arguments(call))
+    span, word = call.span, [*arguments(call)][-1][1]
+    if isinstance(mean, tree.Call) and mean.function.name == "concat":
+        mean = mean.arguments[0]
+    if others:
+        scale = tree.Call(span, tree.Name(span, "sqrt"), (spread,))
+        return tree.Call(span, tree.Name(span, "StudentT"), (*others, mean, scale))
+    given = tree.Name(span, "var" if word == "cov" else word), spread
+    return tree.Call(span, tree.Name(span, "Normal"), (mean,), (given,))
+
+
+def _is_of_a_law(node: tree.Node) -> bool:
+    return (
+        isinstance(node, tree.Call)
+        and node.function.name in OF_A_LAW
+        and len(node.arguments) == 2
+        and not node.keywords
+    )
+
+
+def _density(law: Law, x: Argument) -> Expr:
+    written = law.written(x)
+    return Expr.make(written.op, (exp(law.log_density(x)), *written.args[1:]), written.data)
+
+
+def log_probability(base: Law, lower: Expr, upper: Expr) -> Expr:
+    """log P(lower ≤ X ≤ upper): written out where that is short, and otherwise by name."""
+    try:
+        value = Truncated(base.member, lower, upper).log_mass if base.member else None
+    except NotImplementedError:
+        value = None
+    if value is not None and all(node.op in _ELEMENTARY for node in walk(value)):
+        return value
+
+    def arrange(shown: list[Formula]) -> Formula:
+        event = shown[0] if is_unbounded(lower) else f.related(shown[1], "≤", shown[0])
+        return f.call(f.name("P"), event if is_unbounded(upper) else f.related(event, "≤", shown[2]))
+
+    return log(named(arrange, base.written(), lower, upper, value=value and exp(value)))
+
+
+def _bounded(name: str, base: Law, ends: dict[str, Expr]) -> Law:
+    lower, upper = ends.get("lower", NEVER), ends.get("upper", INFINITY)
+    given = [("distribution", base.written()), *ends.items()]
+    if name == "Truncated":
+        support = replace(
+            base.support,
+            lower=_tighter(lower, base.support.lower, "max"),
+            upper=_tighter(upper, base.support.upper, "min"),
+        )
+        finite = (
+            base.member
+            and Truncated(base.member, lower, upper).normalised
+            and not {lower, upper} & {NEVER, INFINITY}
+        )
+        proper = bool(base.proper or finite)
+        mass = log_probability(base, lower, upper) if proper else ZERO
+        return Law(name, given, support, lambda x: base.log_density(x) - mass, base.conditions, proper=proper)
+
+    def censored(x: Expr) -> Expr:
+        """A value that is censored equals its bound."""
+        density = base.log_density(x)
+        if upper is not INFINITY:
+            density = where(x < upper, density, _log_tail(base, x, True))
+        return density if lower is NEVER else where(lower < x, density, _log_tail(base, x, False))
+
+    return Law(name, given, base.support, censored, base.conditions)
+
+
+def _log_tail(base: Law, x: Expr, upper: bool) -> Expr:
+    tail = base.member and (base.member.family.log_sf if upper else base.member.family.log_cdf)
+    if base.member and tail and not base.support.integer:
+        value = tail(x, *base.member.arguments)
+        if all(node.op in _ELEMENTARY for node in walk(value)):
+            return value
+    return log_probability(base, *((x, INFINITY) if upper else (NEVER, x)))
+
+
+def _tighter(first: Expr, second: Expr, choose: str) -> Expr:
+    wins = decide(second <= first if choose == "max" else first <= second)
+    return first if wins is ONE else apply(choose, first, second)

@@ -1,0 +1,132 @@
+"""A model in symbols, with what is needed to print it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ppl.compiler.plan import Plan
+from ppl.distributions.distribution import FamilyDistribution
+from ppl.distributions.family import as_tensor
+from ppl.frontend import tree
+from ppl.ir import formula as f
+from ppl.ir.expr import Expr, Variable
+from ppl.ir.formula import Formula
+from ppl.model.model import Graph, Term
+from ppl.report.derivation.assumptions import Outline
+from ppl.report.derivation.conditionals import Local
+from ppl.report.derivation.factors import Factor, Factors, Law, law_of
+from ppl.report.derivation.notation import Textbook
+from ppl.report.derivation.reader import Scope
+from ppl.report.derivation.symbols import Range, Symbol
+from ppl.report.document import Inline, series
+
+DIGITS = 6
+
+
+class Symbolic(Factors):
+    """`plan` is the compiler's, where the data allow one. A `graph` needs only the inputs."""
+
+    def __init__(self, outline: Outline, blank: int, plan: Plan | None, graph: Graph | None = None) -> None:
+        super().__init__(outline, blank)
+        self.plan, self.printed = plan, set[Symbol]()
+        self.graph = plan.graph if plan else graph
+        self.written = list(self.statements())
+        self.joint = [self.factor(s, rows) for s, rows in self.written if not isinstance(s.node, tree.Assign)]
+        self.observed = [self.symbol(name) for name in outline.observed]
+        seeds = [factor for factor in self.joint if factor.symbol is None or factor.symbol in self.observed]
+        above = {
+            v.name
+            for factor in seeds
+            for expr in factor.expressions
+            for v in expr.variables
+            if isinstance(v, Symbol)
+        }
+        above |= {name for child in above for name in outline.ancestors(child)}
+        # What has nothing observed below it integrates to 1, and so plays no part in the posterior of the rest.
+        self.latent = [self.symbol(name) for name in outline.latent if name in above]
+        self.aside = [self.symbol(name) for name in outline.latent if name not in above]
+        self.factors = [factor for factor in self.joint if factor.symbol not in self.aside]
+
+    def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
+        """`Jeffreys` and `MaxEnt` come to a family at fixed numbers, which the compiler has found."""
+        unknowns = self.graph.unknowns if self.graph and not scope.as_written else ()
+        for unknown in (
+            u for u in unknowns if u.span.start <= call.span.start and call.span.end == u.span.end
+        ):
+            member = unknown.distribution
+            if isinstance(member, FamilyDistribution) and not any(
+                expr.axes or expr.variables for expr in member.expressions()
+            ):
+                density = member.log_density(Variable("x", (), member.support.interval)())
+                if len(density.variables) <= 1 and not density.axes and not member.event:
+                    return replace(law_of(member), proper=member.normalised)
+        return super().other_law(call, at, scope)
+
+    def parts(self) -> list[tuple[list[Symbol], list[Factor]]]:
+        """Sets of unknowns that are independent given the data, each with its factors."""
+        groups: list[set[Symbol]] = []
+        for factor in self.factors:
+            own = {symbol for symbol in self.latent if factor.mentions([symbol])}
+            groups = [g for g in groups if not g & own] + [own.union(*(g for g in groups if g & own))]
+        found = [[symbol for symbol in self.latent if symbol in group] for group in groups if group]
+        found.sort(key=lambda symbols: self.latent.index(symbols[0]))
+        return [
+            (symbols, [factor for factor in self.factors if factor.mentions(symbols)]) for symbols in found
+        ]
+
+    def local(self, symbol: Symbol, factors: Sequence[Factor]) -> Local:
+        prior = next(factor for factor in factors if factor.symbol is symbol)
+        point, sizes = as_tensor(prior.point), self.sized(symbol.name)
+        letters = {each.position: each.counter.name for each in prior.ranges}
+        spare = (c for c in "jklmrs" if c not in self.taken and c not in letters.values())
+        batch = zip(sizes[: len(sizes) - len(point.axes)], point.body.args)
+        name = self.outline.defining[symbol.name][0].target.name
+        ranges = [self.range_to(size, letters.get(index) or next(spare, "j"), name) for size, index in batch]
+        return Local(symbol, factors, ranges)
+
+    def printer(self, free: Sequence[Range] = ()) -> Textbook:
+        return Textbook(self.taken - self.outline.indices, free, self.printed)
+
+    def random_in(self, factor: Factor) -> list[Symbol]:
+        return [symbol for symbol in map(self.symbol, self.outline.random) if factor.mentions([symbol])]
+
+    def product_of(self, factors: Sequence[Factor], free: Sequence[Range] = ()) -> Formula:
+        """Of their densities, by name."""
+        printer = self.printer(free)
+        return f.product(
+            [printer.across("product", x.ranges, x.guard, x.written or _exp(x.log_density)) for x in factors]
+        )
+
+    def data_in(self, factors: Sequence[Factor]) -> list[Symbol]:
+        return [symbol for symbol in self.observed if any(factor.symbol is symbol for factor in factors)]
+
+
+def compiled_terms(plan: Plan) -> list[Term]:
+    """The compiler's own terms, with the data in them, less those of what it set aside."""
+    aside = {unknown for step in plan.forward for unknown in step.unknowns}
+    priors = (term for unknown in plan.graph.unknowns if unknown not in aside for term in unknown.terms)
+    return [*priors, *plan.graph.evidence_terms]
+
+
+def _exp(log_value: Expr) -> Expr:
+    return Expr.make("exponential", (log_value,), "of")
+
+
+def given(left: Formula, right: Sequence[Symbol | Formula]) -> Formula:
+    items = [item if isinstance(item, Formula) else item.formula for item in right]
+    return f.related(left, "|", f.listed(items)) if items else left
+
+
+def density(left: Formula | Sequence[Symbol], right: Sequence[Symbol | Formula] = ()) -> Formula:
+    """p(left | right)."""
+    of = left if isinstance(left, Formula) else f.listed(symbol.formula for symbol in left)
+    return f.call(f.name("p"), given(of, right))
+
+
+def names(symbols: Sequence[Symbol]) -> list[Inline]:
+    return series([symbol.formula for symbol in symbols])
+
+
+def article(word: str) -> str:
+    return f"{'an' if word[0] in 'AEIO' else 'a'} {word}"

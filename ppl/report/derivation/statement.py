@@ -1,0 +1,164 @@
+"""The opening sections: the model restated, its names, and its joint density."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.distributions.family import as_tensor
+from ppl.frontend import tree
+from ppl.ir import formula as f
+from ppl.ir.build import exp
+from ppl.ir.expr import ONE, walk
+from ppl.ir.formula import Formula
+from ppl.ir.show import numbers
+from ppl.ir.tensor import Tensor
+from ppl.model.site import Site
+from ppl.report.derivation.factors import Factor, Rows
+from ppl.report.derivation.model import DIGITS, Symbolic, density, names
+from ppl.report.derivation.symbols import Symbol, value_of
+from ppl.report.document import Block, Equations, Heading, Inline, Line, Prose, Table, say
+
+_STRUCTURES = {
+    "simplex": "positive, with sum 1",
+    "counts": "whole numbers with a fixed sum",
+    "ordered": "in increasing order",
+    "covariance": "positive definite",
+    "correlation": "a correlation matrix",
+}
+MAX_VALUES = 6
+
+
+def model_section(model: Symbolic) -> Iterator[Block]:
+    yield Heading("The model")
+    yield Equations([_restated(model, site, rows) for site, rows in model.written])
+    outline = model.outline
+    if outline.absent:
+        absent = [model.symbol(name) for name in outline.absent]
+        yield say(
+            "There are no data for ",
+            *names(absent),
+            ", so the working is in symbols. It holds for any data that have the roles and shapes in this table.",
+        )
+    joint = [_conditional(model, factor) for factor in model.joint]
+    rows = [_described(model, name) for name in (*outline.defining, *outline.inputs)]
+    for size, (meaning, name) in model.sizes.items():
+        if size in model.printed:
+            rows.append([size.formula, "size", "", [*_equals(size), f"{meaning} ", f.name(name)]])
+    yield Table(("name", "role", "shape", "values"), rows)
+    if joint:
+        weighted = any(factor.symbol is None for factor in model.joint)
+        yield say("The joint density has one factor for each random statement:")
+        everything = [model.symbol(name) for name in outline.random]
+        yield Equations(
+            [
+                Line(
+                    f.word("joint") if weighted else density(everything),
+                    "∝" if weighted else "=",
+                    f.product(joint),
+                )
+            ]
+        )
+
+
+def _equals(size: Symbol) -> list[Inline]:
+    return [] if size.values is None else [numbers(size.values), ", "]
+
+
+def _restated(model: Symbolic, site: Site, rows: Rows) -> Line:
+    printer, scope = model.printer(rows.ranges), replace(rows.scope, as_written=True)
+    note = printer.ranges(rows.ranges) if rows.ranges else ""
+    if isinstance(site.node, tree.Factor):
+        return Line(
+            f.word("factor"), "=", printer.value(exp(model.element(site.right, rows.at, scope))), note
+        )
+    left = printer.array(rows.point)
+    if isinstance(site.node, tree.Draw):
+        return Line(left, "~", printer(model.law(site.right, rows.at, rows.event, scope).written()), note)
+    left = f.call(site.node.link.name, left) if site.node.link else left
+    return Line(left, "=", printer.value(model.assigned(site, rows.at, scope)), note)
+
+
+def _conditional(model: Symbolic, factor: Factor) -> Formula:
+    """p(y | its parents), over its plates."""
+    printer = model.printer()
+    assert factor.written is not None
+    with printer.binding(*(each.counter.axis for each in factor.ranges)):
+        if factor.symbol is None:
+            body = printer(factor.written)
+        else:
+            body = density(printer.array(factor.point), list(_parents(model, factor, printer.array)))
+        for each in reversed(factor.ranges):
+            body = printer.over("product", each, (), body)
+    return body
+
+
+def _parents(model: Symbolic, factor: Factor, show: Callable[[Tensor], Formula]) -> Iterator[Formula]:
+    """Each by its element where a row reads just one, and otherwise by its name."""
+    assert factor.law is not None
+    own = {each.counter.axis for each in factor.ranges}
+    roots = [as_tensor(argument).body for _, argument in factor.law.arguments]
+    for symbol in map(model.symbol, model.outline.random):
+        reads = [node for node in walk(*roots) if node.op == "read" and symbol in node.data.variables]
+        if len(reads) == 1 and reads[0].data is symbol and set(reads[0].axes) <= own:
+            chosen = any(index.mentions(model.latent) for index in reads[0].args)
+            yield symbol.formula if chosen else show(Tensor((), reads[0]))
+        elif reads:
+            yield f.row(f.phrase("earlier "), symbol.formula) if symbol is factor.symbol else symbol.formula
+
+
+def _described(model: Symbolic, name: str) -> list[Prose]:
+    outline, symbol = model.outline, model.symbol(name)
+    if name not in outline.random:
+        role = "defined" if name in outline.defining else "input"
+    elif name in outline.observed:
+        role = "partly observed" if model.has_missing(name) else "observed"
+    else:
+        role = "prediction" if symbol in model.aside and outline.observed else "unknown"
+    role = f"taken as {role}" if name in outline.absent and role == "observed" else role
+    return [symbol.formula, role, _shape(model, symbol), _values(model, symbol)]
+
+
+def _shape(model: Symbolic, symbol: Symbol) -> Prose:
+    graph = model.plan and model.plan.graph
+    if symbol.values is not None or (graph and symbol.name in graph.quantities and not model.outline.absent):
+        real = graph.quantities[symbol.name].value.shape if graph and symbol.values is None else symbol.shape
+        return " × ".join(f"{size:,}" for size in real) or "one value"
+    sizes = model.sized(symbol.name) if symbol.name in model.outline.random else model.shape(symbol.name)
+    if all(sizes):
+        return f.joined(f.sign("×"), map(model.printer(), filter(None, sizes))) if sizes else "one value"
+    return {1: "a vector", 2: "a matrix"}.get(len(sizes), "an array")
+
+
+def _values(model: Symbolic, symbol: Symbol) -> Prose:
+    if column := model.outline.data.get(symbol.name):
+        if column.labels:
+            return ", ".join(column.labels[:MAX_VALUES]) + ", …" * (len(column.labels) > MAX_VALUES)
+        seen = column.values[column.values == column.values]
+        if column.values.size <= MAX_VALUES and seen.size == column.values.size:
+            return numbers(column.values, DIGITS)
+        ends = [f.number(float(end(seen)), DIGITS) for end in (np.min, np.max) if seen.size]
+        missing = column.values.size - seen.size
+        return [
+            *(["from ", ends[0], " to ", ends[1]] if ends else ["none"]),
+            f"; {missing:,} missing" * bool(missing),
+        ]
+    prior = next((factor for factor in model.joint if factor.symbol is symbol), None)
+    if prior is None or prior.law is None:
+        return "taken as positive" if symbol.name in model.positive else ""
+    support, printer = prior.law.support, model.printer(prior.ranges)
+    if support.structure != "free" or not prior.law.readable:
+        return _STRUCTURES.get(support.structure, "")
+    lower, upper = (printer(end) for end in (support.lower, support.upper))
+    if support.integer:
+        last = [] if value_of(support.upper) == math.inf else [upper]
+        few = support.upper - support.lower is ONE
+        return f.listed([lower, *[f.sign("…", "{}")] * (not few), *last])
+    return (
+        "real"
+        if support.interval[:2] == (-math.inf, math.inf) and support.lower.static
+        else f.bracket(f.listed([lower, upper]))
+    )

@@ -1,0 +1,269 @@
+"""The lines of a conjugate update, which the exact and the sampled sections share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl.distributions import continuous, multivariate
+from ppl.distributions.distribution import FamilyDistribution
+from ppl.distributions.family import INFINITY, Argument, as_tensor, mapped
+from ppl.ir import formula as f
+from ppl.ir import rewrite
+from ppl.ir.build import add, total_over
+from ppl.ir.expr import NEVER, ONE, ZERO, Expr, Floats, Variable, positions, walk
+from ppl.ir.formula import Formula
+from ppl.ir.interval import decide
+from ppl.ir.show import numbers
+from ppl.ir.tensor import Tensor
+from ppl.report.derivation.conditionals import Local, Update, kernel
+from ppl.report.derivation.factors import Factor, distribution
+from ppl.report.derivation.model import DIGITS, Symbolic, article
+from ppl.report.derivation.symbols import POSITIVE, Abbreviation, named, value_of
+from ppl.report.derivation.tidy import divided, shared_factor, tidy
+from ppl.report.document import Inline, Line, series
+
+_LONGEST_INLINE = 40
+MAX_NUMBERS = 36
+
+
+def parameters(update: Update) -> list[tuple[str, Argument]]:
+    """In the form in which prior and data add: a normal by its precision, and a root of a gamma by that gamma."""
+    family, arguments = update.member.family, update.member.arguments
+    if family is continuous.Normal:
+        precision, shift = natural(update)
+        both, own = shared_factor(precision, shift), shared_factor(precision)
+        mean = divided(shift, both) / divided(precision, both)
+        return [("mean", tidy(mean)), ("prec", own * divided(precision, own))]
+    if family is continuous.GeneralizedGamma:
+        power = arguments[1].data
+        rate = -update.match.coefficients[f"θ^{power:g}"]
+        return [("shape", arguments[0]), ("rate" if power > 0 else "scale", tidy(rate))]
+    given = [(parameter.name, argument) for parameter, argument in zip(family.parameters, arguments)]
+    return [(word, _symmetric(argument)) for word, argument in given]
+
+
+def natural(update: Update) -> tuple[Expr, Expr]:
+    """A normal's precision, and its precision times its mean."""
+    coefficients = update.match.coefficients
+    return tidy(-2 * coefficients["θ^2"]), tidy(coefficients["θ"])
+
+
+def _symmetric(argument: Argument) -> Argument:
+    """The compiler averages a scale matrix with its transpose. Its parts are symmetric, so they can be joined."""
+    if not isinstance(argument, Tensor) or len(argument.axes) != 2:
+        return argument
+
+    def rule(node: Expr) -> Expr | None:
+        first, second = (
+            node.args[-2:] if node.op in ("read", "matrix") and len(node.args) > 1 else (node, node)
+        )
+        if first.op == second.op == "axis" and first.data.serial > second.data.serial:
+            return Expr.make(node.op, (*node.args[:-2], second, first), node.data)
+        return None
+
+    return argument.map(lambda body: tidy(rewrite.Rewriter(rule)(body)))
+
+
+def _is_sign(holds: Expr, point: Argument) -> bool:
+    """0 ≤ θ goes without saying."""
+    return holds.op in ("lt", "le") and holds.args[0] is ZERO and holds.args[1] is point
+
+
+def _bounded(log_kernel: Expr, conditions: Sequence[Expr]) -> Expr:
+    """The kernel, times an indicator for each condition."""
+
+    def arrange(shown: list[Formula]) -> Formula:
+        return f.product([each for each in shown if each.text != "1"])
+
+    return named(arrange, Expr.make("exponential", (log_kernel,)), *conditions)
+
+
+@dataclass
+class Worked:
+    """A conjugate update, with a short name for each of its parameters."""
+
+    model: Symbolic
+    local: Local
+    update: Update
+    among_others: bool = False  # then the short names say whose parameters they are
+
+    def __post_init__(self) -> None:
+        self.printer = self.model.printer(self.local.ranges)
+        self.parameters = parameters(self.update)
+        self.short = [self._abbreviated(word, argument) for word, argument in self.parameters]
+        member = self.update.member
+        self.power = member.arguments[1].data if member.family is continuous.GeneralizedGamma else 1.0
+        self.family = member.family
+        if self.power != 1:
+            self.family = continuous.Gamma if self.power > 0 else continuous.InverseGamma
+        length = sum(len(self.model.printer(self.local.ranges).array(a).text) for _, a in self.parameters)
+        self.inline = length <= _LONGEST_INLINE and not (
+            self._is_normal or self.local.event or self.among_others
+        )
+
+    def _abbreviated(self, word: str, argument: Argument) -> Argument:
+        tensor = as_tensor(argument)
+        indices = [*(each.position for each in self.local.ranges), *positions(tensor.axes)]
+        label = f.marked(f.name(word), "prime")
+        if self.among_others or any(other in self.model.outline.random for other, _ in self.parameters):
+            label = f.labelled(
+                f.name(word), self.local.symbol.formula if self.among_others else f.word("post")
+            )
+        short = Abbreviation(label, tensor.body, indices)
+        short.interval = short.interval if word in ("mean", "lower", "upper") or tensor.axes[1:] else POSITIVE
+        return mapped(argument, lambda _: short(*indices))
+
+    def member(self, arguments: Sequence[Argument]) -> FamilyDistribution:
+        """The distribution of the variable itself, from `parameters` or their short names."""
+        member = self.update.member
+        if member.family is continuous.Normal:
+            arguments = (arguments[0], arguments[1] ** -0.5)
+        elif self.power != 1:
+            arguments = (arguments[0], member.arguments[1], arguments[1] ** (-1 / self.power))
+        return replace(member, arguments=tuple(arguments))
+
+    @property
+    def subject(self) -> Formula:
+        """What has the family's distribution: the variable, or a power of it."""
+        return self.printer.array(mapped(self.local.point, lambda x: x ** abs(self.power)))
+
+    def algebra(self, left: Formula) -> list[Line]:
+        """Prior times likelihood, by name, then by kernel, then collected."""
+        local, printer = self.local, self.printer
+        shown = [printer.across("product", x.ranges, x.guard, self._kernel(x)) for x in local.factors]
+        shown = [each for each in shown if each.text != "1"]
+        lines = [Line(left, "∝", f.product(shown, "×"), "prior × what is left")]
+        if all(factor.written for factor in local.factors):
+            by_name = Line(
+                left, "∝", self.model.product_of(local.factors, local.ranges), "prior × likelihood"
+            )
+            lines = [by_name, Line(None, "∝", lines[0].right, "constants dropped")]
+        collected = printer(_bounded(self._collected(), self._limits()))
+        if collected.text != lines[-1].right.text.replace("×", "·"):
+            lines.append(
+                Line(None, "∝", collected, "square completed" if self._is_normal else "terms collected")
+            )
+        return lines
+
+    @property
+    def _is_normal(self) -> bool:
+        return self.family in (continuous.Normal, multivariate.MvNormal)
+
+    def _limits(self) -> list[Expr]:
+        """The bounds that the family's kernel does not imply. They depend on the variable, so are no constants."""
+        update, lower, upper = self.update, self.update.lower, self.update.upper
+        if self.family is continuous.Pareto:
+            lower = update.member.arguments[1]
+        elif self.family is continuous.Uniform:
+            lower, upper = update.member.arguments
+        x = as_tensor(self.local.point).body
+        return [lower <= x] * (lower is not NEVER) + [x <= upper] * (upper is not INFINITY)
+
+    def _kernel(self, factor: Factor) -> Expr:
+        local, limits = self.local, self._limits()
+        walls = [
+            holds
+            for holds in factor.conditions
+            if limits and holds.mentions([local.symbol]) and not _is_sign(holds, local.point)
+            if factor.symbol is local.symbol or decide(holds) is not ONE
+        ]
+        return _bounded(kernel(factor, [local.symbol]), walls)
+
+    def _collected(self) -> Expr:
+        local = self.local
+        if self._is_normal or local.event:
+            prior = replace(local.factors[0], log_density=self.member(self.short).log_density(local.point))
+            return kernel(prior, [local.symbol])
+        pieces = local.pieces(local.factors)
+        return local.restored(add(*(total_over(p.axes, p.monomial.weight * p.statistic) for p in pieces)))
+
+    def recognition(self) -> list[Inline]:
+        point = as_tensor(self.local.point)
+        kind = f"{article(self.family.name)} distribution"
+        cut = ", cut off at its bounds:" if self.update.truncated else ":"
+        if self._is_normal:
+            return ["The exponent is quadratic in ", self.subject, f", which makes {kind}{cut}"]
+        if self.family is continuous.Uniform:
+            return [f"It is constant between its bounds, which makes {kind}:"]
+        if self.family is continuous.Pareto:
+            return ["A power of ", self.subject, f" above a lower bound makes {kind}{cut}"]
+        if len(point.axes) == 2:
+            return ["A power of the determinant, times the exponential of a trace, makes " + kind + cut]
+        statistics = [self.local.restored(piece.statistic) for piece in self.local.pieces(self.local.factors)]
+        shown = {self.model.printer(self.local.ranges)(s).text: s for s in statistics}
+        listed = series([self.model.printer(self.local.ranges)(s) for s in shown.values()])
+        of: list[Inline] = [" for ", self.subject] if self.power != 1 else []
+        return (
+            ["Its log is linear in ", *listed, f", which makes {kind}", *of, cut]
+            if listed
+            else [f"That is {kind}:"]
+        )
+
+    def named(self, arguments: Sequence[Formula], in_numbers: bool = False) -> Formula:
+        """The distribution of the `subject`, whose bounds are the variable's raised to the same power."""
+        spelt = self.family not in (continuous.Beta, multivariate.Dirichlet)
+        shown = distribution(
+            self.family.name, [(w * spelt, a) for (w, _), a in zip(self.parameters, arguments)]
+        )
+        limits = zip(("lower", "upper"), (self.update.lower, self.update.upper))
+        cut = []
+        for word, end in (
+            (w, x ** abs(self.power)) for w, x in limits if x is not NEVER and x is not INFINITY
+        ):
+            value = value_of(end) if in_numbers else None
+            cut.append((word, self.printer(end) if value is None else numbers(value, DIGITS)))
+        return distribution("Truncated", [("", shown), *cut]) if cut else shown
+
+    def values(self, known: Mapping[Variable, Floats]) -> list[Floats | None]:
+        return [value_of(argument, self.local.ranges, known) for _, argument in self.parameters]
+
+    def result(self, left: Formula, values: Sequence[Floats | None] = ()) -> Iterator[Line]:
+        """In symbols, and then in numbers. Long parameters get lines of their own."""
+        printer = self.printer
+        formulas = [printer.array(argument) for _, argument in self.parameters]
+        values = [
+            v if v is not None and v.size <= MAX_NUMBERS else None for v in values or [None] * len(formulas)
+        ]
+        figures = [None if v is None or self.local.ranges else numbers(v, DIGITS) for v in values]
+        whole = self.named(formulas if self.inline else [printer.array(short) for short in self.short])
+        if None not in figures:
+            whole = f.related(whole, "=", self.named(list(filter(None, figures)), in_numbers=True))
+        yield Line(left, "~", whole)
+        for short, (_, argument), figure in zip(() if self.inline else self.short, self.parameters, figures):
+            yield self.definition(short, argument, None if None not in figures else figure)
+
+    def definition(self, short: Argument, argument: Argument, figure: Formula | None = None) -> Line:
+        """A vector's elements are written one by one where a count is taken for each."""
+        printer = self.model.printer(self.local.ranges)
+        counted = (
+            any(node.op == "eq" for node in walk(as_tensor(argument).body))
+            and len(as_tensor(short).axes) == 1
+        )
+        left, right = (printer(x.body) if counted else printer.array(x) for x in (short, argument))
+        if self.family is continuous.Normal and short is self.short[0]:
+            right = self._mean_as_ratio()
+        return Line(
+            left, "=", f.related(right, "=", figure) if figure and figure.text != right.text else right
+        )
+
+    def _mean_as_ratio(self) -> Formula:
+        precision, shift = natural(self.update)
+        both = shared_factor(precision, shift)
+        below = self.short[1] if both is ONE else tidy(divided(precision, both))
+        above = self.printer(tidy(divided(shift, both)))
+        return f.fraction(set_off(above), self.printer(below))
+
+
+def set_off(numerator: Formula) -> Formula:
+    """So that text does not read `1 / s^2 / p`."""
+    return f.bracket_in_text(numerator) if " / " in numerator.text else numerator
+
+
+def agree(mine: Floats | None, theirs: Floats) -> bool:
+    """A formula that cannot be evaluated is not thereby wrong."""
+    return mine is None or (
+        mine.size == theirs.size and np.allclose(mine.ravel(), theirs.ravel(), 1e-7, 1e-12)
+    )

@@ -1,0 +1,76 @@
+"""A derivation as a small document. It says nothing of how it will be printed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ppl.ir.formula import Formula
+
+
+@dataclass(frozen=True)
+class Code:
+    """A user's own text."""
+
+    text: str
+
+
+Inline: TypeAlias = str | Code | Formula
+Prose: TypeAlias = Inline | Sequence[Inline]
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: Prose
+    level: int = 1
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    prose: Prose
+
+
+@dataclass(frozen=True)
+class Line:
+    """With no `left`, it carries on from the line above."""
+
+    left: Formula | None
+    relation: str
+    right: Formula
+    note: Prose = ""
+
+
+@dataclass(frozen=True)
+class Equations:
+    """Lines that are aligned on their relations."""
+
+    lines: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[Prose]
+    rows: Sequence[Sequence[Prose]]
+
+
+Block: TypeAlias = Heading | Paragraph | Equations | Table
+
+
+def say(*prose: Inline) -> Paragraph:
+    return Paragraph(prose)
+
+
+def inlines(prose: Prose) -> Sequence[Inline]:
+    return (prose,) if isinstance(prose, str | Code | Formula) else prose
+
+
+def quoted(message: str) -> list[Inline]:
+    """One of the compiler's messages, which put names and terms between backticks."""
+    return [Code(part) if place % 2 else part for place, part in enumerate(message.split("`"))]
+
+
+def series(items: Sequence[Prose]) -> list[Inline]:
+    """a, b and c."""
+    gaps = ["", *[", "] * (len(items) - 2), " and "]
+    return [part for gap, item in zip(gaps, items) for part in (gap, *inlines(item))]

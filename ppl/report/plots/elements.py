@@ -1,0 +1,121 @@
+"""Choosing what to plot."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.errors import PplError, printable
+from ppl.ir.expr import Floats
+from ppl.ir.interval import is_integer
+from ppl.ir.tensor import Tensor
+from ppl.model.model import Quantity
+from ppl.model.values import Labels
+from ppl.results.result import Result, Rows, rows_of
+
+_FEW = 20
+_SHORT = 6  # a vector up to this long is shown whole, like so many scalars
+
+
+def caption(name: str, width: int = 32) -> str:
+    text = printable(name)
+    return text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
+
+
+def nothing_to_plot(cause: str, fix: str | None = None) -> PplError:
+    return PplError("nothing-to-plot", cause, fix=fix)
+
+
+@dataclass(frozen=True)
+class Element:
+    """One number, with its draws as (chain, draw)."""
+
+    name: str
+    value: Tensor
+    draws: Floats
+    texts: Labels | None = None  # what the values 1, 2, … stand for
+
+    @property
+    def finite(self) -> Floats:
+        return self.draws[np.isfinite(self.draws)]
+
+    @property
+    def discrete(self) -> bool:
+        """Whether it is a whole number, or a function that takes only a few values."""
+        body = self.value.body
+        if body.op == "read" and body.variables:  # a stuck chain does not make an unknown discrete
+            return is_integer(body) or bool(np.ptp(self.finite) == 0)
+        return is_integer(body) or len(np.unique(self.finite)) <= np.clip(self.finite.size // 50, 1, _FEW)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The elements of one name or expression. Of a partly observed name, only the missing ones."""
+
+    pieces: list[Rows]
+
+    @staticmethod
+    def of(result: Result, quantity: Quantity) -> Group:
+        return Group(result.latent.get(quantity.name) or [rows_of(quantity)])
+
+    @property
+    def name(self) -> str:
+        return self.pieces[0].quantity.name
+
+    @property
+    def size(self) -> int:
+        return sum(len(rows.cells) for rows in self.pieces)
+
+    @property
+    def discrete(self) -> bool:
+        return all(is_integer(rows.value.body) for rows in self.pieces)
+
+    def elements(self, result: Result, most: int) -> list[Element]:
+        """The first ones, leaving out any that has no finite draw."""
+        places = [
+            (cell, rows, place)
+            for rows in self.pieces
+            for place, cell in enumerate(rows.cells[:most].tolist())
+        ]
+        found = []
+        for cell, rows, place in sorted(places, key=lambda item: item[0])[:most]:
+            value = Tensor((), rows.value(*map(int, np.unravel_index(place, rows.value.shape))))
+            found.append(
+                Element(
+                    rows.quantity.element_names(np.array([cell]))[0],
+                    value,
+                    result.sample(value),
+                    rows.quantity.texts,
+                )
+            )
+        return [element for element in found if element.finite.size]
+
+
+def latent_groups(result: Result) -> list[Group]:
+    groups = [group for group in map(Group, result.latent.values()) if group.size]
+    if not groups:
+        raise nothing_to_plot("the model has no unknowns to plot")
+    return groups
+
+
+def choose(result: Result, chosen: Sequence[Group], most: int) -> tuple[list[Element], str]:
+    """At most `most` elements, and a note on any that did not fit.
+
+    By default they are the scalars and short vectors; in a model that has none, the plates.
+    """
+    groups = list(chosen) or latent_groups(result)
+    if not chosen:
+        groups = [group for group in groups if group.size <= _SHORT] or groups
+    shares = [0] * len(groups)
+    for turn in range(most):  # one at a time, so that a long plate cannot crowd out a scalar
+        for place, group in enumerate(groups):
+            shares[place] += turn < group.size and sum(shares) < most
+    elements = [element for group, share in zip(groups, shares) for element in group.elements(result, share)]
+    if not elements:
+        raise nothing_to_plot(f"`{groups[0].name}` has no finite draws")
+    cut = ", ".join(caption(group.name) for group, share in zip(groups, shares) if share < group.size)
+    note = f"Showing {len(elements)} of {sum(group.size for group in groups):,} elements; there are more in "
+    return elements, f"{note}{textwrap.shorten(cut, 50, placeholder=' …')}." if cut else ""

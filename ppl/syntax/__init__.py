@@ -1,5 +1,0 @@
-"""Text to a tree with source spans."""
-
-from ppl.syntax.parser import parse, parse_expression, parse_literal, read_model
-
-__all__ = ["parse", "parse_expression", "parse_literal", "read_model"]

@@ -1,0 +1,1 @@
+"""Evidence, cross-validation and information criteria."""

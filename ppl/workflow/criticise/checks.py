@@ -1,0 +1,200 @@
+"""Posterior predictive checks: a statistic of the data, set among its values in replicated data."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from ppl.distributions.distribution import Distribution, FamilyDistribution
+from ppl.errors import Message, PplError
+from ppl.ir.build import equal, total_over, where
+from ppl.ir.evaluate import over_draws
+from ppl.ir.expr import Axes, Data, Expr, Floats, Ints, Variable, positions, sizes
+from ppl.model.build import build_graph
+from ppl.model.model import Graph, Quantity
+from ppl.model.observations import evidence_variables, hiding, last_of, observed_cells, observed_names
+from ppl.model.table import recoded
+from ppl.model.values import Labels, label_text
+from ppl.results.marginal import Marginal
+from ppl.results.result import Result
+from ppl.workflow.fitting import draws_of, fit_warnings, mean_error
+from ppl.workflow.generative import check_replicable, trick_warnings
+from ppl.workflow.predict.forecast import predict
+from ppl.workflow.transfer import Values, behind, carried, completed
+
+EXTREME = 0.01  # a tail this small, on either side, is reported as a misfit
+MAX_VALUES = 40_000_000  # in all the replicates
+MIN_REPLICATES = 100
+MAX_CATEGORIES = 8
+
+_Draw = tuple[Distribution | None, Expr, Axes, Any]  # a statement's distribution, value, plate and cells
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`p_value` is P(T(yʳᵉᵖ, θ) ≥ T(y, θ) | y), and `p_lower` the same with ≤. Ties count in both."""
+
+    name: str
+    observed: Floats  # for each draw, since it may depend on θ
+    replicated: Floats
+    p_value: float
+    p_lower: float
+    mcse: float
+
+    @property
+    def extreme(self) -> bool:
+        return min(self.p_value, self.p_lower) < EXTREME
+
+
+@dataclass(frozen=True)
+class Replicates:
+    name: str
+    observed: Floats  # (cell,)
+    draws: Floats  # (replicate, cell)
+    texts: Labels | None
+    integer: bool
+
+
+@dataclass(frozen=True)
+class Replication:
+    statistics: list[Statistic]
+    replicates: list[Replicates]
+    warnings: list[Message]
+
+
+def _compared(name: str, observed: Floats, replicated: Floats, chains: int) -> Statistic:
+    observed, replicated = np.broadcast_arrays(observed, replicated)
+    tied = np.isclose(replicated, observed, rtol=1e-12, atol=0)  # a sum's last digit depends on its order
+    defined = ~(np.isnan(observed) | np.isnan(replicated))
+    if not defined.any():
+        raise PplError("bad-statistic", f"`{name}` is not defined in any of the replicates")
+    above, below = (tied | (sign * replicated > sign * observed) for sign in (1, -1))
+    p_value, p_lower = float(above[defined].mean()), float(below[defined].mean())
+    # Where no replicate crosses, the error is about one replicate's worth, and not zero.
+    error = mean_error(np.where(defined, above, np.nan), chains) if 0 < p_value < 1 else 1 / defined.sum()
+    return Statistic(name, observed, replicated, p_value, p_lower, float(error))
+
+
+def _defaults(own: Replicates, categorical: bool) -> Iterator[tuple[str, Floats]]:
+    """Statistics that suit the kind of data: of the data first, and then of each replicate."""
+    name, y = own.name, np.concatenate([own.observed[None], own.draws])
+    if y.shape[1] == 1 and not own.texts:
+        yield name, y[:, 0]
+    elif categorical:
+        codes, counts = np.unique(own.observed, return_counts=True)
+        for code in np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]]).tolist():
+            label = (
+                json.dumps(own.texts[int(code) - 1], ensure_ascii=False) if own.texts else label_text(code)
+            )
+            yield f"mean({name} == {label})", (y == code).mean(axis=1)
+    else:
+        yield f"mean({name})", y.mean(axis=1)
+        if not ((y == 0) | (y == 1)).all():
+            yield f"sd({name})", y.std(axis=1, ddof=1)
+            yield f"min({name})", y.min(axis=1)
+            yield f"max({name})", y.max(axis=1)
+            if own.integer and (y == 0).any():
+                yield f"mean({name} == 0)", (y == 0).mean(axis=1)
+
+
+def _dispersion(draws: Sequence[_Draw], cells: Ints, values: Values, count: int) -> Floats:
+    """The mean of (y − E y)² / Var y over these cells, given θ. Unlike sd(y), it allows for the predictors."""
+    total = np.zeros(count)
+    for law, point, axes, own in draws:
+        if not isinstance(law, FamilyDistribution) or law.event or not (law.family.mean and law.family.var):
+            return np.full(count, np.nan)
+        counted, variance = Data(np.isin(own, cells).reshape(sizes(axes))), law.family.var(*law.arguments)
+        square = where(equal(variance, 0), 0, (point - law.family.mean(*law.arguments)) ** 2 / variance)
+        total += over_draws(total_over(axes, where(counted(*positions(axes)), square, 0)), (), values, count)
+    return total / len(cells)
+
+
+def _predictive_of_one(result: Result, name: str, seed: SeedSequence) -> Marginal | None:
+    """A lone number's replicate is a new row, whose distribution may have a closed form."""
+    graph = result.plan.graph
+    if result.plan.problems or graph.quantities[name].value.axes or graph.quantities[name].texts:
+        return None
+    try:
+        return predict(result, {}, seed, observed=[name]).targets[name].marginal
+    except PplError:
+        return None
+
+
+def _in_closed_form(statistic: Statistic, marginal: Marginal) -> Statistic:
+    y = statistic.observed[:1, None]
+    above, below = marginal.tail(y - marginal.integer, upper=True), marginal.tail(y)
+    return replace(statistic, p_value=above.item(), p_lower=below.item(), mcse=0.0)
+
+
+def _written(graph: Graph, again: Graph, text: str, names: list[str]) -> tuple[Quantity, Quantity]:
+    before, after = graph.query(text), again.query(text)
+    if before.value.axes:
+        cause = f"a statistic must be one number, and `{text}` is not"
+        raise PplError("bad-statistic", cause, fix=f"summarise it, as in `max({text})`")
+    if not any(variable.name in names for variable in after.value.body.variables):
+        cause = (
+            f"`{text}` does not depend on {' or '.join(f'`{n}`' for n in names)}, so no replicate changes it"
+        )
+        raise PplError("bad-statistic", cause, fix="name the variable to replicate with `--observed`")
+    return before, after
+
+
+def check(
+    result: Result, texts: Collection[str], observed: Collection[str], seed: SeedSequence
+) -> Replication:
+    """Each replicate draws the outcomes again, at the same inputs, from one posterior draw of all the rest."""
+    graph, chains = result.plan.graph, result.chains
+    names = observed_names(graph, observed) if observed else last_of(graph, observed_names(graph))
+    check_replicable(graph, names)
+    again = build_graph(graph.program, hiding(graph, names))
+    written = [_written(graph, again, text, names) for text in texts]
+    quantities = [*(again.quantities[name] for name in names), *(after for _, after in written)]
+    unknowns = behind(again, {v for quantity in quantities for v in quantity.value.body.variables})
+    most = max(MAX_VALUES // sum(unknown.variable.size for unknown in unknowns), MIN_REPLICATES)
+    kept = np.arange(result.draws.count).reshape(chains, -1)[:, :: -(-result.draws.count // most)].ravel()
+
+    def source(variables: Collection[Variable]) -> dict[Variable, Floats]:
+        return {variable: drawn[kept] for variable, drawn in draws_of(result, variables).items()}
+
+    values = carried(graph, source, again, [u for u in unknowns if u.name not in names], len(kept))
+    values = completed(unknowns, values, len(kept), np.random.default_rng(seed))
+    replicate = functools.partial(over_draws, values=values, draws=len(kept))
+    found = Replication([], [], fit_warnings(result) + trick_warnings(graph, names))
+    for name in names:
+        quantity, cells, column = again.quantities[name], observed_cells(graph, name), graph.data[name]
+        data = column.values.ravel()[cells]
+        data = recoded(data, column.labels, list(map(str, quantity.texts or ()))) if column.labels else data
+        drawn = replicate(quantity.value.body, quantity.value.axes).reshape(len(kept), -1)[:, cells]
+        law = next(o.distribution for o in graph.observations if o.term.origin.name == name)
+        found.replicates.append(own := Replicates(name, data, drawn, quantity.texts, law.support.integer))
+        if share := np.isnan(drawn).any(axis=1).mean():
+            cause = f"{share:.1%} of the replicates of `{name}` have a value that is not defined, and are left out"
+            found.warnings.append(Message("missing-draws", cause, fix="check the range of each argument"))
+        categorical = bool(quantity.texts) or (isinstance(law, FamilyDistribution) and law.family.categories)
+        for label, series in _defaults(own, categorical):
+            statistic = _compared(label, series[:1], series[1:], chains)
+            marginal = _predictive_of_one(result, name, seed)
+            found.statistics.append(_in_closed_form(statistic, marginal) if marginal else statistic)
+        if not categorical and len(cells) > 1 and not np.isin(drawn, (0, 1)).all():
+            seen = [
+                (o.distribution, o.value, o.term.axes, o.cells)
+                for o in graph.observations
+                if o.term.origin.name == name
+            ]
+            fresh = [(u.distribution, u.point, u.axes, u.cells) for u in again.unknowns if u.name == name]
+            realised = _dispersion(seen, cells, source(evidence_variables(graph)), len(kept))
+            if np.isfinite(realised).all():
+                replicated = _dispersion(fresh, cells, values, len(kept))
+                found.statistics.append(_compared(f"dispersion of {name}", realised, replicated, chains))
+    for text, (before, after) in zip(texts, written):
+        body = before.value.body
+        realised = over_draws(body, (), source(body.variables), len(kept))
+        if all(text != other.name for other in found.statistics):
+            found.statistics.append(_compared(text, realised, replicate(after.value.body, ()), chains))
+    return found

@@ -1,0 +1,158 @@
+"""Running a model forward: fake data, and the prior predictive."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import Message, PplError
+from ppl.frontend import tree
+from ppl.io.data import Column, Dataset, from_block
+from ppl.io.data.table import parse_table
+from ppl.ir.evaluate import over_draws
+from ppl.ir.expr import Floats
+from ppl.model.build import build_graph
+from ppl.model.model import Graph, Latent, Quantity
+from ppl.model.observations import hiding, last_of, observed_names
+from ppl.model.reads import data_read
+from ppl.model.site import sites_in
+from ppl.model.table import recoded
+from ppl.results.files import as_text
+from ppl.workflow.generative import check_no_constraints, trick_warnings
+from ppl.workflow.transfer import Values, behind, check_drawable, completed, with_fixed
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A model with nothing to condition on. What is given a value stays at it, and tells nothing of its parents."""
+
+    graph: Graph
+    outcomes: list[str]
+    held: list[str]  # the other random variables that have values
+
+
+def generator(graph: Graph, fixed: Dataset, observed: Collection[str]) -> Generator:
+    """The outcomes are the random variables that no other depends on: those in the data, if there are any."""
+    check_no_constraints(graph)
+    sites = sites_in(graph.program.statements)
+    random = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
+    given = observed_names(graph) if graph.observations else []
+    for name in observed:
+        if name not in random:
+            fix = f"choose from {', '.join(random)}" if random else None
+            raise PplError("not-observed", f"`{name}` is not a random variable of this model", fix=fix)
+    last = last_of(graph, random)
+    outcomes = list(observed) or [name for name in last if name in given] or last
+    if not outcomes:
+        raise PplError("no-observations", "the model has no random variable to simulate")
+    blank = replace(graph, data=hiding(graph, [name for name in outcomes if name in given]))
+    forward = build_graph(graph.program, with_fixed(blank, fixed))
+    held = list(dict.fromkeys(observation.term.origin.name for observation in forward.observations))
+    warnings = [
+        Message(
+            "factor-ignored", "a `factor` counts as an observation, so it plays no part here", f.origin.span
+        )
+        for f in forward.factors
+    ] + trick_warnings(graph, outcomes)
+    forward = replace(forward, observations=[], factors=[], warnings=warnings)
+    check_drawable(behind(forward, [u.variable for u in forward.unknowns if u.name in outcomes]))
+    drawable = [u for u in forward.unknowns if all(_is_proper(p) for p in behind(forward, [u.variable]))]
+    variables = {unknown.variable for unknown in drawable}
+    derived = [name for name in forward.derived if forward.quantities[name].value.body.variables <= variables]
+    return Generator(replace(forward, unknowns=drawable, derived=derived), outcomes, held)
+
+
+def _is_proper(unknown: Latent) -> bool:
+    return bool(unknown.distribution and unknown.distribution.normalised)
+
+
+def value_of(quantity: Quantity, values: Values) -> Floats:
+    """In the one draw that `values` holds."""
+    return np.asarray(over_draws(quantity.value.body, quantity.value.axes, values, 1)[0])
+
+
+def drawn_column(graph: Graph, name: str, values: Values) -> Column:
+    """A simulated name as data. Cells that no statement defines keep what the data gave."""
+    quantity, old = graph.quantities[name], graph.data.get(name)
+    labels = tuple(map(str, quantity.texts)) if quantity.texts else None
+    cells = np.full(quantity.value.shape, np.nan) if old is None else old.values.copy()
+    if old and old.labels:
+        cells = recoded(cells, old.labels, labels or ())
+    for unknown in (unknown for unknown in graph.unknowns if unknown.name == name):
+        if unknown.cells is None:
+            continue
+        cells.flat[unknown.cells.ravel()] = drawn = value_of(quantity, values).flat[unknown.cells.ravel()]
+        if not np.isfinite(drawn).all():
+            cause = f"a simulated `{name}` is not defined or not finite, at the parameters that were drawn"
+            fix = "use priors that keep its arguments in range, or `--fix` the parameters"
+            raise PplError("invalid-argument", cause, unknown.span, fix)
+    if old and old.labels == labels:
+        return old.with_values(cells)
+    return Column(cells, "the simulated data", labels)
+
+
+@dataclass(frozen=True)
+class FakeData:
+    data: Dataset  # the outcomes and the inputs, but for what the model's own data block supplies
+    outcomes: list[str]
+    truth: Dataset  # the parameters, drawn or fixed
+    held: list[str]
+    warnings: list[Message]
+
+
+def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.random.Generator) -> FakeData:
+    source = generator(graph, fixed, observed)
+    forward = source.graph
+    unknowns = behind(forward, [u.variable for u in forward.unknowns if u.name in source.outcomes])
+    values = completed(unknowns, {}, 1, rng)
+    drawn = {name: drawn_column(forward, name, values) for name in dict.fromkeys(u.name for u in unknowns)}
+    # A parameter stays out of the data, so that fitting them can try to recover it.
+    chosen = [n for n in source.held if n not in graph.data or graph.data[n].origin == "--set"]
+    truth = {name: forward.data[name] for name in chosen} | drawn
+    block = from_block(graph.program.data)
+    inputs = {
+        name: column
+        for name, column in data_read(graph).items()
+        if name not in chosen and not (name in block and column.span and column.span == block[name].span)
+    }
+    outcomes = {name: truth.pop(name) for name in source.outcomes if name in truth}
+    return FakeData(inputs | outcomes, source.outcomes, truth, source.held, forward.warnings)
+
+
+def plain(column: Column) -> Any:
+    """Nested lists of numbers, text and None."""
+
+    def cell(value: float) -> object:
+        if np.isnan(value):
+            return None
+        if column.labels:
+            return column.labels[int(value) - 1]
+        return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
+
+    return np.asarray(np.frompyfunc(cell, 1, 1)(column.values), object).tolist()
+
+
+def as_csv(data: Dataset) -> str | None:
+    """The data as a table, if they are one and would be read back as they are."""
+    shapes = {column.values.shape for column in data.values()}
+    if len(shapes) != 1 or len(min(shapes)) != 1:
+        return None
+    cells = [
+        [
+            as_text(cell) if isinstance(cell, str) else "NA" if cell is None else cell
+            for cell in (name, *plain(own))
+        ]
+        for name, own in data.items()
+    ]
+    csv.writer(file := io.StringIO(), lineterminator="\n").writerows(zip(*cells))
+    try:
+        read = parse_table(file.getvalue(), "the simulated data")
+    except PplError:
+        return None
+    same = list(read) == list(data) and all(plain(read[name]) == plain(data[name]) for name in data)
+    return file.getvalue() if same else None
