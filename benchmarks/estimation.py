@@ -39,7 +39,7 @@ def mixture(rng):
     """Both start from the same values. The peer's set-up is taken off by timing a run of one iteration too."""
     y = np.array([[0, 0], [3, 1], [-1, 3]])[rng.integers(3, size=POINTS)] + rng.normal(size=(POINTS, 2))
     start = {"w": np.full(3, 1 / 3), "mu": y[:3], "S": np.tile(np.eye(2), (3, 1, 1))}
-    graph = ppl.compile(MIXTURE, {"y": y, "N": POINTS})._graph
+    graph = ppl.compile(MIXTURE, {"y": y, "N": POINTS}).bound
     compiling, em = timed(lambda: Em(graph, assign_roles(graph, start, prior=False)))
 
     def ours():

@@ -47,7 +47,7 @@ def numpy_sweeps(x, y, rng, count):
 def main():
     rng, x = np.random.default_rng(0), np.arange(-14.0, 15, 7)
     y = rng.normal(rng.normal(240, 14, (30, 1)) + rng.normal(6, 0.5, (30, 1)) * x, 6)
-    sampler = Sampler(ppl.compile(MODEL, {"x": x, "Y": y})._plan("gibbs", (), None), Settings())
+    sampler = Sampler(ppl.compile(MODEL, {"x": x, "Y": y}).plan("gibbs", (), None), Settings())
     space, control = Workspace(sampler.program, rng), np.zeros(2)
     sampler.start(space)
     sampler.warm_up(space, control)

@@ -80,7 +80,7 @@ def measure(simulate, n):
         (Memory, "table"),
         (Evaluator, "__call__"),
     )
-    sampler = Sampler(model._plan("auto", (), None), Settings())
+    sampler = Sampler(model.plan(), Settings())
     on_data, on_code = bound - started + rows.seconds, time.process_time() - bound - rows.seconds
     space = Workspace(sampler.program, np.random.default_rng(0))
     sampler.start(space)

@@ -39,7 +39,7 @@ def run_here(case: Case, draws: int, inits: bool, thin: int = 1) -> tuple[Run, l
         start = case.inits if inits else None
         posterior = model.run(draws=draws, warmup=WARMUP, thin=thin, seed=1, threads=1, init=start)
         found = {name: posterior[name] for name in case.names}
-        total, compiling = time.process_time() - started, posterior._result.seconds["compile"]
+        total, compiling = time.process_time() - started, posterior.result.seconds["compile"]
     return Run(found, compiling, total - compiling), sorted({w.code for w in posterior.warnings})
 
 
@@ -109,8 +109,8 @@ def converts(case: Case) -> bool:
     original = ppl.load(case.model, case.data)
     converted = ppl.compile(format_program(read_model(case.model)), case.data)
     posterior, logs = original.run(chains=1, draws=20, warmup=50, seed=1), []
-    drawn = [posterior._result.draws.of(whole(u.variable)) for u in original._graph.unknowns]
-    for graph in (original._graph, converted._graph):
+    drawn = [posterior.result.draws.of(whole(u.variable)) for u in original.bound.unknowns]
+    for graph in (original.bound, converted.bound):
         terms = [*(term for unknown in graph.unknowns for term in unknown.terms), *graph.evidence_terms]
         values = {unknown.variable: own for unknown, own in zip(graph.unknowns, drawn, strict=True)}
         logs.append(over_draws(log_density(terms)(), (), values, 20))

@@ -11,8 +11,9 @@ import numpy as np
 
 from ppl.api import pictures
 from ppl.api.guard import fraction, guarded, one_of, warn
-from ppl.api.posterior import JSON_FORMAT, check_format
+from ppl.api.saving import check_format
 from ppl.errors import Message, PplError, printable
+from ppl.io.plain import JSON_FORMAT
 from ppl.ir.expr import Floats
 from ppl.report import verdicts
 from ppl.results import files

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
-from ppl.api.fit import Fit, plain
+from ppl.api.fit import Fit
 from ppl.api.guard import OptionError, as_list, fraction, guarded, whole_number
-from ppl.api.posterior import JSON_FORMAT, quantity_of
 from ppl.errors import Message
 from ppl.infer.estimate.errors import evaluate
-from ppl.infer.estimate.recipe import Progress
+from ppl.infer.tasks import Runner
+from ppl.io.plain import JSON_FORMAT, plain
 from ppl.ir.expr import Floats
 from ppl.model.model import Quantity
 from ppl.report.fit import bootstrap_text
+from ppl.results.result import quantity_of
 from ppl.workflow.resample.bootstrap import bootstrap
 
 
@@ -31,8 +31,7 @@ class Bootstrap:
         by: str | None,
         observed: str | Collection[str],
         bump: bool,
-        executor: Executor | None,
-        progress: Progress | None,
+        run: Runner,
     ) -> None:
         if parametric and (by is not None or observed):
             raise OptionError(
@@ -45,7 +44,7 @@ class Bootstrap:
             {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump},
         )
         count, seed = whole_number("resamples", resamples, 2, 10**7), np.random.SeedSequence([fit._seed, 1])
-        self._resamples = bootstrap(fit._found, count, scheme, fit._queries, seed, executor, progress)
+        self._resamples = bootstrap(fit._found, count, scheme, fit.queries, seed, run)
         self._bumped = self._resamples.bumped() if bump else None
 
     @property
@@ -54,7 +53,7 @@ class Bootstrap:
 
     def _quantity(self, expression: str) -> Quantity:
         self.fit[expression]  # which refuses what was not estimated
-        return quantity_of(self.fit._graph, expression)
+        return quantity_of(self.fit.bound, expression)
 
     @guarded
     def __getitem__(self, expression: str) -> Floats:

@@ -12,8 +12,9 @@ from numpy.random import SeedSequence
 
 from ppl.api.guard import OptionError, as_list, guarded, one_of, whole_number
 from ppl.api.model import Model
+from ppl.api.options import Names, checked_fitter, checked_rows, checked_seed
 from ppl.api.posterior import Posterior
-from ppl.api.workflow import Names, Progress, checked_fitter, checked_rows, checked_seed
+from ppl.infer.tasks import Progress, Runner
 from ppl.io import data as datasets
 from ppl.model.model import Graph
 from ppl.results.result import Result
@@ -38,9 +39,7 @@ def _candidates(models: Models) -> tuple[list[Graph | Result], list[str]]:
     )
     if not listed or not all(isinstance(own, Model | Posterior) for own in listed):
         raise OptionError("give a list of models or posteriors, or a mapping from names to them")
-    candidates: list[Graph | Result] = [
-        own._graph if isinstance(own, Model) else own._result for own in listed
-    ]
+    candidates: list[Graph | Result] = [own.bound if isinstance(own, Model) else own.result for own in listed]
     if isinstance(models, Mapping):
         return candidates, list(map(str, models))
     paths = [(own if isinstance(own, Graph) else own.plan.graph).program.source.name for own in candidates]
@@ -89,7 +88,6 @@ def compare(
     from ppl.api.answers import Comparison
     from ppl.workflow.compare import comparison as compare
     from ppl.workflow.compare.scores import Scoring
-    from ppl.workflow.fitting import Runner
 
     (candidates, titles), seed = _candidates(models), checked_seed(seed)
     if null and len(candidates) > 1:
@@ -134,7 +132,6 @@ def average(
     """Predictions for new rows, mixed by stacking, stacking-mse, least-squares, evidence, bic or equal weights."""
     from ppl.api.answers import Prediction
     from ppl.workflow.compare.scores import Scoring
-    from ppl.workflow.fitting import Runner
     from ppl.workflow.predict import average
 
     (candidates, titles), seed = _candidates(models), checked_seed(seed)

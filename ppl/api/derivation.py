@@ -39,5 +39,5 @@ def explain_program(
         return Explanation.of(program, dataset, None, wanted)
     model = Model(program, data)
     if outline.absent:  # a plan would be for the prior, which need not even be proper
-        return Explanation.of(program, dataset, None, graph=model._graph)
+        return Explanation.of(program, dataset, None, graph=model.bound)
     return model.explain(method, without=without, proposal=proposal)

@@ -10,8 +10,8 @@ from typing import Any
 
 from ppl.api.guard import OptionError, guarded, holding_warnings
 from ppl.api.model import Model, compile, load
-from ppl.api.posterior import JSON_FORMAT
 from ppl.errors import Message, PplError, render_all
+from ppl.io.plain import JSON_FORMAT
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,11 +27,11 @@ class Findings:
         model = None
         try:
             model = make_model()
-            return cls([], list(guarded(model._plan)("auto", (), None).warnings))
+            return cls([], list(guarded(model.plan)().warnings))
         except OptionError:
             raise
         except PplError as error:
-            return cls(error.errors, model._graph.warnings if model else error.warnings)
+            return cls(error.errors, model.bound.warnings if model else error.warnings)
 
     @property
     def ok(self) -> bool:

@@ -6,17 +6,15 @@ import dataclasses
 import functools
 import math
 import re
-import secrets
-from collections.abc import Collection, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
 from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn, whole_number
-from ppl.api.posterior import JSON_FORMAT, Posterior, quantity_of
-from ppl.api.sampling import positive
+from ppl.api.options import Names, checked_seed, positive
+from ppl.api.posterior import Posterior
 from ppl.distributions.information import NoInformationError
 from ppl.errors import Message, PplError
 from ppl.infer.estimate import fisher, hypotheses, latents, smoothing
@@ -24,14 +22,16 @@ from ppl.infer.estimate.anneal import COOLING
 from ppl.infer.estimate.errors import Errors, Figures
 from ppl.infer.estimate.fit import Estimate, estimate, estimate_warnings
 from ppl.infer.estimate.matching import APPROXIMATIONS
-from ppl.infer.estimate.recipe import Options, Progress, Recipe
+from ppl.infer.estimate.recipe import Options, Recipe
 from ppl.infer.estimate.roles import names_of
+from ppl.infer.tasks import Runner
 from ppl.io import data as datasets
+from ppl.io.plain import JSON_FORMAT, plain
 from ppl.ir.expr import Floats
 from ppl.model.model import Graph, Quantity
 from ppl.report import fisher as working
 from ppl.report.fit import fit_text
-from ppl.results.result import Rows, rows_of
+from ppl.results.result import Rows, quantity_of, rows_of
 
 if TYPE_CHECKING:
     from ppl.report.document import Line
@@ -51,7 +51,7 @@ MAX_IN_MATRIX = 50
 
 def read_options(
     method: str,
-    over: str | Collection[str] = (),
+    over: Names = (),
     prior: bool | None = None,
     restarts: int | None = None,
     init: object = None,
@@ -89,21 +89,6 @@ def read_options(
     )
 
 
-def read_seed(seed: int | None) -> int:
-    return secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-
-
-def plain(value: Any) -> Any:
-    """Ready for JSON, with None for what is not finite."""
-    if isinstance(value, dict):
-        return {key: plain(inner) for key, inner in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, list):
-        return list(map(plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _text(lines: Sequence[Line]) -> list[str]:
     return [
         f"{line.left and line.left.text} = {line.right.text}" + f", {line.note}" * bool(line.note)
@@ -118,27 +103,27 @@ class Fit:
         self,
         graph: Graph,
         options: Options,
-        query: str | Collection[str] = (),
-        information: str = "observed",
-        seed: int | None = None,
-        executor: Executor | None = None,
-        progress: Progress | None = None,
+        query: Names,
+        information: str,
+        seed: int | None,
+        run: Runner,
+        posterior_given: Callable[..., Posterior],
     ) -> None:
+        """`posterior_given` runs the same model on the data, and with the options, that it is given."""
+        self._posterior_given = posterior_given
         self._kind = one_of("kind of information", information, ("observed", "expected"))
         if self._kind == "expected" and options.prior:
             raise OptionError(
                 "the expected information is that of the likelihood alone", "use `--method mle`"
             )
-        self._graph, self._seed = graph, read_seed(seed)
-        self._queries: list[Quantity] = [quantity_of(graph, text) for text in as_list(query)]
-        self._found: Estimate = estimate(
-            Recipe.of(graph, options), np.random.SeedSequence(self._seed), executor, progress
-        )
+        self.bound, self._seed = graph, checked_seed(seed)
+        self.queries: list[Quantity] = [quantity_of(graph, text) for text in as_list(query)]
+        self._found: Estimate = estimate(Recipe.of(graph, options), np.random.SeedSequence(self._seed), run)
         self._errors = self._found.errors
         if self._kind == "expected":
             self.information("expected")
             self._errors = self._informed(fisher.expected_errors, "expected")
-        self._rows = self._found.reported(self._queries)
+        self._rows = self._found.reported(self.queries)
 
     def _informed(self, function: Any, kind: str) -> Any:
         try:
@@ -175,7 +160,7 @@ class Fit:
         return list(estimate_warnings(self._found, self._figures[0], self._figures[1].status))
 
     def _of(self, expression: str) -> tuple[tuple[int, ...], Figures]:
-        quantity = quantity_of(self._graph, expression)
+        quantity = quantity_of(self.bound, expression)
         self._found.reported([dataclasses.replace(quantity, name=expression)])
         return quantity.value.shape, self._found.figures(rows_of(quantity), self._errors)
 
@@ -209,7 +194,7 @@ class Fit:
                 raise OptionError(
                     f"the hypothesis `{text}` is not an equation", "write it as in 'beta[2] = 0'"
                 )
-            left, right = (quantity_of(self._graph, side) for side in sides)
+            left, right = (quantity_of(self.bound, side) for side in sides)
             self._found.reported([left, right])
             if right.value.shape not in ((), left.value.shape):
                 raise PplError("bad-hypothesis", f"the two sides of `{text}` have different shapes")
@@ -230,11 +215,7 @@ class Fit:
     @guarded
     def posterior(self, **options: Any) -> Posterior:
         """The posterior of the other unknowns, with the parameters held at their estimates. Options are `run`'s."""
-        from ppl.api.model import Model
-
-        return Model(self._graph.program, latents.plugged_in(self._found), as_given=False).run(
-            **{"seed": self._seed, **options}
-        )
+        return self._posterior_given(latents.plugged_in(self._found), **{"seed": self._seed, **options})
 
     def _signed(self, rows: Rows) -> np.ndarray:
         """Which elements are parameters that may be negative. The diagonal of a covariance is not."""
@@ -266,7 +247,7 @@ class Fit:
 
     def _information(self) -> dict[str, Any]:
         found, continuous = self._found, self._found.objective.continuous
-        names = [n for u in continuous for n in self._graph.quantities[u.name].element_names(u.cells)]
+        names = [n for u in continuous for n in self.bound.quantities[u.name].element_names(u.cells)]
         result: dict[str, Any] = {"names": names[:MAX_IN_MATRIX]}
         for kind in ("observed", "expected"):
             result |= {kind: None, f"{kind}_note": None, f"{kind}_formulas": []}
@@ -289,7 +270,7 @@ class Fit:
 
     def _empirical_bayes(self, interval: float) -> dict[str, Any]:
         found = self._found
-        size = sum(u.variable.size for u in self._graph.unknowns if u not in found.objective.roles.parameters)
+        size = sum(u.variable.size for u in self.bound.unknowns if u not in found.objective.roles.parameters)
         summary = self.posterior().summary(interval).to_dict() if 0 < size <= MAX_LISTED else None
         return {
             "posterior": summary
@@ -314,7 +295,7 @@ class Fit:
         interval: float = 0.95,
         *,
         credible: bool = False,
-        test: str | Collection[str] = (),
+        test: Names = (),
         working: bool = True,
     ) -> dict[str, Any]:
         """The object that `ppl fit --json` prints. `credible` adds the intervals of the full posterior."""
@@ -322,12 +303,8 @@ class Fit:
         variables = self._variables(fraction("interval", interval))
         warnings = self.warnings
         if credible:
-            from ppl.api.model import Model
-
-            texts = [query.name for query in self._queries]
-            posterior = Model(self._graph.program, self._graph.data, as_given=False).run(
-                seed=self._seed, query=texts
-            )
+            texts = [query.name for query in self.queries]
+            posterior = self._posterior_given(self.bound.data, seed=self._seed, query=texts)
             summary = posterior.summary(interval).to_dict()
             warn(more := [warning for warning in posterior.warnings if warning not in warnings])
             warnings = warnings + more

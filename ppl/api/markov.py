@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl.api.guard import OptionError, one_of, whole_number
-from ppl.api.posterior import JSON_FORMAT
 from ppl.errors import Message, PplError, printable
 from ppl.infer.estimate import markov
-from ppl.ir.evaluate import known
+from ppl.io.plain import JSON_FORMAT
 from ppl.ir.expr import Floats
-from ppl.model.values import label_text
+from ppl.model.model import Graph
 from ppl.report.columns import MAX_ROWS, columns
-
-if TYPE_CHECKING:
-    from ppl.api.model import Model
 
 _ROUNDING = 1e-6
 
@@ -153,34 +149,11 @@ class MarkovChain:
         return self.text()
 
 
-def chain_of(model: Model, expression: str | None, method: str, seed: int | None) -> MarkovChain:
-    graph = model._graph
-    one_of("method", method, ("mean", "mle", "map", "em"))
-    if expression is None:
-        shapes = {name: column.values.shape for name, column in graph.data.items()}
-        shapes |= {name: quantity.value.shape for name, quantity in graph.quantities.items()}
-        square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1]]
-        if len(square) != 1:
-            cause = f"the model has {len(square) or 'no'} square matrices"
-            raise PplError("bad-matrix", cause, fix=f"name one, as in `--matrix {next(iter(square), 'A')}`")
-        expression = square[0]
-    quantity, warnings = graph.query(expression), []
-    if quantity.value.body.static:
-        matrix = known(quantity.value.body, quantity.value.axes)
-    elif method == "mean":
-        posterior = model.run(seed=seed)
-        exact = posterior._result.marginal(quantity.value)
-        matrix = exact.moments()[0] if exact else posterior[expression].mean(axis=(0, 1))
-        warnings = [] if exact else posterior.warnings
-    else:
-        fit = model.fit(method, seed=seed)
-        matrix, warnings = (
-            fit[expression],
-            [warning for warning in fit.warnings if warning.code != "on-boundary"],
-        )
-    labels = quantity.labels[0] if quantity.labels else None
-    chain = MarkovChain(
-        np.reshape(matrix, quantity.value.shape), list(map(label_text, labels)) if labels else None
-    )
-    chain.warnings = warnings
-    return chain
+def only_square_matrix(graph: Graph) -> str:
+    shapes = {name: column.values.shape for name, column in graph.data.items()}
+    shapes |= {name: quantity.value.shape for name, quantity in graph.quantities.items()}
+    square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1]]
+    if len(square) != 1:
+        cause = f"the model has {len(square) or 'no'} square matrices"
+        raise PplError("bad-matrix", cause, fix=f"name one, as in `--matrix {next(iter(square), 'A')}`")
+    return square[0]

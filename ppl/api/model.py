@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ppl.api.estimation import ModelEstimation
-from ppl.api.guard import as_list, fraction, guarded, one_of, whole_number
+import numpy as np
+from numpy.random import SeedSequence
+
+from ppl.api.guard import OptionError, as_list, guarded, one_of, whole_number
+from ppl.api.markov import MarkovChain, only_square_matrix
+from ppl.api.options import (
+    MAX_CHAINS,
+    Names,
+    checked_fitter,
+    checked_passes,
+    checked_seed,
+    checked_settings,
+    kept_names,
+    own_proposal,
+    positive,
+    read_init,
+    run_control,
+)
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
-from ppl.api.sampling import kept_names, own_proposal, positive, read_init, run_control
 from ppl.api.saving import recorded
-from ppl.api.workflow import ModelWorkflow
 from ppl.compiler.checked import checked_graph
-from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
@@ -25,65 +38,70 @@ from ppl.errors import Message
 from ppl.frontend import parse, read_model, tree
 from ppl.infer.run import infer
 from ppl.infer.settings import RunControl, Settings
+from ppl.infer.tasks import Progress, Runner
 from ppl.io import data as datasets
+from ppl.ir.evaluate import known
+from ppl.model.values import label_text
 from ppl.report.explanation import Explanation
+from ppl.workflow import EVIDENCE_METHODS
 
 if TYPE_CHECKING:
     import networkx as nx
 
+    from ppl.api import answers
+    from ppl.api.bootstrap import Bootstrap
+    from ppl.api.fit import Fit
     from ppl.report.exponential import ExponentialFamily
 
-MAX_CHAINS = 1000
 
-
-class Model(ModelWorkflow, ModelEstimation):
+class Model:
     """Make one with `ppl.compile` or `ppl.load`."""
 
     def __init__(self, program: tree.Program, data: object = None, *, as_given: bool = True) -> None:
         dataset = datasets.from_block(program.data) | datasets.load(data)
         started = time.perf_counter()
-        self._graph = checked_graph(program, dataset, as_given)
+        self.bound = checked_graph(program, dataset, as_given)
         self._seconds = time.perf_counter() - started
         self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
 
     @property
     def warnings(self) -> list[Message]:
         """About its text and data. That nothing is observed matters to a fit, but not to a simulation."""
-        return [warning for warning in self._graph.warnings if warning.code != "no-observations"]
+        return [warning for warning in self.bound.warnings if warning.code != "no-observations"]
 
     @property
     def graph(self) -> nx.DiGraph[str]:
         """A node for each name, with its `kind`, `shape`, `plates` and `statements`."""
-        return self._graph.network
+        return self.bound.network
 
     @guarded
     def diagram(self) -> Diagram:
         """The plate diagram, to show in a notebook or to `save`."""
-        return Diagram(self._graph.program, self._graph.data, self._graph)
+        return Diagram(self.bound.program, self.bound.data, self.bound)
 
     def _repr_html_(self) -> str:
         from ppl.report.display import model_html
 
-        return model_html(self._graph)
+        return model_html(self.bound)
 
-    def _plan(self, method: str, without: str | Collection[str], proposal: str | None) -> Plan:
+    def plan(self, method: str = "auto", without: Names = (), proposal: str | None = None) -> Plan:
         one_of("method", method, METHODS)
         key = (
             method,
-            frozenset(one_of("pass", name, PASS_NAMES) for name in as_list(without)),
+            checked_passes(without),
             proposal == "prior",
             own_proposal(method, proposal) is not None,
         )
         if key not in self._plans:
-            self._plans[key] = make_plan(self._graph, *key)
+            self._plans[key] = make_plan(self.bound, *key)
         return self._plans[key]
 
     @guarded
     def explain(
-        self, method: str = "auto", *, without: str | Collection[str] = (), proposal: str | None = None
+        self, method: str = "auto", *, without: Names = (), proposal: str | None = None
     ) -> Explanation:
         """The working, and the plan that `run` would follow: each variable, its method, and why."""
-        return Explanation.of(self._graph.program, self._graph.data, self._plan(method, without, proposal))
+        return Explanation.of(self.bound.program, self.bound.data, self.plan(method, without, proposal))
 
     @guarded
     def exponential_family(self, name: str) -> ExponentialFamily:
@@ -91,7 +109,7 @@ class Model(ModelWorkflow, ModelEstimation):
         from ppl.compiler.exponential import exponential_form
         from ppl.report.exponential import ExponentialFamily
 
-        return ExponentialFamily.of(exponential_form(self._graph, name))
+        return ExponentialFamily.of(exponential_form(self.bound, name))
 
     @guarded
     def run(
@@ -104,71 +122,229 @@ class Model(ModelWorkflow, ModelEstimation):
         thin: int = 1,
         seed: int | None = None,
         threads: int | None = None,
-        query: str | Collection[str] = (),
+        query: Names = (),
         proposal: str | None = None,
         target_accept: float = 0.8,
         init: object = None,
         step_size: float | None = None,
         envelope: float | None = None,
-        without: str | Collection[str] = (),
-        keep: str | Collection[str] | None = None,
+        without: Names = (),
+        keep: Names | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = 30,
         executor: Executor | None = None,
-        progress: Callable[[float], None] | None = None,
+        progress: Progress | None = None,
     ) -> Posterior:
         """The posterior. `progress` is told now and then what share of the sampling is done.
 
         `init` has starting values, in any form that data take; a list gives each chain its own. Ctrl-C
         gives the draws so far, with a warning.
         """
-        starts, unused = read_init(self._graph, init)
-        settings = Settings(
-            whole_number("chains", chains, 1, MAX_CHAINS),
-            whole_number("draws", draws, 1),
-            whole_number("warmup", warmup, 0),
-            whole_number("thin", thin, 1),
-            os.cpu_count() or 1 if threads is None else whole_number("threads", threads, 1, MAX_CHAINS),
-            proposal,
-            fraction("target_accept", target_accept),
+        starts, unused = read_init(self.bound, init)
+        settings = checked_settings(chains, draws, warmup, target_accept, proposal)
+        settings = replace(
+            settings,
+            thin=whole_number("thin", thin, 1),
+            threads=settings.threads if threads is None else whole_number("threads", threads, 1, MAX_CHAINS),
             init=starts,
             step_size=positive(
                 "step_size", step_size, method in ("mh", "nuts") and proposal in (None, "walk"), "mh or nuts"
             ),
             own_proposal=own_proposal(one_of("method", method, METHODS), proposal),
             envelope=positive("envelope", envelope, method == "rejection", "rejection"),
-            keep=None if keep is None else (*kept_names(self._graph, as_list(keep)), *as_list(query)),
+            keep=None if keep is None else (*kept_names(self.bound, as_list(keep)), *as_list(query)),
         )
-        seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+        seed = None if seed is None else checked_seed(seed)
         watching = run_control(progress, executor, checkpoint, checkpoint_every)
         posterior = self._run(method, without, as_list(query), settings, seed, watching)
-        posterior._result.warnings += unused
+        posterior.result.warnings += unused
         return posterior
 
     def _run(
         self,
         method: str,
-        without: str | Collection[str],
+        without: Names,
         query: list[str],
         settings: Settings,
         seed: int | None,
         watching: RunControl | None = None,
     ) -> Posterior:
         def again(data: object) -> Posterior:
-            model = Model(self._graph.program, data, as_given=False)
+            model = Model(self.bound.program, data, as_given=False)
             return model._run(method, without, query, replace(settings, init=()), seed)
 
-        queries = [self._graph.query(text) for text in query]
+        queries = [self.bound.query(text) for text in query]
         started = time.perf_counter()
-        plan = self._plan(method, without, settings.proposal)
+        plan = self.plan(method, without, settings.proposal)
         planning = time.perf_counter() - started
         result = infer(plan, settings, seed, watching)
         result.keep, result.settings = (
             settings.keep,
-            recorded(self._graph, method, as_list(without), query, settings),
+            recorded(self.bound, method, as_list(without), query, settings),
         )
         result.seconds["compile"] += self._seconds + planning
         return Posterior(result, queries, again)
+
+    def _posterior_given(self, data: object, **options: Any) -> Posterior:
+        return Model(self.bound.program, data, as_given=False).run(**options)
+
+    @guarded
+    def fit(
+        self,
+        method: str = "mle",
+        *,
+        over: Names = (),
+        prior: bool | None = None,
+        query: Names = (),
+        information: str = "observed",
+        seed: int | None = None,
+        restarts: int | None = None,
+        init: object = None,
+        iterations: int | None = None,
+        cooling: str | None = None,
+        temperature: float | None = None,
+        approximate: str | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Fit:
+        """Point estimates by `mle`, `map`, `em`, `mcem`, `anneal` or `eb`.
+
+        `over` names the parameters: by default, the unknowns with no latent parent. The rest are integrated out.
+        """
+        from ppl.api.fit import Fit, read_options
+
+        options = read_options(
+            method, over, prior, restarts, init, iterations, cooling, temperature, approximate
+        )
+        return Fit(
+            self.bound, options, query, information, seed, Runner(executor, progress), self._posterior_given
+        )
+
+    @guarded
+    def bootstrap(
+        self,
+        method: str = "mle",
+        *,
+        resamples: int = 2000,
+        parametric: bool = False,
+        by: str | None = None,
+        observed: Names = (),
+        bump: bool = False,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Bootstrap:
+        """The fit, repeated on resampled rows, on groups (`by`), or on simulated data. `options` are `fit`'s."""
+        from ppl.api.bootstrap import Bootstrap
+
+        return Bootstrap(
+            self.fit(method, **options), resamples, parametric, by, observed, bump, Runner(executor, progress)
+        )
+
+    @guarded
+    def markov(
+        self, matrix: str | None = None, *, method: str = "mean", seed: int | None = None
+    ) -> MarkovChain:
+        """The chain with this transition matrix: known, or at its posterior `mean`, `mle`, `map` or `em` estimate."""
+        one_of("method", method, ("mean", "mle", "map", "em"))
+        expression = only_square_matrix(self.bound) if matrix is None else matrix
+        quantity, warnings = self.bound.query(expression), []
+        if quantity.value.body.static:
+            values = known(quantity.value.body, quantity.value.axes)
+        elif method == "mean":
+            posterior = self.run(seed=seed)
+            exact = posterior.result.marginal(quantity.value)
+            values = exact.moments()[0] if exact else posterior[expression].mean(axis=(0, 1))
+            warnings = [] if exact else posterior.warnings
+        else:
+            fit = self.fit(method, seed=seed)
+            values, warnings = fit[expression], [w for w in fit.warnings if w.code != "on-boundary"]
+        states = list(map(label_text, quantity.labels[0] or ())) if quantity.labels else []
+        chain = MarkovChain(np.reshape(values, quantity.value.shape), states or None)
+        chain.warnings = warnings
+        return chain
+
+    @guarded
+    def simulate(
+        self, fix: Mapping[str, object] | None = None, *, observed: Names = (), seed: int | None = None
+    ) -> answers.Simulation:
+        """One set of fake data. `fix` has values for names or elements; other parameters come from their priors."""
+        from ppl.api.answers import Simulation
+        from ppl.workflow.predict.simulate import simulate
+
+        rng = np.random.default_rng(seed := checked_seed(seed))
+        return Simulation(simulate(self.bound, datasets.load(fix), as_list(observed), rng), seed)
+
+    @guarded
+    def prior_predictive(
+        self,
+        fix: Mapping[str, object] | None = None,
+        *,
+        draws: int = 4000,
+        observed: Names = (),
+        query: Names = (),
+        seed: int | None = None,
+    ) -> Posterior:
+        """The parameters and the data as the model expects them before it has seen any."""
+        from ppl.workflow.predict.simulate import generator
+
+        fitter = checked_fitter(1, draws, 0)
+        graph = generator(self.bound, datasets.load(fix), as_list(observed)).graph
+        queries = [graph.query(text) for text in as_list(query)]
+        return Posterior(infer(fitter.plan(graph), fitter.settings, checked_seed(seed)), queries)
+
+    @guarded
+    def calibrate(
+        self,
+        method: str = "auto",
+        *,
+        simulations: int = 200,
+        draws: int = 1000,
+        warmup: int = 1000,
+        target_accept: float = 0.8,
+        proposal: str | None = None,
+        without: Names = (),
+        observed: Names = (),
+        seed: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> answers.Calibration:
+        """Test a method on data simulated from this model, with one chain for each simulation."""
+        from ppl.api.answers import Calibration
+        from ppl.workflow.criticise.calibrate import MAX_RANK, calibrate
+
+        fitter = checked_fitter(
+            1, whole_number("draws", draws, MAX_RANK), warmup, target_accept, method, proposal, without
+        )
+        count, seed = whole_number("simulations", simulations, 20, 10**6), checked_seed(seed)
+        run = Runner(executor, progress)
+        return Calibration(
+            calibrate(self.bound, count, as_list(observed), fitter, SeedSequence(seed), run), seed
+        )
+
+    @guarded
+    def evidence(
+        self,
+        method: str = "auto",
+        *,
+        chains: int = 4,
+        draws: int = 1000,
+        warmup: int = 1000,
+        target_accept: float = 0.8,
+        proposal: str | None = None,
+        without: Names = (),
+        seed: int | None = None,
+    ) -> answers.Evidence:
+        """log p(data), by one of auto, exact, laplace, importance, bridge, smc, vi and harmonic."""
+        from ppl.api.answers import Evidence
+        from ppl.workflow.compare.evidence import evidence
+
+        if one_of("evidence method", method, EVIDENCE_METHODS) != "vi" and proposal is not None:
+            raise OptionError("for the evidence, only `vi` takes a proposal")
+        fitter = replace(
+            checked_fitter(chains, draws, warmup, target_accept, "vi", proposal, without), method="auto"
+        )
+        return Evidence(evidence(self.bound, method, fitter, SeedSequence(seed := checked_seed(seed))), seed)
 
 
 @guarded

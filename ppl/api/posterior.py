@@ -4,46 +4,36 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.random import SeedSequence
 
 from ppl.api import pictures, saving
-from ppl.api.estimation import PosteriorViews
-from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn
-from ppl.api.workflow import PosteriorWorkflow
+from ppl.api.guard import as_list, fraction, guarded, one_of, warn, whole_number
+from ppl.api.options import Names, checked_rows, checked_seed
 from ppl.errors import Message, PplError
 from ppl.io import data as datasets
+from ppl.io.plain import JSON_FORMAT
 from ppl.ir.expr import Floats, positions
-from ppl.ir.tensor import Tensor
-from ppl.model.model import Graph, Quantity
+from ppl.model.model import Quantity
 from ppl.report import plots
+from ppl.results import stationarity
 from ppl.results.advice.priors import prior_warnings
 from ppl.results.advice.reach import reach_warnings
 from ppl.results.advice.switching import switching_warnings
 from ppl.results.closed import frozen_draw
-from ppl.results.result import Result
+from ppl.results.result import Result, quantity_of
 from ppl.results.summary import Summary
 
 if TYPE_CHECKING:
+    from ppl.api import answers
     from ppl.report.plots.style import Picture
-
-JSON_FORMAT = 1
-
-
-def quantity_of(graph: Graph, text: str) -> Quantity:
-    """A name, an element as a summary spells it, or any expression."""
-    if text in graph.quantities:
-        return graph.quantities[text]
-    for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
-        if text in (names := quantity.element_names()):
-            element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
-            return Quantity(text, Tensor((), element), ())
-    return graph.query(text)
+    from ppl.report.transformation import Transformed
 
 
-class Posterior(PosteriorWorkflow, PosteriorViews):
+class Posterior:
     def __init__(
         self,
         result: Result,
@@ -51,49 +41,49 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         again: Callable[[object], Posterior] | None = None,
     ) -> None:
         """`again` repeats the run on other data."""
-        self._result, self._queries, self._again = result, list(queries), again
+        self.result, self.queries, self._again = result, list(queries), again
         self._summaries: dict[tuple[float, bool], Summary] = {}
 
     @property
     def exact(self) -> bool:
         """Whether no latent variable's figures rest on random draws."""
-        return self._result.exact
+        return self.result.exact
 
     @property
     def log_evidence(self) -> float | None:
         """log p(data), with every normalising constant; or None where it is not known or not defined."""
-        return self._result.evidence.log
+        return self.result.evidence.log
 
     @functools.cached_property
     def warnings(self) -> list[Message]:
         summary = next(iter(self._summaries.values()), None) or self.summary()
-        result = self._result
+        result = self.result
         advice = [*switching_warnings(result), *prior_warnings(result, summary)]
-        advice += reach_warnings(result, summary, self._queries)
-        return [*result.warnings, *advice, *result.draw_warnings(summary, self._queries)]
+        advice += reach_warnings(result, summary, self.queries)
+        return [*result.warnings, *advice, *result.draw_warnings(summary, self.queries)]
 
     @guarded
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
         """A row for each latent element, deterministic scalar and query. `hdi` asks for shortest intervals."""
         key = (fraction("interval", interval), hdi)
         if key not in self._summaries:
-            self._summaries[key] = self._result.summary(self._queries, *key)
+            self._summaries[key] = self.result.summary(self.queries, *key)
         return self._summaries[key]
 
     def _quantity(self, text: str) -> Quantity:
-        return quantity_of(self._result.plan.graph, text)
+        return quantity_of(self.result.plan.graph, text)
 
     @guarded
     def __getitem__(self, expression: str) -> Floats:
         """Draws of a name, an element or any expression, shaped (chain, draw, …)."""
-        return self._result.sample(self._quantity(expression).value).copy()
+        return self.result.sample(self._quantity(expression).value).copy()
 
     @guarded
     def distribution(self, expression: str) -> Any:
         """The exact posterior of a name or an element, as a frozen `scipy.stats` distribution."""
         from scipy import stats
 
-        value, result = self._quantity(expression).value, self._result
+        value, result = self._quantity(expression).value, self.result
         for variable, form in result.plan.marginals.items() if value.axes else ():
             is_all_of_it = value.shape == variable.shape and value.body is variable(*positions(value.axes))
             if is_all_of_it and (frozen := frozen_draw(form, stats)) is not None:
@@ -121,15 +111,73 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
 
         if self._again is None:
             raise PplError("bad-update", "only a posterior that `Model.run` returned can be updated")
-        graph = self._result.plan.graph
+        graph = self.result.plan.graph
         updated = self._again(appended(graph, datasets.load(more_data)))
-        check_used(graph, updated._result.plan.graph)
+        check_used(graph, updated.result.plan.graph)
         return updated
+
+    @guarded
+    def geweke(self, expression: str) -> Floats:
+        """For each chain, the mean of its first 10% less that of its last 50%, in standard errors."""
+        stationarity.check_chains(self.result)
+        return stationarity.geweke(self.result.sample(self._quantity(expression).value))
+
+    @guarded
+    def autocorrelation(self, expression: str, lags: int = 50) -> Floats:
+        """Shaped (chain, lag, …), from lag 0 to `lags`."""
+        stationarity.check_chains(self.result, whole_number("lags", lags, 0) + 1)
+        return stationarity.autocorrelation(self.result.sample(self._quantity(expression).value), lags)
+
+    @guarded
+    def density(self, expression: str) -> Transformed:
+        """The exact density of an invertible function of one variable, by the change of variables."""
+        from ppl.report.transformation import Transformed
+
+        return Transformed(self.result, self._quantity(expression))
+
+    def _seeds(self, seed: int | None) -> tuple[SeedSequence, int]:
+        """By default, the run's own seed settles what follows from it too."""
+        seed = self.result.seed if seed is None else checked_seed(seed)
+        return SeedSequence(seed, spawn_key=[2]), seed
+
+    @guarded
+    def predict(
+        self,
+        new: object = None,
+        *,
+        rows: int | None = None,
+        observed: Names = (),
+        plug_in: bool = False,
+        seed: int | None = None,
+    ) -> answers.Prediction:
+        """The outcomes of new rows, whose inputs `new` gives in any form that data take.
+
+        A model with no inputs needs only a number of `rows`. `plug_in` takes the parameters' MAP for the truth.
+        """
+        from ppl.api.answers import Prediction
+        from ppl.workflow.predict.forecast import at_the_mode, predict
+
+        (seeds, seed), result = self._seeds(seed), self.result
+        point = at_the_mode(result.plan.graph, seeds.spawn(1)[0]) if plug_in else None
+        return Prediction(
+            predict(result, datasets.load(new), seeds, checked_rows(rows), as_list(observed), point), seed
+        )
+
+    @guarded
+    def ppc(
+        self, stat: Names = (), *, observed: Names = (), seed: int | None = None
+    ) -> answers.PredictiveCheck:
+        """Posterior predictive checks, of default statistics and of any expressions in `stat`."""
+        from ppl.api.answers import PredictiveCheck
+        from ppl.workflow.criticise.checks import check
+
+        seeds, seed = self._seeds(seed)
+        return PredictiveCheck(check(self.result, as_list(stat), as_list(observed), seeds), seed)
 
     @guarded
     def to_dict(self, interval: float = 0.95, hdi: bool = False) -> dict[str, Any]:
         """The object that `ppl run --json` prints."""
-        result, variables = self._result, self.summary(interval, hdi).to_dict()
+        result, variables = self.result, self.summary(interval, hdi).to_dict()
         return {
             "format": JSON_FORMAT,
             "exact": self.exact,
@@ -151,13 +199,13 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         path: str | os.PathLike[str],
         groups: saving.Groups = None,
         *,
-        columns: str | Collection[str] = (),
+        columns: Names = (),
     ) -> None:
         """Write the whole result to a `.nc` file, for `ppl.load_result` and ArviZ; or the draws to a `.csv` file.
 
         Of the data it stores what the model and its queries read, and any other `columns`.
         """
-        warn(saving.save(self, path, groups, columns))
+        warn(saving.save(self.result, self.queries, lambda: self.warnings, path, groups, columns))
 
     @guarded
     def to_arviz(self, groups: saving.Groups = None) -> Any:
@@ -166,16 +214,16 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
         `groups` chooses among log_likelihood, posterior_predictive, prior and prior_predictive. By default it has
         those that can be made and are not huge.
         """
-        return saving.to_arviz(self, groups)
+        return saving.to_arviz(self.result, self.queries, groups)
 
     @guarded
-    def plot(self, kind: str = "posterior", variables: str | Collection[str] = ()) -> Picture:
+    def plot(self, kind: str = "posterior", variables: Names = ()) -> Picture:
         """A matplotlib figure of some names, elements or expressions; by default, of those that suit the kind.
 
         The kinds are posterior, trace, rank, autocorrelation, pairs, forest and shrinkage.
         """
         one_of("plot", kind, plots.KINDS)
-        return plots.plot(kind, self._result, [self._quantity(text) for text in as_list(variables)])
+        return plots.plot(kind, self.result, [self._quantity(text) for text in as_list(variables)])
 
     @guarded
     def report(self, path: str | os.PathLike[str], interval: float = 0.95, hdi: bool = False) -> None:
@@ -184,18 +232,13 @@ class Posterior(PosteriorWorkflow, PosteriorViews):
 
         pictures.format_of(path, pictures.REPORT_FORMATS)
         pictures.write(
-            path, report(Subject(self._result, self.summary(interval, hdi), self.warnings, self._queries))
+            path, report(Subject(self.result, self.summary(interval, hdi), self.warnings, self.queries))
         )
 
     def _repr_html_(self) -> str:
         from ppl.report.display import posterior_html
 
-        return posterior_html(self._result, self.summary(), len(self.warnings))
+        return posterior_html(self.result, self.summary(), len(self.warnings))
 
     def __repr__(self) -> str:
-        return "\n".join([repr(self.summary()), *map(Message.as_note, self._result.plan.graph.program.notes)])
-
-
-def check_format(path: str | os.PathLike[str]) -> None:
-    if not os.fspath(path).lower().endswith(".csv"):
-        raise OptionError(f"draws cannot be saved as {os.fspath(path)}", "give a file name that ends in .csv")
+        return "\n".join([repr(self.summary()), *map(Message.as_note, self.result.plan.graph.program.notes)])

@@ -6,7 +6,7 @@ import datetime
 import importlib.metadata
 import importlib.util
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from ppl.errors import Message, PplError
 from ppl.infer.settings import Settings
 from ppl.io.saved import OPTIONAL_GROUPS, SUFFIX
 from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph
+from ppl.model.model import Graph, Quantity
 from ppl.results import files
+from ppl.results.result import Result
 
 if TYPE_CHECKING:
-    from ppl.api.posterior import Posterior
     from ppl.io.saved.groups import Export
     from ppl.io.saved.sharing import Shared
 
@@ -77,7 +77,7 @@ def checked_columns(
 
 
 def _export(
-    posterior: Posterior, shared: Shared, groups: Groups
+    result: Result, queries: Sequence[Quantity], shared: Shared, groups: Groups
 ) -> tuple[Export, dict[str, Any], dict[str, str]]:
     """The groups, the attributes of the whole, and those of each group."""
     from ppl.io.saved.groups import Export
@@ -86,50 +86,57 @@ def _export(
     wanted = (
         None if groups is None else [one_of("optional group", g, OPTIONAL_GROUPS) for g in as_list(groups)]
     )
-    export = Export(posterior._result, posterior._queries, wanted)
+    export = Export(result, queries, wanted)
     each = {"created_at": datetime.datetime.now(datetime.UTC).isoformat(), "inference_library": "ppl"}
     if found := next(iter(importlib.metadata.distributions(name="ppl-lang")), None):
         each["inference_library_version"] = found.version
     notes = {"left_out": "\n".join(note.cause for note in export.left_out)} if export.left_out else {}
-    return export, heading(posterior._result, shared) | each | notes, each
+    return export, heading(result, shared) | each | notes, each
 
 
 def save(
-    posterior: Posterior,
+    result: Result,
+    queries: Sequence[Quantity],
+    warnings: Callable[[], list[Message]],
     path: str | os.PathLike[str],
     groups: Groups = None,
     columns: str | Collection[str] = (),
 ) -> list[Message]:
     """Gives a message for what was left out."""
     check_result_format(path)
-    columns = checked_columns(posterior._result.plan.graph, path, columns)
+    columns = checked_columns(result.plan.graph, path, columns)
     if not is_saved(path):
         if groups is not None:
             raise OptionError("a CSV file has no groups", f"give a file name that ends in {SUFFIX}")
         with files.replacing(path) as draft:
-            files.write_draws(draft, *posterior._result.columns(posterior._queries))
+            files.write_draws(draft, *result.columns(queries))
         return []
     from ppl.io.saved import netcdf, record, sharing
 
-    if not posterior._result.settings:
+    if not result.settings:
         fix = "give a file name that ends in .csv"
         raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
     with files.replacing(path) as draft:
-        shared = sharing.Shared(posterior._result, columns)
-        export, attrs, each = _export(posterior, shared, groups)
-        own = record.record(export, shared, posterior.warnings)
+        shared = sharing.Shared(result, columns)
+        export, attrs, each = _export(result, queries, shared, groups)
+        own = record.record(export, shared, warnings())
         netcdf.write(draft, export.groups | {record.GROUP: own}, attrs, each)
     return export.left_out
 
 
-def to_arviz(posterior: Posterior, groups: Groups) -> Any:
+def to_arviz(result: Result, queries: Sequence[Quantity], groups: Groups) -> Any:
     from ppl.io.saved.netcdf import as_arviz
     from ppl.io.saved.sharing import Shared
 
     if importlib.util.find_spec("arviz") is None:
         raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")
-    export, attrs, each = _export(posterior, Shared(posterior._result), groups)
+    export, attrs, each = _export(result, queries, Shared(result), groups)
     warn(export.left_out)
-    if posterior._result.settings:
+    if result.settings:
         return as_arviz(export.groups, attrs, each)
     return as_arviz({"prior": export.groups["posterior"]}, attrs, each)  # from `Model.prior_predictive`
+
+
+def check_format(path: str | os.PathLike[str]) -> None:
+    if not os.fspath(path).lower().endswith(".csv"):
+        raise OptionError(f"draws cannot be saved as {os.fspath(path)}", "give a file name that ends in .csv")

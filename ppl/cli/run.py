@@ -43,7 +43,7 @@ def run(
     summary.check(context)
     with output.progress() as progress, connected(cluster) as executor:
         loaded = options.load_model(model, data, values)
-        checked_columns(loaded._graph, out, columns or ())
+        checked_columns(loaded.bound, out, columns or ())
         posterior = loaded.run(
             query=query or (),
             keep=keep or None,

@@ -8,11 +8,13 @@ import typer
 
 import ppl
 from ppl.api import saving
-from ppl.api.guard import fraction
+from ppl.api.guard import fraction, holding_warnings
 from ppl.api.posterior import Posterior
 from ppl.cli import options, output
+from ppl.report.columns import chains_text
 from ppl.report.footer import footer
 from ppl.results.files import check_writable
+from ppl.results.stationarity import chain_figures
 from ppl.results.table import table
 
 Density = Annotated[
@@ -52,7 +54,7 @@ def summary(
     """Show a saved result, without sampling again."""
     check(context)
     posterior = ppl.load_result(result, options.load_data(data, values), query=query or ())
-    saving.checked_columns(posterior._result.plan.graph, out, columns or ())
+    saving.checked_columns(posterior.result.plan.graph, out, columns or ())
     present(context, posterior)
 
 
@@ -70,7 +72,9 @@ def present(context: typer.Context, posterior: Posterior) -> None:
         _show(posterior, given)
     finally:  # the draws are saved even if they cannot be shown
         if given["out"] is not None:
-            output.warn(saving.save(posterior, given["out"], columns=given["columns"] or ()))
+            with holding_warnings() as left_out:
+                posterior.save(given["out"], columns=given["columns"] or ())
+            output.warn(left_out)
 
 
 def _show(posterior: Posterior, given: dict[str, Any]) -> None:
@@ -80,7 +84,7 @@ def _show(posterior: Posterior, given: dict[str, Any]) -> None:
         output.show_json(posterior.to_dict(given["interval"], given["hdi"]) | figures)
     else:
         rows = posterior.summary(given["interval"], given["hdi"])
-        output.show(*[table(rows, most), ""] * bool(len(rows)), *footer(posterior._result))
+        output.show(*[table(rows, most), ""] * bool(len(rows)), *footer(posterior.result))
         output.show(*(f"\n{text}" for text in texts))
     output.warn(posterior.warnings)
 
@@ -95,8 +99,6 @@ def _views(
     )
     texts = list(map(repr, densities.values()))
     if diagnose:
-        from ppl.api.classic import chain_figures, chains_text
-
-        figures["mixing"] = chain_figures(posterior._result, posterior._queries)
+        figures["mixing"] = chain_figures(posterior.result, posterior.queries)
         texts.append(chains_text(figures["mixing"], most))
     return figures, texts

@@ -9,7 +9,7 @@ import typer
 
 from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
-from ppl.api.posterior import check_format
+from ppl.api.saving import check_format
 from ppl.cli import options, output, sampling, saved
 from ppl.cli.cluster import connected
 from ppl.errors import printable

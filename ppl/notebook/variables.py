@@ -65,7 +65,7 @@ class Variables:
 
     def _may_be_prediction(self, name: str, others: Collection[str]) -> bool:
         """It is named after another outcome, as `y_new` is, or an earlier posterior predicted it beside one."""
-        graphs = (posterior._result.plan.graph for posterior in self._earlier)
+        graphs = (posterior.result.plan.graph for posterior in self._earlier)
         return any(name.startswith(other) or name.endswith(other) for other in others) or any(
             name in graph.quantities and name not in graph.data and graph.data.keys() & others
             for graph in graphs

@@ -54,3 +54,13 @@ def matrix(names: Sequence[str], values: Sequence[Sequence[float]]) -> str:
     shown = {name: printable(name) for name in names[:MAX_ROWS]}
     rows = {name: dict(zip(shown, row)) for name, row in zip(shown, values)}
     return columns(rows, shown, None) + f"\n… and {len(names) - MAX_ROWS:,} more" * (len(names) > MAX_ROWS)
+
+
+def chains_text(figures: dict[str, dict[str, Any]], most: int | None) -> str:
+    rows = {
+        name: {f"z {chain}": z and f"{z:.2f}" for chain, z in enumerate(own["geweke"], 1)}
+        | {f"lag {lag}": value and f"{value:.2f}" for lag, value in own["autocorrelation"].items()}
+        for name, own in figures.items()
+    }
+    title = "Geweke's z for each chain (its first 10% against its last 50%), and autocorrelations"
+    return f"{title}\n" + columns(rows, {key: key for row in rows.values() for key in row}, most)

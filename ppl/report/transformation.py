@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ppl.errors import PplError, printable
+from ppl.io.plain import plain
 from ppl.ir import formula as f
 from ppl.ir.build import add, apply, exp, log, split_factors, split_power, summands
 from ppl.ir.evaluate import Evaluator
@@ -14,7 +18,12 @@ from ppl.ir.factor import Factoring
 from ppl.ir.gradient import derivative
 from ppl.ir.interval import is_nonnegative, is_positive
 from ppl.ir.show import Printer
+from ppl.ir.tensor import Tensor
+from ppl.model.model import Quantity
+from ppl.report.columns import columns
 from ppl.report.document import Line
+from ppl.results.marginal import Table
+from ppl.results.result import Result
 
 _INVERSES: dict[str, Callable[[Expr], Expr]] = {
     "exp": log,
@@ -29,6 +38,8 @@ _INVERSES: dict[str, Callable[[Expr], Expr]] = {
     "atan": lambda y: apply("tan", y),
     "tan": lambda y: apply("atan", y),
 }
+
+_LEVELS = np.array([[0.01], [0.1], [0.25], [0.5], [0.75], [0.9], [0.99]])
 
 
 def inverse(body: Expr, x: Expr, y: Expr) -> Expr | None:
@@ -80,3 +91,52 @@ def working(body: Expr, x: Expr, ends: tuple[float, float], at: Floats, wanted: 
         Line(show(x), "=", show(back)),
         Line(density, "=", f.product([f.call(own, show(back)), size])),
     ]
+
+
+class Transformed:
+    """The exact density of an invertible function of one variable. Call it for values; print it for the working."""
+
+    def __init__(self, result: Result, quantity: Quantity) -> None:
+        body = quantity.value.body
+        reads = [node for node in walk(body) if node.op == "read" and not node.static]
+        base = result.marginal(Tensor((), reads[0])) if len(reads) == 1 and not body.axes else None
+        marginal = result.marginal(quantity.value) if base and not base.integer else None
+        if base is None or marginal is None or isinstance(marginal, Table):
+            cause = (
+                f"`{quantity.name}` is not a smooth, invertible function of one number with an exact density"
+            )
+            raise PplError("not-exact", cause, fix="use `--query` for its draws and their summary")
+        self._name, self._marginal, self._points = quantity.name, marginal, marginal.quantile(_LEVELS).ravel()
+        lower, upper = (float(end[0]) for end in marginal.ends())
+        sources = base.quantile(_LEVELS, getattr(marginal, "falling", False)).ravel()
+        lines = working(body, reads[0], (lower, upper), self._points, sources)
+        self.formulas = [
+            f"{line.left and line.left.text} = {line.right.text}" + f", {line.note}" * bool(line.note)
+            for line in lines
+        ]
+        self._base = base.texts()[0]
+
+    def __call__(self, values: ArrayLike) -> Floats:
+        points = np.asarray(values, dtype=np.float64).reshape(-1, 1)
+        lowest, highest = (
+            self._marginal.quantile(np.array([[1e-300]])),
+            self._marginal.quantile(np.array([[1e-300]]), True),
+        )
+        with np.errstate(all="ignore"):
+            found = np.where((points < lowest) | (points > highest), 0, self._marginal.density(points))
+        return found.reshape(np.shape(values))[()]
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {"quantiles": _LEVELS.ravel(), "points": self._points, "density": self(self._points)}
+        return {"formulas": self.formulas, "base": self._base, **plain(figures)}
+
+    def __repr__(self) -> str:
+        rows = {
+            f"{100 * level:g}%": {"y": y, "p": float(self(y))}
+            for level, y in zip(_LEVELS.ravel(), self._points.tolist())
+        }
+        lines = [
+            f"The density of {self._name}" + f", from {self._base}" * bool(self._base),
+            *(f"  {t}" for t in self.formulas),
+        ]
+        return "\n".join([*map(printable, lines), columns(rows, {"y": "value", "p": "density"})])

@@ -14,7 +14,7 @@ from ppl.compiler.plan import Plan
 from ppl.errors import Message
 from ppl.ir.expr import Floats, Ints, Variable, positions
 from ppl.ir.tensor import Tensor, whole
-from ppl.model.model import Latent, Quantity
+from ppl.model.model import Graph, Latent, Quantity
 from ppl.results.cases import by_cases, exact_marginal
 from ppl.results.closed import marginal_of
 from ppl.results.convergence import convergence_warnings
@@ -192,3 +192,14 @@ def as_shown(unknown: Latent) -> Tensor:
         return whole(unknown.variable)
     inner = Tensor.of(unknown.event, lambda *at: unknown.variable(*positions(unknown.axes), *at))
     return Tensor(unknown.axes + inner.axes, unknown.shown(inner.body))
+
+
+def quantity_of(graph: Graph, text: str) -> Quantity:
+    """A name, an element as a summary spells it, or any expression."""
+    if text in graph.quantities:
+        return graph.quantities[text]
+    for quantity in (q for name, q in graph.quantities.items() if text.startswith(f"{name}[")):
+        if text in (names := quantity.element_names()):
+            element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
+            return Quantity(text, Tensor((), element), ())
+    return graph.query(text)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from ppl.errors import PplError
+from ppl.io.plain import plain
 from ppl.ir.expr import Floats
+from ppl.model.model import Quantity
+from ppl.results.result import Result
 
 FIRST, LAST = 0.1, 0.5
+LAGS = (1, 5, 10, 50)
 MIN_DRAWS = 100
 
 
@@ -45,3 +52,28 @@ def geweke(draws: Floats) -> Floats:
     with np.errstate(all="ignore"):
         gap = first.mean(axis=1) - last.mean(axis=1)
         return np.asarray(gap / np.sqrt(_variance_of_mean(first) + _variance_of_mean(last)))
+
+
+def check_chains(result: Result, fewest: int = MIN_DRAWS) -> None:
+    if result.log_weights is not None:
+        raise PplError("unsuitable-method", "weighted draws are not a chain, so their order means nothing")
+    if (length := result.draws.count // result.chains) < fewest:
+        raise PplError(
+            "too-few-draws", f"this needs {fewest:,} draws in each chain, and there are {length:,}"
+        )
+
+
+def chain_figures(result: Result, queries: list[Quantity]) -> dict[str, dict[str, Any]]:
+    """For each row of the summary: Geweke's z in each chain, and the chains' mean autocorrelation at `LAGS`."""
+    check_chains(result)
+    names, draws = result.columns(queries)
+    scores, correlations = (
+        geweke(draws),
+        autocorrelation(draws, max(LAGS)).mean(axis=0),
+    )
+    return {
+        name: plain(
+            {"geweke": scores[:, n], "autocorrelation": {str(lag): correlations[lag, n] for lag in LAGS}}
+        )
+        for n, name in enumerate(names)
+    }

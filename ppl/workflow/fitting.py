@@ -1,12 +1,11 @@
-"""Fits as independent tasks, and the Monte Carlo error of what is made from their draws."""
+"""Fits that can run anywhere, and the Monte Carlo error of what is made from their draws."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -22,7 +21,6 @@ from ppl.model.model import Graph
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.result import Result
 
-T = TypeVar("T")
 MAX_VALUES = 4_000_000
 
 
@@ -44,28 +42,6 @@ class Fitter:
     def __call__(self, graph: Graph, seed: SeedSequence, executor: Executor | None = None) -> Result:
         own = int(seed.generate_state(1)[0])
         return infer(self.plan(graph), self.settings, own, RunControl(executor=executor))
-
-
-@dataclass(frozen=True)
-class Runner:
-    """Maps a top-level function over picklable arguments. Each task has its own seed, so any executor will do."""
-
-    executor: Executor | None = None
-    progress: Callable[[float], None] | None = None
-
-    def __call__(self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
-        mapping: Callable[..., Iterable[T]] = self.executor.map if self.executor else map
-        done: list[T] = []
-        for outcome in mapping(task, *zip(*arguments)) if arguments else ():
-            done.append(outcome)
-            if self.progress:
-                self.progress(len(done) / len(arguments))
-        return done
-
-    def part(self, number: int, parts: int) -> Runner:
-        """One that reports its tasks as a share of a larger job."""
-        report = self.progress
-        return Runner(self.executor, report and (lambda share: report((number + share) / parts)))
 
 
 def draws_of(result: Result, variables: Iterable[Variable]) -> dict[Variable, Floats]:

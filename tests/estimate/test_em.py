@@ -107,7 +107,7 @@ def test_empirical_bayes_for_the_hierarchical_normal(approximate):
 @pytest.mark.parametrize("approximate", [None, "contexts"])
 def test_bigram_smoothing(approximate):
     model = ppl.load(models_folder() / "bigrams.ppl")
-    words = model._graph.data["word"].values.astype(int) - 1
+    words = model.bound.data["word"].values.astype(int) - 1
     counts = np.zeros((words.max() + 1,) * 2)
     np.add.at(counts, (words[:-1], words[1:]), 1)
 

@@ -156,7 +156,7 @@ def test_latents_are_integrated_out():
 
 def test_quadrature_and_monte_carlo_em_reach_the_same_integral():
     model = ppl.load(models_folder() / "random_effects.ppl")
-    fit, data = model.fit(seed=1, restarts=1), {name: c.values for name, c in model._graph.data.items()}
+    fit, data = model.fit(seed=1, restarts=1), {name: c.values for name, c in model.bound.data.items()}
     b = np.linspace(-6, 6, 2001)[:, None]
     p = special.expit(fit["alpha"] + fit["beta"] * data["dose"] + b)
     joint = stats.binom.pmf(data["y"], data["n"], p) * stats.norm.pdf(b, 0, fit["sigma"])
@@ -169,7 +169,7 @@ def test_quadrature_and_monte_carlo_em_reach_the_same_integral():
 @pytest.mark.parametrize("cooling", ["geometric", "linear", "logarithmic"])
 def test_annealing_finds_the_mode_that_a_climb_misses(cooling):
     model, grid = ppl.load(models_folder() / "two_peaks.ppl"), np.linspace(-10, 10, 20_001)
-    y = model._graph.data["y"].values
+    y = model.bound.data["y"].values
     heights = stats.cauchy.logpdf(y, grid[:, None]).sum(axis=1) + stats.norm.logpdf(grid, 0, 10)
     assert model.fit("map", init={"centre": -4})["centre"] < 0
     found = model.fit("anneal", init={"centre": -4}, cooling=cooling, seed=1)

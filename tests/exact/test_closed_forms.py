@@ -153,7 +153,7 @@ def test_a_change_point():
 
 def test_a_costly_elimination_falls_back_and_says_so():
     model = ppl.compile("z[1:40] ~ Bern(0.5); y ~ Normal(sum(z * (1:40)), 1)", {"y": 300})
-    assert "There is no closed form for `z`" in " ".join(model._plan("auto", (), None).notes)
+    assert "There is no closed form for `z`" in " ".join(model.plan().notes)
     with pytest.raises(ppl.PplError, match="no closed form"):
         model.run("exact")
 

@@ -241,7 +241,7 @@ def test_each_conditional_differs_from_the_log_joint_by_a_constant(seed, hierarc
     text, data, *_ = (scaled_normals if hierarchy else one_parent)(seed)
     if "Mixture" in text or "MvNormal" in text:  # these need an indicator, or a block
         return
-    graph, rng = ppl.compile(text, data)._graph, np.random.default_rng(seed)
+    graph, rng = ppl.compile(text, data).bound, np.random.default_rng(seed)
     unknowns = [unknown for unknown in graph.unknowns if unknown.name not in data]
     terms = [*graph.evidence_terms, *(term for unknown in unknowns for term in unknown.terms)]
 

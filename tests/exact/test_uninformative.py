@@ -14,7 +14,7 @@ X = np.array([[1, -1.0], [1, 0.3], [1, 0.9], [1, 2.0]])
 
 def log_prior(text, data, points):
     """Of the first unknown, at each point, less its value at the first."""
-    unknown = ppl.compile(text, data)._graph.unknowns[0]
+    unknown = ppl.compile(text, data).bound.unknowns[0]
     values = Evaluator({unknown.variable: np.array(points, float)})(log_density(unknown.terms)())
     return np.broadcast_to(values - values[0], len(points))
 
@@ -131,7 +131,7 @@ def test_jeffreys_says_why_it_cannot_be_derived(rest, why):
     ],
 )
 def test_information_is_the_covariance_of_the_score(family, twin):
-    graph = ppl.compile(f"a ~ Exp(1); b ~ Exp(1); y ~ {family}", {"y": 1})._graph
+    graph = ppl.compile(f"a ~ Exp(1); b ~ Exp(1); y ~ {family}", {"y": 1}).bound
     point = {unknown.variable: value for unknown, value in zip(graph.unknowns, (2.5, 3.0))}
     found = information_matrix([(o.term.axes, o.distribution) for o in graph.observations], point)
     z = np.linspace(-7, 7, 561)
@@ -141,7 +141,7 @@ def test_information_is_the_covariance_of_the_score(family, twin):
 
 
 def test_information_of_a_regression():
-    graph = ppl.compile("b[1:2] ~ Flat(); y ~ Bern(inv_logit(X @ b))", {"X": X, "y": [0, 1, 0, 1]})._graph
+    graph = ppl.compile("b[1:2] ~ Flat(); y ~ Bern(inv_logit(X @ b))", {"X": X, "y": [0, 1, 0, 1]}).bound
     (seen,), beta = graph.observations, np.array([0.3, -1.2])
     found = information_matrix([(seen.term.axes, seen.distribution)], {graph.unknowns[0].variable: beta})
     assert found == pytest.approx(logistic_information(beta))
@@ -226,4 +226,4 @@ def test_an_improper_posterior_is_an_error(text):
     ],
 )
 def test_a_proper_posterior_from_an_improper_prior_is_planned(text):
-    assert ppl.compile(text, {"both": [0, 1, 0], "y": [1, 2.5, -1]})._plan("auto", (), None).steps
+    assert ppl.compile(text, {"both": [0, 1, 0], "y": [1, 2.5, -1]}).plan().steps

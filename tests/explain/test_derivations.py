@@ -42,7 +42,7 @@ def test_derivation_is_as_expected(path):
     if os.environ.get("PPL_UPDATE_EXPECTED"):
         expected.write_text(working, encoding="utf-8")
     assert working == expected.read_text(encoding="utf-8")
-    for step in model._plan("auto", (), None).steps:
+    for step in model.plan().steps:
         assert step.names[0] in plan and METHOD_NAMES.get(step.method, step.method).split()[0] in plan
 
 
@@ -54,7 +54,7 @@ def test_every_example_derives_without_its_data(path):
 
 @each_model
 def test_each_conditional_in_symbols_is_the_one_that_the_compiler_finds_with_data(path):
-    plan = ppl.load(path)._plan("auto", (), None)
+    plan = ppl.load(path).plan()
     graph, rng = plan.graph, np.random.default_rng(1)
     model = Symbolic(Outline(graph.program, graph.data), 37, plan)
     point = {}
@@ -135,8 +135,8 @@ def test_printed_numbers_match_the_posterior_and_quadrature(text, data, joint, e
 def test_the_printed_evidence_is_that_of_the_run(path):
     model = ppl.load(path)
     logs = re.findall(r"= exp\((−?[\d.]+)\)", flat(model.explain()))
-    assert bool(logs) <= bool(model._plan("auto", (), None).solutions)
-    if logs and not model._plan("auto", (), None).problems:
+    assert bool(logs) <= bool(model.plan().solutions)
+    if logs and not model.plan().problems:
         total = sum(float(log.replace("−", "-")) for log in logs)
         assert total == pytest.approx(model.run(seed=1).log_evidence, rel=1e-6)
 
@@ -154,7 +154,7 @@ def test_the_printed_evidence_is_that_of_the_run(path):
 )
 def test_the_formula_for_the_evidence_comes_to_its_number(text, y):
     compiled = ppl.compile(text, {"y": y})
-    model = Symbolic(Outline(compiled._graph.program, compiled._graph.data), 37, None)
+    model = Symbolic(Outline(compiled.bound.program, compiled.bound.data), 37, None)
     left = eliminate(model, model.latent, model.factors).left
     total = sum(value_of(tidy(reduced(x.ranges, x.guard * x.log_density))) for x in left)
     assert total == pytest.approx(compiled.run(seed=1).log_evidence, rel=1e-9)

@@ -64,7 +64,7 @@ def test_a_fixed_index_out_of_range_in_a_latent_branch_has_density_zero():
 
 def test_ordered_draws_of_unequal_components_are_not_merely_sorted():
     """Given a < b, where a − b is N(1, 5), a has moved by its regression on that difference."""
-    (unknown,) = ppl.compile("x ~ Ordered(Normal([1, 0], [1, 2]))")._graph.unknowns
+    (unknown,) = ppl.compile("x ~ Ordered(Normal([1, 0], [1, 2]))").bound.unknowns
     first = draw_forward([unknown], {}, 4000, np.random.default_rng(1))[unknown.variable][:, 0]
     gap = stats.truncnorm(-np.inf, -1 / 5**0.5, 1, 5**0.5).mean()
     assert abs(first.mean() - (1 + (gap - 1) / 5)) < 4 * stats.sem(first)

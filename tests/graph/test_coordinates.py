@@ -35,7 +35,7 @@ def free_elements(unknown, value):
     ],
 )
 def test_jacobians(text):
-    unknowns = ppl.compile(text)._graph.unknowns
+    unknowns = ppl.compile(text).bound.unknowns
     density = Density(unknowns, [])
     point, steps = np.random.default_rng(0).normal(0, 0.7, (1, density.size)), 1e-6 * np.eye(density.size)
 
@@ -75,7 +75,7 @@ def hidden_chain(s, r):
 )
 def test_what_is_left_after_integrating_out(text, reference):
     model = ppl.compile(f"s ~ HalfNormal(1); r ~ HalfNormal(1); {text}", {"y": Y})
-    plan = make_plan(model._graph)
+    plan = make_plan(model.bound)
     (problem,) = plan.problems
     assert [unknown.name for unknown in problem.unknowns] == ["s", "r"]
     density = Density(problem.unknowns, problem.terms, jacobian=False)

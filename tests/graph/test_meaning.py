@@ -48,7 +48,7 @@ def test_part_of_a_square_shows_both_readings():
 def prepared(formula, **data):
     """The computed values, with NaN for those that are then predicted."""
     model = ppl.compile(f"prepare {{ z = {formula} }}; z ~ Normal(0, 1)", data)
-    return model._graph.data["z"].values
+    return model.bound.data["z"].values
 
 
 @pytest.mark.parametrize(

@@ -310,7 +310,7 @@ class Case:
 
     @property
     def graph(self):
-        return self.model._graph
+        return self.model.bound
 
     @property
     def terms(self):

@@ -103,7 +103,7 @@ def worst_error(sampled, direct, chains):
 
 def geweke(simulate, method, kernel, **options):
     posterior = ppl.compile(MODELS[simulate]).run(method, seed=1, chains=2, draws=20_000, **options)
-    assert kernel in [step.method for step in posterior._result.plan.steps]
+    assert kernel in [step.method for step in posterior.result.plan.steps]
     direct = simulate(np.random.default_rng(2))
     sampled = {name: posterior[name].reshape(40_000, -1) for name in direct}
     return worst_error(sampled, direct, chains=2)
@@ -133,7 +133,7 @@ def test_kernel_leaves_the_joint_distribution_alone(simulate, method, kernel, op
 
 def test_elliptical_steps_leave_the_joint_distribution_alone():
     """They run only on their own, so here the data are drawn in Python between steps, around a poor t."""
-    graph = ppl.compile(MODELS[logistic])._graph
+    graph = ppl.compile(MODELS[logistic]).bound
     s, b, y = graph.unknowns
     terms = tuple(term for unknown in graph.unknowns for term in unknown.terms)
     sampler = Sampler(

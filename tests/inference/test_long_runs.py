@@ -47,7 +47,7 @@ def stopped_again_and_again(sampler):
 @pytest.mark.parametrize("method", ["auto", "gibbs", "mh", "importance"])
 def test_stopping_anywhere_leaves_the_draws_unchanged(model, method):
     """A second thread raises the stop flag at arbitrary moments, in warm-up, between windows and mid-thin."""
-    sampler = chains.Sampler(model._plan(method, (), None), Settings(warmup=600, draws=1500, thin=3))
+    sampler = chains.Sampler(model.plan(method, (), None), Settings(warmup=600, draws=1500, thin=3))
     whole = fresh_chain(sampler)
     sampler.advance(whole)
     # On a busy machine a chain can finish before the flag is ever raised.

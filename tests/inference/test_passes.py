@@ -84,7 +84,7 @@ CASES = {
 
 
 def outline(posterior):
-    plan = posterior._result.plan
+    plan = posterior.result.plan
     rows = sum(count(term.axes) for problem in plan.problems for term in problem.terms)
     return rows, [(step.method, step.names, len(step.recentred)) for step in plan.steps]
 
@@ -142,13 +142,13 @@ def test_a_listed_pass_runs_on_each_component_that_it_suits_and_can_afford(monke
         costly[1:3] ~ Logistic(0, 1); g ~ Poisson(exp(costly[h]))
         whole ~ Poisson(9); k ~ Bin(whole, 0.2)
         exact ~ Beta(1, 1); heads ~ Bin(5, exact)"""
-    planner.make_plan(ppl.compile(text, ROWS | {"heads": 2})._graph, without=without)
+    planner.make_plan(ppl.compile(text, ROWS | {"heads": 2}).bound, without=without)
     assert seen == expected
 
 
 def test_elimination_returns_to_a_candidate_that_was_declined():
     text = "t ~ Gamma(3, 2); m ~ N(0, prec = t); y ~ N(m, prec = t)"
-    graph = ppl.compile(text, {"y": 1.5})._graph
+    graph = ppl.compile(text, {"y": 1.5}).bound
     joint, taken = Joint(graph.unknowns, terms_of(graph, graph.unknowns)), []
 
     def take(conditional):

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import ppl
-from ppl.api.saving import save
+from ppl.api.guard import holding_warnings
 from ppl.cli.main import main
 from ppl.compiler.planner import make_plan
 from ppl.io.saved import record, restore
@@ -31,18 +31,21 @@ FROM_PYTHON = {
     "different-indexes": lambda name: ppl.load(name, {"x": pd.Series([1, 2]), "y": pd.Series([1, 2])[::-1]}),
     "bad-update": lambda name: ppl.load(name).run(draws=10, warmup=10).update({"w": 1}),
     "not-exponential-family": lambda name: ppl.load(name).exponential_family("mu"),
-    "ambiguous-rows": lambda name: find_table(ppl.load(name)._graph),
-    "not-observed": lambda name: find_table(ppl.load(name)._graph, ["mu"]),
+    "ambiguous-rows": lambda name: find_table(ppl.load(name).bound),
+    "not-observed": lambda name: find_table(ppl.load(name).bound, ["mu"]),
     "unclear-variable": lambda name: run_cell(
         "fit", Path(name).read_text("utf-8"), {"x": [1, None], "y": [2, 3]}
     ),
-    "no-rows": lambda name: find_table(ppl.load(name)._graph, ["y"]).take({}, [0]),
+    "no-rows": lambda name: find_table(ppl.load(name).bound, ["y"]).take({}, [0]),
 }
 
 
 def saved(model, **options):
     """Runs the model, and gives what was said as it was saved to fit.nc."""
-    return save(model.run(draws=10, warmup=10, seed=1, **options), "fit.nc")
+    posterior = model.run(draws=10, warmup=10, seed=1, **options)
+    with holding_warnings() as said:
+        posterior.save("fit.nc")
+    return said
 
 
 def missing_extra(model, patch):

@@ -75,7 +75,7 @@ WALK = "s ~ HalfNormal(1); y[1] ~ Normal(0, 1); for t in 2:4 { y[t] ~ Normal(y[t
 def data_of(cell, line="", **variables):
     return {
         name: own.values.tolist()
-        for name, own in run_cell(f"--no-run {line}", cell, variables)._graph.data.items()
+        for name, own in run_cell(f"--no-run {line}", cell, variables).bound.data.items()
     }
 
 
@@ -131,7 +131,7 @@ def test_what_is_unclear_is_asked_with_lines_that_work(cell, name, value):
         run_cell("fit --no-run  # try", cell, {"y": Y, name: value})
     lines = re.findall("`%%ppl (.*?)`", caught.value.message.fix)
     models = [run_cell(line, cell, {"y": Y, name: value}) for line in lines]
-    assert [set(model._graph.data) for model in models] == [{"y", name}, {"y"}]
+    assert [set(model.bound.data) for model in models] == [{"y", name}, {"y"}]
 
 
 def test_a_prediction_kept_under_its_own_name_does_not_become_data():

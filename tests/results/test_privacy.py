@@ -104,7 +104,7 @@ class Pickling(ThreadPoolExecutor):
 
 
 def flat(model):
-    return ppl.compile("a ~ Laplace(0, 2); y ~ Poisson(exp(a))", model._graph.data)
+    return ppl.compile("a ~ Laplace(0, 2); y ~ Poisson(exp(a))", model.bound.data)
 
 
 JOBS = {
@@ -116,7 +116,7 @@ JOBS = {
     "folds": lambda m, **on: ppl.compare(
         {"m": m, "flat": flat(m)}, loo="kfold", folds=2, clml=4, **SHORT, **on
     ),
-    "calibrate": lambda m, **on: ppl.compile("r ~ Gamma(2, 1); y ~ Poisson(r)", m._graph.data).calibrate(
+    "calibrate": lambda m, **on: ppl.compile("r ~ Gamma(2, 1); y ~ Poisson(r)", m.bound.data).calibrate(
         simulations=20, seed=1, **on
     ),
 }
@@ -187,7 +187,7 @@ def test_an_ordered_categorical_keeps_its_order(tmp_path):
     frame = pandas.DataFrame({"g": pandas.Categorical(["low", "high"], ["low", "high"], True), "w": [1, 2]})
     model = ppl.compile("p[levels(g)] ~ Dirichlet(1); g ~ Categorical(p)", frame)
     model.run().save(tmp_path / "r.nc", groups=[])
-    data = ppl.load_result(tmp_path / "r.nc", frame)._result.plan.graph.data
+    data = ppl.load_result(tmp_path / "r.nc", frame).result.plan.graph.data
     assert data["g"].ordered and data["g"].labels == ("low", "high") and data["g"].table == data["w"].table
 
 

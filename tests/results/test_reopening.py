@@ -106,7 +106,7 @@ def test_a_censored_latent_keeps_its_draws_beyond_the_bound(tmp_path):
     assert again["z"].max() == 0.5
     raw = [
         own.draws.values([u.variable])[u.variable]
-        for own in (original._result, again._result)
+        for own in (original.result, again.result)
         for u in own.plan.graph.unknowns
         if u.name == "z"
     ]
@@ -135,7 +135,7 @@ def test_what_was_not_stored_is_drawn_only_if_it_fits_what_was(tmp_path):
     original = run(NORMAL, keep="y")
     again = reopened(original, tmp_path)
     assert np.array_equal(again["mu"], original["mu"])
-    result = again._result
+    result = again.result
     other = restore.StoredDraws(result.plan, result.draws.count, 4, result.draws._stored)
     with pytest.raises(ppl.PplError, match="not-kept"):
         other.of(result.plan.graph.quantities["mu"].value)
@@ -162,7 +162,7 @@ def test_another_plan_changes_nothing(text, method, without, tmp_path, monkeypat
 
     monkeypatch.setattr(restore, "make_plan", later_planner)
     again = reopened(original, tmp_path)
-    assert "followed another plan" in again._result.plan.notes[-1]
+    assert "followed another plan" in again.result.plan.notes[-1]
     assert_same(original, again, tmp_path)
     assert again.plot("trace").axes
 

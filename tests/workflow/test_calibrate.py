@@ -9,8 +9,9 @@ from numpy.random import SeedSequence
 import ppl
 from ppl.compiler import coordinates
 from ppl.infer.settings import Settings
+from ppl.infer.tasks import Runner
 from ppl.workflow.criticise.calibrate import LOG_LIKELIHOOD, MAX_RANK, calibrate, uniformity
-from ppl.workflow.fitting import Fitter, Runner
+from ppl.workflow.fitting import Fitter
 
 HIERARCHY = """
 mu ~ Normal(0, 1); tau ~ Gamma(6, 6); a[1:4] ~ Normal(mu, tau); y ~ Normal(a[g], 1)
@@ -33,7 +34,7 @@ class CountsThrice(Fitter):
 
 def faults(fitter):
     own = fitter(settings=Settings(1, MAX_RANK))
-    found = calibrate(ppl.compile(MEAN)._graph, 80, (), own, SeedSequence(1), Runner())
+    found = calibrate(ppl.compile(MEAN).bound, 80, (), own, SeedSequence(1), Runner())
     return {quantity.name: quantity.fault for quantity in found.quantities}
 
 

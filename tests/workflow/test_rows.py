@@ -25,7 +25,7 @@ DATA = {
 
 
 def graph_of(text, data=DATA):
-    return ppl.compile(text, data)._graph
+    return ppl.compile(text, data).bound
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.codegen.routine import INF, Kernel, copy, routine
-from ppl.infer.estimate.recipe import Attempt, Portable, Recipe, Task
+from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
+from ppl.infer.tasks import Portable, Task
 from ppl.ir.expr import Floats, Ints
 
 _COLDEST = 0.01  # where a fall of 0.05 in the log density is taken once in 150 times

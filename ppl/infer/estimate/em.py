@@ -13,9 +13,10 @@ from ppl.errors import PplError
 from ppl.infer.estimate.expectation import Expectation
 from ppl.infer.estimate.maximisation import Maximisation
 from ppl.infer.estimate.objective import Values
-from ppl.infer.estimate.recipe import Attempt, Portable, Recipe, Task
+from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles
 from ppl.infer.initial import Chosen
+from ppl.infer.tasks import Portable, Task
 from ppl.ir.evaluate import known_ints
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.gradient import NoDerivativeError

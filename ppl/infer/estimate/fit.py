@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,9 +18,10 @@ from ppl.infer.estimate.marginal import integrate_out
 from ppl.infer.estimate.matching import matched
 from ppl.infer.estimate.mcem import monte_carlo_em
 from ppl.infer.estimate.objective import Objective, Optimum
-from ppl.infer.estimate.recipe import Attempt, Progress, Recipe, run_tasks, tasks
+from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import names_of, quoted
 from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE
+from ppl.infer.tasks import Runner
 from ppl.ir.expr import Floats
 from ppl.ir.tensor import whole
 from ppl.model.model import Quantity, log_density
@@ -79,32 +79,25 @@ def reported(recipe: Recipe, objective: Objective, queries: Sequence[Quantity] =
     return found
 
 
-def estimate(
-    recipe: Recipe,
-    seed: np.random.SeedSequence,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-) -> Estimate:
+def estimate(recipe: Recipe, seed: np.random.SeedSequence, run: Runner) -> Estimate:
     options = recipe.options
     if options.method == "mcem":
-        found = monte_carlo_em(recipe, np.random.default_rng(seed), progress)
+        found = monte_carlo_em(recipe, np.random.default_rng(seed), run.progress)
         effort = {"iterations": found.iterations, "draws": found.draws}
         return Estimate(recipe, found.objective, found.optimum, effort, noise=found.error)
     if options.approximate:
         return Estimate(recipe, recipe.objective, matched(recipe, np.random.default_rng(seed)))
-    todo, details = tasks(seed, options.restarts), dict[str, Any]()
+    details: dict[str, Any] = {}
     if options.method == "em":
         job = em.EmJob(recipe)
         updates = job.em.maximise.updates
         details["closed_form_steps"] = names_of([unknown for step in updates.steps for unknown, _ in step])
-        attempts = run_tasks(em.restart, job, todo, executor, progress)
+        attempts = run.repeat(em.restart, job, seed, options.restarts)
     elif options.method == "anneal":
-        attempts = run_tasks(anneal.restart, anneal.AnnealJob(recipe), todo, executor, progress)
+        attempts = run.repeat(anneal.restart, anneal.AnnealJob(recipe), seed, options.restarts)
     else:
         once = recipe.objective.updates.final and not recipe.objective.discrete
-        attempts = run_tasks(
-            climb.restart, climb.ClimbJob(recipe), todo[:1] if once else todo, executor, progress
-        )
+        attempts = run.repeat(climb.restart, climb.ClimbJob(recipe), seed, 1 if once else options.restarts)
     warnings = _collapses(attempts)
     if options.method in _CLIMBS:
         attempts = _pressed_on(recipe.objective, attempts)

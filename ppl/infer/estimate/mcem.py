@@ -24,12 +24,13 @@ from ppl.errors import PplError
 from ppl.infer.estimate.marginal import Marginal
 from ppl.infer.estimate.maximisation import Maximisation
 from ppl.infer.estimate.objective import Objective, Optimum, Values
-from ppl.infer.estimate.recipe import Progress, Recipe
+from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles
 from ppl.infer.initial import Chosen
 from ppl.infer.mcmc.chains import Sampler, record
 from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE, Mode, curvature
 from ppl.infer.settings import Settings
+from ppl.infer.tasks import Progress
 from ppl.ir.arrays import Scatter
 from ppl.ir.expr import Axis, Floats, Variable, count, walk
 from ppl.ir.rewrite import replace_variables

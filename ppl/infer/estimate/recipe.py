@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ppl.frontend import tree
 from ppl.infer.estimate.objective import Objective, Values
 from ppl.infer.estimate.roles import default_parameters
 from ppl.infer.initial import Chosen, starting_values
+from ppl.infer.tasks import Portable
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph
 from ppl.model.model import Graph, Latent
 from ppl.model.reads import data_read
-
-T = TypeVar("T")
-Job = TypeVar("Job")
-Task = tuple[int, np.random.SeedSequence]  # its number, and its own seed
-Progress = Callable[[float], None]
-
-_BATCHES = 16  # for an executor; each compiles the model once
 
 
 @dataclass(frozen=True)
@@ -40,13 +29,6 @@ class Options:
     cooling: str = "geometric"
     temperature: float | None = None
     approximate: str | None = None
-
-
-class Portable:
-    """A dataclass that travels, and is copied, without what it has compiled."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {own.name: copy.copy(getattr(self, own.name)) for own in fields(self)}  # type: ignore[arg-type]
 
 
 @dataclass
@@ -98,30 +80,3 @@ class Attempt:
 
     def of(self, parameters: Sequence[Latent]) -> Values:
         return {unknown.variable: value[None] for unknown, value in zip(parameters, self.values)}
-
-
-def tasks(seed: np.random.SeedSequence, count: int) -> list[Task]:
-    return list(enumerate(seed.spawn(count)))
-
-
-def _run_batch(function: Callable[[Job, Task], T], job: Job, batch: Sequence[Task]) -> list[T]:
-    return [function(job, task) for task in batch]
-
-
-def run_tasks(
-    function: Callable[[Job, Task], T],
-    job: Job,
-    todo: Sequence[Task],
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-) -> list[T]:
-    """The results are the same with any executor, or with none."""
-    size = 1 if executor is None else max(1, -(-len(todo) // _BATCHES))
-    batches = [todo[first : first + size] for first in range(0, len(todo), size)]
-    jobs = [job if executor is None else copy.copy(job) for _ in batches]
-    results: list[T] = []
-    for done in (executor.map if executor else map)(_run_batch, [function] * len(jobs), jobs, batches):
-        results += done
-        if progress:
-            progress(len(results) / len(todo))
-    return results

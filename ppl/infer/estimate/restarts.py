@@ -11,8 +11,9 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.infer.estimate import em
 from ppl.infer.estimate.expectation import mixtures
-from ppl.infer.estimate.recipe import Attempt, Portable, Recipe, Task
+from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import names_of
+from ppl.infer.tasks import Portable, Task
 
 _EM_ITERATIONS = 100
 

@@ -12,6 +12,7 @@ from numpy.random import SeedSequence
 from scipy import special
 
 from ppl.errors import Message, PplError
+from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph
@@ -21,7 +22,7 @@ from ppl.results.result import Result
 from ppl.workflow.compare.evidence import Estimate, improper
 from ppl.workflow.compare.scores import Score, Scoring, fit_and_score, score
 from ppl.workflow.compare.units import Units, match
-from ppl.workflow.fitting import Runner, finite, finite_list
+from ppl.workflow.fitting import finite, finite_list
 from ppl.workflow.predict.simulate import plain
 from ppl.workflow.transfer import behind, with_fixed
 

@@ -17,6 +17,7 @@ from scipy import special
 from ppl.distributions.distribution import FamilyDistribution
 from ppl.errors import Message
 from ppl.frontend import tree
+from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.evaluate import in_chunks
 from ppl.ir.expr import Floats, Ints, Variable
@@ -28,7 +29,7 @@ from ppl.results import weights
 from ppl.results.diagnostics import relative_efficiency
 from ppl.results.result import Result
 from ppl.workflow.compare.subsets import bounds_an_unknown, exact_masses
-from ppl.workflow.fitting import Fitter, Runner, blocks, draws_of, fit_warnings, mean_error
+from ppl.workflow.fitting import Fitter, blocks, draws_of, fit_warnings, mean_error
 
 MIN_TO_SMOOTH = 25
 _WORST_WAIC_VARIANCE = 0.4

@@ -12,6 +12,7 @@ from numpy.random import SeedSequence
 
 from ppl.errors import Message, PplError
 from ppl.frontend import tree
+from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Ints
@@ -24,7 +25,7 @@ from ppl.workflow.compare.crossval import Scorer, Validation, Validator, Waic, w
 from ppl.workflow.compare.evidence import Estimate, evidence, improper, log_mass, no_evidence, solved_part
 from ppl.workflow.compare.local import without_local_latents
 from ppl.workflow.compare.subsets import exact_masses, subset, subset_mass
-from ppl.workflow.fitting import Fitter, Runner, draws_of, fit_warnings
+from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
 
 EVERYTHING = frozenset({"evidence", "loo", "waic", "maximum"})
 

@@ -19,6 +19,7 @@ from scipy import special
 
 from ppl.errors import Message, PplError
 from ppl.frontend import tree
+from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
 from ppl.model.build import build_graph
@@ -26,7 +27,7 @@ from ppl.model.model import Graph
 from ppl.model.observations import dependencies, evidence_variables, hiding, pointwise_log_likelihood
 from ppl.model.reads import data_read
 from ppl.results.diagnostics import summarise_draws
-from ppl.workflow.fitting import Fitter, Runner, draws_of
+from ppl.workflow.fitting import Fitter, draws_of
 from ppl.workflow.predict.simulate import drawn_column, generator, value_of
 from ppl.workflow.transfer import carried, check_drawable, completed
 

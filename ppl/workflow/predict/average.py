@@ -11,6 +11,7 @@ from numpy.random import SeedSequence
 from scipy import special
 
 from ppl.errors import PplError
+from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
 from ppl.model.model import Graph
@@ -21,7 +22,6 @@ from ppl.workflow import WEIGHTS
 from ppl.workflow.compare.comparison import ModelScores, compare, graph_of
 from ppl.workflow.compare.scores import Scoring
 from ppl.workflow.compare.units import match
-from ppl.workflow.fitting import Runner
 from ppl.workflow.predict.extend import extend
 from ppl.workflow.predict.forecast import Forecast, Predictive, predict
 

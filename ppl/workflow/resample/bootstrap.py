@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,8 +15,9 @@ from ppl.infer.estimate.errors import evaluate
 from ppl.infer.estimate.fit import Estimate
 from ppl.infer.estimate.latents import plugged_in
 from ppl.infer.estimate.objective import Values
-from ppl.infer.estimate.recipe import Progress, Recipe, run_tasks, tasks
+from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import names_of
+from ppl.infer.tasks import Runner
 from ppl.ir.expr import Floats
 from ppl.ir.tensor import Tensor, whole
 from ppl.model.model import Quantity
@@ -121,8 +121,7 @@ def bootstrap(
     scheme: Mapping[str, Any],
     queries: Sequence[Quantity],
     seed: np.random.SeedSequence,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
+    run: Runner,
 ) -> Resamples:
     """`scheme` has `parametric`, `by`, `observed` and `bump`."""
     graph, parameters = found.recipe.graph, found.objective.roles.parameters
@@ -146,7 +145,7 @@ def bootstrap(
     )
     for_resamples, for_jackknife, for_blocks = seed.spawn(3)
     most_blocks = MAX_BLOCKS[job.compiled is not None]
-    results = run_tasks(resample, job, tasks(for_resamples, count), executor, progress)
+    results = run.repeat(resample, job, for_resamples, count)
     replicates, failures = (
         [r for r in results if isinstance(r, Replicate)],
         [r for r in results if isinstance(r, PplError)],
@@ -157,7 +156,7 @@ def bootstrap(
     if not job.parametric:
         blocks = min(job.units.count, most_blocks)
         job.blocks, job.bump = np.random.default_rng(for_blocks).permutation(job.units.count) % blocks, False
-        left_out = run_tasks(leave_out, job, tasks(for_jackknife, blocks), executor)
+        left_out = Runner(run.executor).repeat(leave_out, job, for_jackknife, blocks)
         jackknife = [result for result in left_out if isinstance(result, Replicate)]
     resamples = Resamples(found, job, replicates, jackknife, _warnings(job, replicates, failures, count))
     resamples.warnings += _runaways(resamples)

@@ -13,9 +13,10 @@ from ppl.infer.estimate.errors import evaluate
 from ppl.infer.estimate.fit import estimate
 from ppl.infer.estimate.marginal import IntractableError
 from ppl.infer.estimate.objective import Objective, Values
-from ppl.infer.estimate.recipe import Portable, Recipe, Task
+from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles, quoted
 from ppl.infer.optimise.mode import maximise_density
+from ppl.infer.tasks import Portable, Runner, Task
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
 from ppl.model.build import build_graph
@@ -138,11 +139,11 @@ class Resampling(Portable):
         fits, graph = [], build_graph(self.recipe.program, data)
         for own, own_seed in zip(starts, seed.spawn(2)):
             try:
-                found = estimate(Recipe.of(graph, own), own_seed)
+                found = estimate(Recipe.of(graph, own), own_seed, Runner())
             except PplError as error:  # the old estimate may be outside the new range
                 if error.message.code != "bad-init":
                     raise
-                found = estimate(Recipe.of(graph, replace(own, init=())), own_seed)
+                found = estimate(Recipe.of(graph, replace(own, init=())), own_seed, Runner())
             fits.append(self._listed(found.optimum.values, found.objective))
         if [value.shape for value in fits[0]] != [value.shape for value in self.estimate]:
             raise PplError("shape-mismatch", "the parameters have other shapes in this resample")

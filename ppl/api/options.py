@@ -1,23 +1,76 @@
-"""The options of `Model.run` that let the user steer a sampler: starting values, a proposal, a step size."""
+"""The options that several calls share, checked and put in the form that inference takes."""
 
 from __future__ import annotations
 
 import math
 import numbers
 import os
-from collections.abc import Callable
+import secrets
+from collections.abc import Collection
 from concurrent.futures import Executor
 
-from ppl.api.guard import OptionError, one_of
+from ppl.api.guard import OptionError, as_list, fraction, one_of, whole_number
+from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.samplers import METHODS
 from ppl.errors import Message
 from ppl.frontend import parse, read_model, tree
 from ppl.infer.initial import Chosen, starting_values
 from ppl.infer.mcmc.checkpoint import Checkpoint
-from ppl.infer.settings import PROPOSALS, RunControl
+from ppl.infer.settings import PROPOSALS, RunControl, Settings
+from ppl.infer.tasks import Progress
 from ppl.io import data as datasets
 from ppl.model.elaborate import suggestion
 from ppl.model.model import Graph
+from ppl.model.values import MAX_ELEMENTS
 from ppl.results.files import check_writable
+from ppl.workflow.fitting import Fitter
+
+Names = str | Collection[str]
+
+MAX_CHAINS = 1000
+
+
+def checked_seed(seed: int | None) -> int:
+    return secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def checked_rows(rows: int | None) -> int | None:
+    return None if rows is None else whole_number("rows", rows, 1, MAX_ELEMENTS)
+
+
+def checked_passes(without: Names) -> frozenset[str]:
+    return frozenset(one_of("pass", name, PASS_NAMES) for name in as_list(without))
+
+
+def checked_settings(
+    chains: int, draws: int, warmup: int, target_accept: float, proposal: str | None
+) -> Settings:
+    return Settings(
+        whole_number("chains", chains, 1, MAX_CHAINS),
+        whole_number("draws", draws, 1),
+        whole_number("warmup", warmup, 0),
+        threads=os.cpu_count() or 1,
+        proposal=proposal,
+        target_accept=fraction("target_accept", target_accept),
+    )
+
+
+def checked_fitter(
+    chains: int,
+    draws: int,
+    warmup: int,
+    target_accept: float = 0.8,
+    method: str = "auto",
+    proposal: str | None = None,
+    without: Names = (),
+) -> Fitter:
+    one_of("method", method, METHODS)
+    if proposal is not None:
+        if method not in PROPOSALS:
+            raise OptionError("this method takes no proposal", f"use it with {', '.join(PROPOSALS)}")
+        one_of(f"{method} proposal", proposal, PROPOSALS[method])
+    settings = checked_settings(chains, draws, warmup, target_accept, proposal)
+    return Fitter(method, settings, checked_passes(without))
 
 
 def read_init(graph: Graph, init: object) -> tuple[tuple[Chosen, ...], list[Message]]:
@@ -73,7 +126,7 @@ def kept_names(graph: Graph, given: list[str]) -> list[str]:
 
 
 def run_control(
-    progress: Callable[[float], None] | None,
+    progress: Progress | None,
     executor: Executor | None,
     checkpoint: str | os.PathLike[str] | None,
     seconds: float,
