@@ -27,7 +27,7 @@ from ppl.infer.estimate.roles import names_of
 from ppl.infer.tasks import Runner
 from ppl.io import data as datasets
 from ppl.io.plain import JSON_FORMAT, plain
-from ppl.ir.expr import Floats
+from ppl.ir.expr import Floats, Op
 from ppl.model.model import Graph, Quantity
 from ppl.report import fisher as working
 from ppl.report.fit import fit_text
@@ -220,7 +220,7 @@ class Fit:
     def _signed(self, rows: Rows) -> np.ndarray:
         """Which elements are parameters that may be negative. The diagonal of a covariance is not."""
         body, parameters = rows.value.body, self._found.objective.roles.parameters
-        unknown = next((u for u in parameters if body.op == "read" and u.variable is body.data), None)
+        unknown = next((u for u in parameters if body.op == Op.READ and u.variable is body.array), None)
         if unknown is None or unknown.variable.interval.lower >= 0:
             return np.zeros(len(rows.cells), bool)
         if unknown.support.structure == "covariance" and rows.value.shape == unknown.variable.shape:

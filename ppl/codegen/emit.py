@@ -22,7 +22,7 @@ from ppl.codegen.memory import Memory, padded
 from ppl.ir import build
 from ppl.ir.compose import clip, flat_index
 from ppl.ir.evaluate import Evaluator, known, known_ints, number
-from ppl.ir.expr import RANDOM, REDUCTIONS, ZERO, Array, Axis, Expr, Ints, Variable, count
+from ppl.ir.expr import RANDOM, REDUCTIONS, ZERO, Array, Axis, Expr, Ints, Op, Variable, count
 from ppl.ir.interval import bounds, is_integer
 from ppl.ir.rewrite import standard_axis, standardised, substitute
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 _LARGE_TABLE = 1_000_000  # data are not crossed with one another into a table larger than this
 _TABLE_AXES = 1000  # standard axes from here up are bound nowhere
-_COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}
+_COMPARISONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
 
 
 @dataclass
@@ -161,16 +161,16 @@ class Emitter:
         multiple, rest = build.split_number(term)
         if not term.axes:
             return self.f.constant(number(term), INT)
-        if rest.op == "axis" and multiple.is_integer():
-            return self._counter(rest.data) * int(multiple)
+        if rest.op == Op.AXIS and multiple.is_integer():
+            return self._counter(rest.axis) * int(multiple)
         return self.f.load(*self._tabulated(term, INTS))
 
     def number(self, expr: Expr) -> Value:
         return self.f.cast(self.value(expr), FLOAT)
 
     def value(self, expr: Expr) -> Value:
-        if expr.op == "const":
-            return self.f.constant(expr.data, FLOAT)
+        if expr.op == Op.CONST:
+            return self.f.constant(expr.number, FLOAT)
         return self._once(expr, expr, lambda: self._compute(expr))
 
     def _compute(self, node: Expr) -> Value:
@@ -179,41 +179,41 @@ class Emitter:
             if not node.axes:
                 return f.load(self.work, self.memory.scalar(number(node)))
             return f.load(*self._tabulated(node, FLOATS), self._width(node))
-        if op in ("read", "own"):
+        if op in (Op.READ, Op.OWN):
             return self._read(node)
-        if op in ("add", "mul"):
+        if op in (Op.ADD, Op.MUL):
             return self._combine(node)
         if op in REDUCTIONS:
             return self._reduce(node)
         if (
-            op == "pow"
-            and args[1].op == "const"
-            and (2 * args[1].data).is_integer()
-            and abs(args[1].data) <= 8
+            op == Op.POW
+            and args[1].op == Op.CONST
+            and (2 * args[1].number).is_integer()
+            and abs(args[1].number) <= 8
         ):
-            return self._power(args[0], args[1].data)
-        if op == "where":
+            return self._power(args[0], args[1].number)
+        if op == Op.WHERE:
             return f.select(self.value(args[0]), self.number(args[1]), self.number(args[2]))
-        if op == "log_indicator":
+        if op == Op.LOG_INDICATOR:
             return f.select(self.value(args[0]), 0.0, -math.inf)
-        if op == "not":
+        if op == Op.NOT:
             return f.negate(self.value(args[0]))
-        if op in ("and", "or"):
-            return f.binary("&" if op == "and" else "|", *(f.cast(self.value(arg), BOOL) for arg in args))
-        if op == "xlogy":
-            return self.value(build.where(build.equal(args[0], 0), 0, args[0] * Expr.make("log", args[1:])))
-        if op in ("softplus", "inv_logit"):
+        if op in (Op.AND, Op.OR):
+            return f.binary("&" if op == Op.AND else "|", *(f.cast(self.value(arg), BOOL) for arg in args))
+        if op == Op.XLOGY:
+            return self.value(build.where(build.equal(args[0], 0), 0, args[0] * Expr.make(Op.LOG, args[1:])))
+        if op in (Op.SOFTPLUS, Op.INV_LOGIT):
             return self._logistic(op, args[0])
         if op in RANDOM:
             assert self._width(node) == 1
-            if op == "gamma":
+            if op == Op.GAMMA:
                 return routine.gamma.emit_call(f, [self.work, self.number(args[0])])
             return routine.draw(f, op, self.work)
         operands = [self.number(arg) for arg in args]
         return f.binary(_COMPARISONS[op], *operands) if op in _COMPARISONS else special.apply(op, *operands)
 
     def _read(self, node: Expr) -> Value:
-        f, array = self.f, node.data
+        f, array = self.f, node.array
         at = self.address(flat_index(node.args[: len(array.shape)], array.shape), array.size)
         start = f.offset(self.pointer(array), at.base)
         if at.offsets:
@@ -240,24 +240,24 @@ class Emitter:
         outer = [arg for group in operands[:-1] for arg in group]
         first = [Expr.make(op, tuple(outer))] if len(outer) > 1 else outer
         values = [self.number(arg) for arg in (*first, *operands[-1])]
-        return functools.reduce(Value.__add__ if op == "add" else Value.__mul__, values)
+        return functools.reduce(Value.__add__ if op == Op.ADD else Value.__mul__, values)
 
     def _reduce(self, node: Expr) -> Value:
         running = self.f.local(FLOAT, self._width(node))
-        running.set({"sum": 0.0, "product": 1.0, "greatest": -math.inf}[node.op])
-        with self.loop(node.data):
+        running.set({Op.SUM: 0.0, Op.PRODUCT: 1.0, Op.GREATEST: -math.inf}[node.op])
+        with self.loop(node.axis):
             term, so_far = self.number(node.args[0]), running.get()
-            if node.op == "greatest":
-                running.set(special.apply("max", so_far, term))
+            if node.op == Op.GREATEST:
+                running.set(special.apply(Op.MAX, so_far, term))
             else:
-                running.set(so_far + term if node.op == "sum" else so_far * term)
+                running.set(so_far + term if node.op == Op.SUM else so_far * term)
         return running.get()
 
     def _power(self, base: Expr, exponent: float) -> Value:
         """By multiplication, sharing one reciprocal and one square root among all powers of a base."""
 
         def power(value: float) -> Value:
-            return self.number(base if value == 1 else Expr.make("pow", (base, build.add(value))))
+            return self.number(base if value == 1 else Expr.make(Op.POW, (base, build.add(value))))
 
         if exponent == 0.5:
             return special.apply("sqrt", power(1))
@@ -266,17 +266,17 @@ class Emitter:
         half = math.trunc(exponent / 2) or math.copysign(1, exponent)
         return power(half) * power(exponent - half)
 
-    def _logistic(self, op: str, x: Expr) -> Value:
+    def _logistic(self, op: Op, x: Expr) -> Value:
         """Both log(1 + eˣ) and 1/(1 + e⁻ˣ) from the one small exponential e^−|x|."""
         f, value = self.f, self.number(x)
         unsigned = -x if build.split_number(x)[0] < 0 else x
-        small = self.number(Expr.make("exp", (-Expr.make("abs", (unsigned,)),)))
-        if op == "softplus":
+        small = self.number(Expr.make(Op.EXP, (-Expr.make(Op.ABS, (unsigned,)),)))
+        if op == Op.SOFTPLUS:
             return f.select(value > 0.0, value, 0.0) + special.log1p_of_fraction(small)
         return f.select(value > 0.0, 1.0, small) / (small + 1.0)
 
 
 def _is_large_crossing(node: Expr) -> bool:
-    if node.op in ("read", "matrix", "trigamma") or node.bound or count(node.axes) <= _LARGE_TABLE:
+    if node.op in (Op.READ, Op.MATRIX, Op.TRIGAMMA) or node.bound or count(node.axes) <= _LARGE_TABLE:
         return False
     return any(map(_is_large_crossing, node.args)) or all(arg.axes != node.axes for arg in node.args)

@@ -14,7 +14,7 @@ from ppl.codegen.lower import main_axis
 from ppl.codegen.memory import padded
 from ppl.ir.arrays import Call, Part, Recurrence, Scatter
 from ppl.ir.build import add
-from ppl.ir.expr import RANDOM, Array, Axes, Axis, Expr, Variable, count, positions, walk
+from ppl.ir.expr import RANDOM, Array, Axes, Axis, Expr, Op, Variable, count, positions, walk
 from ppl.ir.gradient import dependency_order
 
 MIN_LANES = 3  # a shorter loop is quicker in scalars
@@ -71,7 +71,7 @@ class _Loops:
 
         def after_inputs(*expressions: Expr) -> int:
             nodes = walk(*expressions, enter=lambda node: not node.static)
-            return 1 + max((ready(node.data) for node in nodes if node.op == "read"), default=0)
+            return 1 + max((ready(node.array) for node in nodes if node.op == Op.READ), default=0)
 
         @functools.cache
         def turn(origin: Part) -> int:

@@ -13,12 +13,26 @@ from ppl.errors import PplError
 from ppl.ir import build, rewrite
 from ppl.ir.arrays import Part, Scatter
 from ppl.ir.compose import flat_index
-from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Array, Axes, Axis, Expr, count, positions, sizes, walk
+from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Array, Axes, Axis, Expr, Op, count, positions, sizes, walk
 from ppl.ir.interval import is_nonnegative
 from ppl.ir.tensor import tabulate
 
 MAX_UNROLLED = 4
-_CHEAP = {"const", "axis", "read", "add", "mul", "where", "lt", "le", "eq", "and", "or", "not", "abs"}
+_CHEAP = {
+    Op.CONST,
+    Op.AXIS,
+    Op.READ,
+    Op.ADD,
+    Op.MUL,
+    Op.WHERE,
+    Op.LT,
+    Op.LE,
+    Op.EQ,
+    Op.AND,
+    Op.OR,
+    Op.NOT,
+    Op.ABS,
+}
 
 
 def main_axis(axes: Axes) -> Axis | None:
@@ -27,7 +41,7 @@ def main_axis(axes: Axes) -> Axis | None:
 
 
 def _in_recurrence(expr: Expr) -> bool:
-    return any(node.op == "own" for node in walk(expr, enter=lambda node: not node.static))
+    return any(node.op == Op.OWN for node in walk(expr, enter=lambda node: not node.static))
 
 
 class Lowering:
@@ -44,15 +58,15 @@ class Lowering:
         return lowered
 
     def _simpler(self, node: Expr) -> Expr | None:
-        if node.op in REDUCTIONS and node.data.size <= MAX_UNROLLED:
-            items = rewrite.unrolled(node.data, node.args[0])
-            if node.op == "greatest":
-                return functools.reduce(functools.partial(build.apply, "max"), items)
-            return build.add(*items) if node.op == "sum" else build.mul(*items)
-        if node.op == "pow" and node.args[1].op != "const" and is_nonnegative(node.args[0]):
+        if node.op in REDUCTIONS and node.axis.size <= MAX_UNROLLED:
+            items = rewrite.unrolled(node.axis, node.args[0])
+            if node.op == Op.GREATEST:
+                return functools.reduce(functools.partial(build.apply, Op.MAX), items)
+            return build.add(*items) if node.op == Op.SUM else build.mul(*items)
+        if node.op == Op.POW and node.args[1].op != Op.CONST and is_nonnegative(node.args[0]):
             return build.exp(build.xlogy(node.args[1], node.args[0]))
-        if node.op == "log" and ONE in build.summands(node.args[0]):
-            return build.apply("log1p", node.args[0] - 1)
+        if node.op == Op.LOG and ONE in build.summands(node.args[0]):
+            return build.apply(Op.LOG1P, node.args[0] - 1)
         return None
 
     def _array(self, array: Array) -> Array:
@@ -69,8 +83,8 @@ class Lowering:
     def _within_recurrence(self, expr: Expr) -> Expr:
         if not _in_recurrence(expr):
             return self._hoist(expr, main_axis(expr.axes))
-        if expr.op == "matrix":
-            raise PplError("matrix-recurrence", f"`{expr.data.name}` cannot be used inside a recurrence")
+        if expr.op == Op.MATRIX:
+            raise PplError("matrix-recurrence", f"`{expr.function.name}` cannot be used inside a recurrence")
         return self._rebuilt(expr, tuple(map(self._within_recurrence, expr.args)))
 
     def _part(self, part: Part) -> Part:
@@ -83,7 +97,7 @@ class Lowering:
         if node.static:
             return node
         if (node, main) not in self._hoisted:
-            if node.op == "matrix":
+            if node.op == Op.MATRIX:
                 result = self._hoist(self._matrix(node), main)
             elif self._deserves_array(node, main):
                 result = self._store(node)
@@ -96,12 +110,12 @@ class Lowering:
         return self._rebuilt(node, tuple([self._hoist(arg, main) for arg in node.args]))
 
     def _rebuilt(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
-        return build.rebuild(node, args, self._array(node.data) if node.op == "read" else None)
+        return build.rebuild(node, args, self._array(node.array) if node.op == Op.READ else None)
 
     def _deserves_array(self, node: Expr, main: Axis | None) -> bool:
         if node.op in RANDOM:  # so that the arithmetic around a draw can still use vectors
             return bool(node.axes)
-        if node.op == "sum" and (main not in node.axes or node.data.size > 4 * count(node.axes)):
+        if node.op == Op.SUM and (main not in node.axes or node.axis.size > 4 * count(node.axes)):
             return True
         if main is None or main in node.axes or not node.axes:
             return False
@@ -110,7 +124,7 @@ class Lowering:
     def _store(self, node: Expr) -> Expr:
         if node not in self._stored:
             table = tabulate(node.axes, node)
-            if node.op == "sum" and node.data.size >= count(node.axes):
+            if node.op == Op.SUM and node.axis.size >= count(node.axes):
                 axis, body = rewrite.opened(node)
                 table = Scatter(table.shape, [Part((*node.axes, axis), table.parts[0].cell, body)])
             self._stored[node] = self._array(table)(*positions(node.axes))
@@ -123,11 +137,13 @@ class Lowering:
         # Name the axes alike, so that the inverse and the determinant of one matrix share its factor.
         standard = tuple(rewrite.standard_axis(*item) for item in enumerate(shape))
         body = rewrite.substitute(body, dict(zip(batch + node.bound, positions(standard))))
-        key = (body, shape, node.data.definite)
+        key = (body, shape, node.function.definite)
         if key not in self._stacks:
             source = self._array(tabulate(standard, body))
-            self._stacks[key] = Stack(source, count(batch), shape[-1], node.data.definite)
-        return self._stacks[key].read(node.data.name, flat_index(positions(batch), sizes(batch)), *indices)
+            self._stacks[key] = Stack(source, count(batch), shape[-1], node.function.definite)
+        return self._stacks[key].read(
+            node.function.name, flat_index(positions(batch), sizes(batch)), *indices
+        )
 
 
 def _opened(part: Part) -> list[Part]:
@@ -135,9 +151,9 @@ def _opened(part: Part) -> list[Part]:
     rest, parts = [], []
     for term in build.summands(part.body):
         long, others = build.split_factors(
-            term, lambda f: f.op == "sum" and not f.static and f.data.size > count(part.axes)
+            term, lambda f: f.op == Op.SUM and not f.static and f.axis.size > count(part.axes)
         )
-        if long.op == "sum":
+        if long.op == Op.SUM:
             axis, body = rewrite.opened(long)
             parts += _opened(Part((*part.axes, axis), part.cell, others * body))
         else:

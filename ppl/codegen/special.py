@@ -15,6 +15,7 @@ from numpy.polynomial import chebyshev
 from scipy.special import erfcx
 
 from ppl.codegen.ir import FLOAT, INT, Value
+from ppl.ir.expr import Op
 
 # ln 2 in two pieces; the first ends in zero bits, so its multiples are exact (Cody and Waite).
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -56,7 +57,7 @@ def exp(x: Value) -> Value:
     """eˣ = 2ᵏ eʳ with |r| ≤ ½ ln 2, and Taylor's series for eʳ."""
     f = x.function
     if x.lanes == 1:
-        return _outside("exp", x)
+        return _outside(Op.EXP, x)
     x = f.select(x > 710.0, 710.0, f.select(x < -746.0, -746.0, x))
     k = (x * math.log2(math.e) + _ROUNDER) - _ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
@@ -75,7 +76,7 @@ def _log_reduced(fraction: Value, exponent: Value) -> Value:
 def log(x: Value) -> Value:
     f = x.function
     if x.lanes == 1:
-        return _outside("log", x)
+        return _outside(Op.LOG, x)
     subnormal = x < 2.0**-1022
     bits = f.convert("bitcast", f.select(subnormal, x * 2.0**54, x), INT) + ((1023 << 52) - _SQRT_HALF_BITS)
     mantissa = f.convert("bitcast", f.binary("&", bits, (1 << 52) - 1) + _SQRT_HALF_BITS, FLOAT)
@@ -88,7 +89,7 @@ def log(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     """log u plus the first-order correction for the rounding in u = 1 + x."""
     if x.lanes == 1:
-        return _outside("log1p", x)
+        return _outside(Op.LOG1P, x)
     u = x + 1.0
     correction = (x - (u - 1.0)) / u
     return log(u) + x.function.select(x.function.binary("==", correction, correction), correction, 0.0)
@@ -141,8 +142,8 @@ def _tail_series() -> list[float]:
 def log_normal_cdf(x: Value) -> Value:
     f = x.function
     if x.lanes == 1:
-        return _outside("log_Phi", x)
-    t, exponent = _TAIL_KNEE / (apply("abs", x) + _TAIL_KNEE), x * x * -0.5
+        return _outside(Op.LOG_PHI, x)
+    t, exponent = _TAIL_KNEE / (apply(Op.ABS, x) + _TAIL_KNEE), x * x * -0.5
     scaled, left = t * _polynomial(t * 2.0 - 1.0, _tail_series()), x < 0.0
     beyond = scaled * exp(exponent)
     rest = f.select(left, scaled, 1.0 - beyond)

@@ -21,7 +21,7 @@ from ppl.ir import arrays
 from ppl.ir.arrays import Part, Scatter
 from ppl.ir.build import equal, exp, log
 from ppl.ir.compose import flat_index
-from ppl.ir.expr import ONE, ZERO, Axes, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.ir.expr import ONE, ZERO, Axes, Expr, Op, Variable, axes_for, positions, sizes, walk
 from ppl.ir.gradient import NoDerivativeError, derivative
 from ppl.ir.rewrite import opened, replace, replace_variables, substitute
 from ppl.ir.rows import flatten
@@ -47,7 +47,7 @@ def can_recentre(unknown: Latent, usable: Collection[Variable]) -> bool:
     if not variable.shape and unknown.levels is None:
         return False
     centre, spread = (as_tensor(argument).body for argument in member.arguments[-2:])
-    reads = (node.data for node in walk(centre, spread) if node.op == "read")
+    reads = (node.array for node in walk(centre, spread) if node.op == Op.READ)
     sources = [array for array in reads if variable in array.variables]
     if sources and (unknown.event or any(source is not variable for source in sources)):
         return False
@@ -132,17 +132,17 @@ def slopes(unknown: Latent, children: Sequence[Term]) -> tuple[Scatter, Scatter]
 
     def shares(body: Expr, axes: Axes, first: Expr, second: Expr) -> Iterator[tuple[Part, Part]]:
         """`first` and `second` are the term's derivatives by `body`."""
-        inside = list(walk(body, enter=lambda node: moves(node) and node.op not in ("sum", "read")))
+        inside = list(walk(body, enter=lambda node: moves(node) and node.op not in (Op.SUM, Op.READ)))
         for node in dict.fromkeys(arg for outer in inside for arg in outer.args) if inside else [body]:
             if not moves(node) or node in inside:
                 continue
-            if (node.op == "read" and node.data is not variable) or any(outer.bound for outer in inside):
+            if (node.op == Op.READ and node.array is not variable) or any(outer.bound for outer in inside):
                 raise NoDerivativeError(variable.name)
             point = Variable("point", sizes(node.axes))(*positions(node.axes))
             slope = derivative(replace(body, {node: point}), point)
             bend = second * slope**2 + first * derivative(slope, point)
             own, bend = (replace(expr, {point: node}) for expr in (first * slope, bend))
-            if node.op == "read":
+            if node.op == Op.READ:
                 yield Part(axes, cell := flat_index(node.args, variable.shape), own), Part(axes, cell, bend)
             else:
                 axis, summand = opened(node)

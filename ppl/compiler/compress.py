@@ -16,7 +16,7 @@ from ppl.ir import rows
 from ppl.ir.build import add, equal, split_factors, split_power, total_over, where
 from ppl.ir.collect import Monomial, collect
 from ppl.ir.evaluate import known
-from ppl.ir.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, count, positions, sizes, walk
+from ppl.ir.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, Op, count, positions, sizes, walk
 from ppl.model.model import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
@@ -80,7 +80,7 @@ def _columns(expr: Expr, axes: Axes) -> list[Expr]:
 def _groups(columns: list[Expr], axes: Axes, most: float) -> tuple[Ints, Ints] | None:
     """Each row's group and each group's first row, where rows with equal columns are one group."""
     group, groups = np.zeros(count(axes), np.int64), 1
-    if any(column.op == "axis" and column.data.size > most for column in columns):
+    if any(column.op == Op.AXIS and column.axis.size > most for column in columns):
         return None
     for column in columns:
         inner = tuple(axis for axis in column.axes if axis not in axes)
@@ -143,7 +143,7 @@ def _least_squares(term: Term, monomial: Monomial) -> list[Term] | None:
     """
     axes = term.axes
     square, scale = split_factors(
-        monomial.statistic, lambda f: split_power(f)[1] == 2 and f.args[0].op == "add"
+        monomial.statistic, lambda f: split_power(f)[1] == 2 and f.args[0].op == Op.ADD
     )
     if split_power(square)[1] != 2 or count(axes) < MIN_ROWS:
         return None

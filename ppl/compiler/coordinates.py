@@ -15,7 +15,7 @@ from ppl.distributions.family import INFINITY
 from ppl.ir.arrays import Part, Scatter
 from ppl.ir.build import apply, equal, exp, log, where
 from ppl.ir.compose import flat_index, log_sum_exp
-from ppl.ir.expr import NEVER, ZERO, Axes, Data, Expr, Variable, axes_for, positions, sizes, walk
+from ppl.ir.expr import NEVER, ZERO, Axes, Data, Expr, Op, Variable, axes_for, positions, sizes, walk
 from ppl.ir.interval import meets_infinity
 from ppl.ir.rewrite import Rewriter, replace_variables
 from ppl.ir.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
@@ -51,9 +51,9 @@ def _between(lower: Expr, upper: Expr) -> _Maps:
     if lower is NEVER:
         return (lambda u: upper - exp(u)), (lambda x: log(upper - x)), (lambda u: u)
     return (
-        lambda u: lower + (upper - lower) * apply("inv_logit", u),
+        lambda u: lower + (upper - lower) * apply(Op.INV_LOGIT, u),
         lambda x: log(x - lower) - log(upper - x),
-        lambda u: log(upper - lower) + u - 2 * apply("softplus", u),
+        lambda u: log(upper - lower) + u - 2 * apply(Op.SOFTPLUS, u),
     )
 
 
@@ -119,7 +119,7 @@ def _counts(unknown: Latent) -> Transform:
     assert unknown.support.total is not None
     left = unknown.at(unknown.support.total, *row) - summed(last, lambda j: free(*row, j))
     value = where(k < last, free(*row, k), left) if last else left
-    inside = apply("log_indicator", value >= 0)
+    inside = apply(Op.LOG_INDICATOR, value >= 0)
     inverse = Tensor(inner, unknown.variable(*positions(inner)))
     return Transform(unknown, free, Tensor(axes, value), inverse, Tensor(axes, inside))
 
@@ -165,7 +165,7 @@ def transform(unknown: Latent, terms: Sequence[Term], usable: Collection[Variabl
         free = Variable(variable.name, variable.shape, LINE, integer=True)
         lower, upper, *_ = variable.interval
         x = Tensor.of(variable.shape, free)
-        inside = x.map(lambda u: apply("log_indicator", (u >= lower) & (u <= upper)))
+        inside = x.map(lambda u: apply(Op.LOG_INDICATOR, (u >= lower) & (u <= upper)))
         return Transform(unknown, free, x, Tensor.of(variable.shape, variable), inside, keeps_bounds=False)
     if structure == "free":
         return _elementwise(unknown, terms, usable)
@@ -225,7 +225,7 @@ class Packed:
         def reader(free: Variable, first: int) -> Callable[..., Expr]:
             def read(*indices: Expr) -> Expr:
                 value = self.point(flat_index(indices, free.shape) + first)
-                return apply("floor", value) if free.integer else value
+                return apply(Op.FLOOR, value) if free.integer else value
 
             return read
 

@@ -17,7 +17,7 @@ from ppl.distributions.continuous import Cauchy
 from ppl.distributions.distribution import Check, FamilyDistribution
 from ppl.errors import Message
 from ppl.ir.evaluate import over_draws
-from ppl.ir.expr import ONE, TRUE, ZERO, Expr, Variable, count
+from ppl.ir.expr import ONE, TRUE, ZERO, Expr, Op, Variable, count
 from ppl.ir.interval import decide
 from ppl.model.model import Graph, Latent
 
@@ -60,7 +60,7 @@ def broken_checks(graph: Graph) -> list[Check]:
 def _but_for_ties(check: Check) -> Expr:
     """A function of continuous unknowns meets its bound only by rounding."""
     holds = check.holds.body
-    if holds.op != "lt" or check.implied or any(variable.integer for variable in holds.variables):
+    if holds.op != Op.LT or check.implied or any(variable.integer for variable in holds.variables):
         return holds
     return holds.args[0] <= holds.args[1]
 

@@ -17,7 +17,7 @@ from ppl.errors import PplError
 from ppl.ir import rewrite
 from ppl.ir.build import add, equal, factors, mul, read, split_power, total_over
 from ppl.ir.collect import Monomial, affine, collect, is_element
-from ppl.ir.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Variable, count, walk
+from ppl.ir.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Op, Variable, count, walk
 from ppl.ir.show import show
 from ppl.ir.tensor import Share, Tensor, gather
 from ppl.model.model import Graph, Latent, Observation, Term
@@ -80,12 +80,12 @@ def _pattern(statistic: Expr, variable: Variable) -> tuple[Expr, Axes, tuple[Exp
 
     elements = (node for node in walk(statistic) if is_element(node, [variable]))
     moved = {element: read(variable, *map(general, element.args, variable.shape)) for element in elements}
-    if statistic.op == "matrix" and statistic.args[0] in moved:
+    if statistic.op == Op.MATRIX and statistic.args[0] in moved:
         entry = map(general, statistic.args[1:], variable.shape[-2:])
-        pattern = Expr.make("matrix", (moved[statistic.args[0]], *entry), statistic.data)
+        pattern = Expr.make(Op.MATRIX, (moved[statistic.args[0]], *entry), statistic.function)
     else:
         pattern = rewrite.replace(statistic, moved)
-    reads = (node.data for node in walk(pattern) if node.op == "read")
+    reads = (node.array for node in walk(pattern) if node.op == Op.READ)
     if not set(pattern.axes) <= set(cells) or any(array is not variable for array in reads):
         return None
     return pattern, tuple(cells), tuple(indices)
@@ -99,7 +99,7 @@ class _Collected:
         self.rest: list[Term] = []
         for term in mentioning(terms, [variable]):
             for m in _monomials(term.body, variable):
-                found = None if m.statistic.op == "log_indicator" else _pattern(m.statistic, variable)
+                found = None if m.statistic.op == Op.LOG_INDICATOR else _pattern(m.statistic, variable)
                 if m.statistic is ONE:
                     continue
                 if found is None or count(found[1]) > MAX_CELLS:
@@ -127,7 +127,7 @@ def of_unknown(graph: Graph, unknown: Latent) -> ExponentialForm:
     likelihood, prior = _Collected(terms, variable), _Collected(unknown.terms[:1], variable)
     for term in likelihood.rest:
         for monomial in collect(term.body, [variable]):
-            if any(n.op == "read" and n.data.name == term.origin.name for n in walk(monomial.statistic)):
+            if any(n.op == Op.READ and n.array.name == term.origin.name for n in walk(monomial.statistic)):
                 raise _refusal(unknown.name, monomial.statistic, term)
     pairs = []
     for key, (function, cells, shares) in (prior.functions | likelihood.functions).items():

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.distributions.distribution import Distribution
 from ppl.ir.arrays import Recurrence, Step
 from ppl.ir.evaluate import Evaluator, in_chunks, runs
-from ppl.ir.expr import Axis, Expr, Floats, Ints, Variable, positions
+from ppl.ir.expr import Axis, Expr, Floats, Ints, Op, Variable, positions
 from ppl.ir.rewrite import Rewriter
 from ppl.ir.rows import flatten
 from ppl.model.model import Latent
@@ -63,7 +63,7 @@ def _draw_by_levels(
         target[:, at(part.cell, (step.row,))[0].astype(np.intp)] = at(part.body, (step.row,))
 
     def as_filled(node: Expr) -> Expr | None:
-        array = node.data if node.op == "read" else None
+        array = node.array if node.op == Op.READ else None
         if not isinstance(array, Recurrence):
             return None
         if array.itself not in values and array.variables.isdisjoint(growing):

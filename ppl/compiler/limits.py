@@ -12,7 +12,7 @@ from ppl.ir.build import summands
 from ppl.ir.collect import affine
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known, known_ints
-from ppl.ir.expr import Axes, Data, Expr, Floats, Variable, const, positions, walk
+from ppl.ir.expr import Axes, Data, Expr, Floats, Op, Variable, const, positions, walk
 from ppl.model.model import Term
 
 
@@ -29,7 +29,7 @@ class Limits:
             for summand in summands(term.body):
                 # Compression may have given an indicator a weight, or a guard.
                 if summand.variables == variable.variables and any(
-                    node.op == "log_indicator" for node in walk(summand, enter=lambda node: not node.static)
+                    node.op == Op.LOG_INDICATOR for node in walk(summand, enter=lambda node: not node.static)
                 ):
                     for piece in pieces_of([Term(term.axes, summand, term.origin)], [variable]):
                         limits.absorb(piece)
@@ -38,7 +38,7 @@ class Limits:
     def absorb(self, piece: Piece) -> bool:
         """Take in an indicator such as [y ≤ θ], if it is one that the data fix."""
         statistic, weight = piece.statistic, piece.monomial.weight
-        if statistic.op != "log_indicator" or statistic.args[0].op not in ("lt", "le"):
+        if statistic.op != Op.LOG_INDICATOR or statistic.args[0].op not in (Op.LT, Op.LE):
             return False
         small, large = statistic.args[0].args
         slack = affine(large - small, [self.variable])

@@ -13,7 +13,7 @@ from ppl.distributions.discrete import Listed
 from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.ir.build import add
 from ppl.ir.evaluate import known
-from ppl.ir.expr import Axes, Data, Floats, Variable, walk
+from ppl.ir.expr import Axes, Data, Floats, Op, Variable, walk
 from ppl.ir.tensor import Tensor
 
 
@@ -55,7 +55,7 @@ def average(solution: ExactComponent, axes: Axes, child: Distribution, after: in
 def _over_one_element(axes: Axes, child: Distribution, summed: finite.Summed) -> ClosedForm | None:
     """Each draw depends on one finite element, so it is a mixture over that element's values."""
     nodes = walk(*child.expressions(), enter=lambda node: not node.static)
-    reads = [node for node in nodes if node.op == "read" and node.data.variables]
+    reads = [node for node in nodes if node.op == Op.READ and node.array.variables]
     variable = reads[0].data if len(reads) == 1 else None
     if variable is None or variable not in summed.variables or not set(reads[0].axes) <= set(axes):
         return None

@@ -18,7 +18,7 @@ from ppl.distributions.distribution import FamilyDistribution
 from ppl.ir import rewrite
 from ppl.ir.build import apply, exp, log, total
 from ppl.ir.compose import log_sum_exp, possible
-from ppl.ir.expr import Axis, Data, Expr, axes_for, const, positions
+from ppl.ir.expr import Axis, Data, Expr, Op, axes_for, const, positions
 from ppl.ir.tensor import Share, Tensor, gather, tabulate
 from ppl.model.model import Latent, Origin, Term
 
@@ -44,7 +44,7 @@ def by_quadrature(unknown: Latent, terms: Sequence[Term], nodes: int = NODES) ->
     place, log_weight, at = Data(places), Data(np.log(weights) + places**2 / 2), positions(axes)
 
     def held(value: Expr) -> Tensor:
-        return Tensor(axes, apply("stop_gradient", tabulate(axes, value)(*at)))
+        return Tensor(axes, apply(Op.STOP_GRADIENT, tabulate(axes, value)(*at)))
 
     centre, spread = Tensor(axes, const(0)), Tensor(axes, const(3))
     if isinstance(prior, FamilyDistribution) and prior.family is Normal:
@@ -60,7 +60,7 @@ def by_quadrature(unknown: Latent, terms: Sequence[Term], nodes: int = NODES) ->
         log_total = tabulate(axes, log_sum_exp(k, logs))(*at)
         integral = log_total + log(spread(*at))
         mean, square = (total(k, exp(logs - log_total) * place(k.at) ** power) for power in (1, 2))
-        narrowing = apply("max", square - mean**2, MAX_SHRINKING**-2) ** 0.5
+        narrowing = apply(Op.MAX, square - mean**2, MAX_SHRINKING**-2) ** 0.5
         centre, spread = held(centre(*at) + spread(*at) * mean), held(spread(*at) * narrowing)
     rest = [term for term in terms if not term.body.mentions([variable])]
     constants = [term for term, reads in found if not reads]

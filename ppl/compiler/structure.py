@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import networkx as nx
 
 from ppl.ir.elementary import LOGICAL, ROUNDING
-from ppl.ir.expr import Expr, Variable, walk_deep
+from ppl.ir.expr import Expr, Op, Variable, walk_deep
 from ppl.model.model import Graph, Latent, Observation, Term
 
 
@@ -69,6 +69,6 @@ def at_a_jump(graph: Graph, unknowns: Sequence[Latent]) -> set[Variable]:
     for node in walk_deep(*written, enter=lambda node: not node.static):
         if node.op in LOGICAL or node.op in ROUNDING:
             found |= node.variables
-        elif node.op == "read":
+        elif node.op == Op.READ:
             found.update(*(index.variables for index in node.args))
     return found

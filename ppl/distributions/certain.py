@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.distributions.family import INCREASING, INFINITY, INTEGER, Family, Parameter, is_whole, support
 from ppl.ir.build import apply, log_indicator, where
-from ppl.ir.expr import NEVER, ZERO, Expr
+from ppl.ir.expr import NEVER, ZERO, Expr, Op
 from ppl.ir.tensor import Tensor
 
 _VALUE = Parameter("value")
@@ -22,15 +22,15 @@ def _between_cuts(x: Expr, value: Expr, cuts: Tensor) -> Expr:
 
 def _rounds_to(x: Expr, value: Expr, digits: Expr, margin: float = 2**-50) -> Expr:
     """A half goes to the even neighbour, so the cell of an even x is a few floats wider than that of an odd one."""
-    unit = apply("pow", 10, -digits)
-    sign = where(is_whole(apply("round", x / unit) / 2), 1, -1)
-    half = unit / 2 + sign * margin * (apply("abs", x) + unit)
+    unit = apply(Op.POW, 10, -digits)
+    sign = where(is_whole(apply(Op.ROUND, x / unit) / 2), 1, -1)
+    half = unit / 2 + sign * margin * (apply(Op.ABS, x) + unit)
     return log_indicator(x - half <= value) + log_indicator(value < x + half)
 
 
 def coincide(x: Expr, value: Expr) -> Expr:
     """Equal, but for the rounding in a value such as 0.1 + 0.2."""
-    return apply("abs", x - value) <= 1e-14 * apply("abs", value)
+    return apply(Op.ABS, x - value) <= 1e-14 * apply(Op.ABS, value)
 
 
 # How many of the increasing cuts lie below the value.
@@ -48,7 +48,9 @@ Rounded = Family(
     (_VALUE, Parameter("digits", INTEGER)),
     support=lambda value, digits: support(),
     log_density=_rounds_to,
-    certain=lambda value, digits: apply("round", value * apply("pow", 10, digits)) / apply("pow", 10, digits),
+    certain=lambda value, digits: (
+        apply(Op.ROUND, value * apply(Op.POW, 10, digits)) / apply(Op.POW, 10, digits)
+    ),
     draw=lambda rng, value, digits: np.rint(value * 10**digits) / 10**digits,
 )
 RoundedHalfUp = replace(Rounded, log_density=partial(_rounds_to, margin=0), public=False)  # in edition 1
@@ -57,7 +59,7 @@ Exactly = Family(
     "Exactly",
     (_VALUE,),
     support=lambda value: support(),
-    log_density=lambda x, value: log_indicator(apply("abs", x - value) <= 1e-8),
+    log_density=lambda x, value: log_indicator(apply(Op.ABS, x - value) <= 1e-8),
     certain=lambda value: value,
     draw=lambda rng, value: value,
 )

@@ -17,7 +17,7 @@ from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
 from ppl.ir.build import add, apply, log, log_indicator, total, where
 from ppl.ir.compose import any_of, log1m_exp, log_add_exp, pick, possible
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats
+from ppl.ir.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats, Op
 from ppl.ir.interval import bounds, decide
 from ppl.ir.rewrite import substitute
 from ppl.ir.tensor import Tensor
@@ -46,11 +46,11 @@ class _Bounded(Distribution):
         inner = self.base.support
         lower, upper = self.lower, self.upper
         if inner.integer:
-            lower, upper = apply("ceil", lower), apply("floor", upper)
+            lower, upper = apply(Op.CEIL, lower), apply(Op.FLOOR, upper)
         return replace(
             inner,
-            lower=_tighter("max", inner.lower, lower),
-            upper=_tighter("min", inner.upper, upper),
+            lower=_tighter(Op.MAX, inner.lower, lower),
+            upper=_tighter(Op.MIN, inner.upper, upper),
             closed=True,
         )
 
@@ -65,12 +65,12 @@ class _Bounded(Distribution):
 
     def _just_below(self, x: Expr) -> Expr:
         """The point y for which X > y means X ≥ x."""
-        return apply("ceil", x) - 1 if self.base.support.integer and x is not NEVER else x
+        return apply(Op.CEIL, x) - 1 if self.base.support.integer and x is not NEVER else x
 
 
-def _tighter(how: str, own: Expr, given: Expr) -> Expr:
-    verdict = decide(own <= given if how == "max" else given <= own)
-    return (given if verdict.data else own) if verdict.op == "const" else apply(how, own, given)
+def _tighter(how: Op, own: Expr, given: Expr) -> Expr:
+    verdict = decide(own <= given if how == Op.MAX else given <= own)
+    return (given if verdict.number else own) if verdict.op == Op.CONST else apply(how, own, given)
 
 
 class Truncated(_Bounded):
@@ -93,7 +93,7 @@ class Truncated(_Bounded):
     def _log_between(self, after: Expr, upto: Expr) -> Expr:
         """log P(after < X ≤ upto), from whichever tail keeps its digits."""
         if isinstance(self.base, FamilyDistribution) and (integral := self.base.family.integral):
-            return log(integral(upto) - integral(_tighter("max", self.base.support.lower, after)))
+            return log(integral(upto) - integral(_tighter(Op.MAX, self.base.support.lower, after)))
         tail = self.base.log_tail
         if after is NEVER or upto is INFINITY:
             return tail(upto, False) if after is NEVER else tail(after, True)
@@ -127,7 +127,7 @@ class Truncated(_Bounded):
 
             def at_rows(expr: Expr) -> Expr:
                 values = np.broadcast_to(at(expr, axes), left.shape)
-                return expr if expr.op == "const" else Data(values[left])(row.at)
+                return expr if expr.op == Op.CONST else Data(values[left])(row.at)
 
             drawn[left] = self.map(at_rows).invert(Evaluator(), (row,), levels[left][None])[0]
         else:
@@ -175,7 +175,7 @@ class Mixture(Distribution):
     @property
     def support(self) -> Support:
         def union(a: Support, b: Support) -> Support:
-            lower, upper = apply("min", a.lower, b.lower), apply("max", a.upper, b.upper)
+            lower, upper = apply(Op.MIN, a.lower, b.lower), apply(Op.MAX, a.upper, b.upper)
             return replace(a, lower=lower, upper=upper, closed=a.closed or b.closed)
 
         return functools.reduce(union, (component.support for component in self.components))

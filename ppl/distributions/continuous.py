@@ -12,7 +12,7 @@ from ppl.distributions.family import POSITIVE, Family, Parameter, provided, supp
 from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
 from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
 from ppl.ir.compose import log1m_exp, log_beta
-from ppl.ir.expr import ONE, ZERO, Expr, const
+from ppl.ir.expr import ONE, ZERO, Expr, Op, const
 
 HALF = const(0.5)
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
@@ -46,9 +46,9 @@ Normal = Family(
     (Parameter("mean"), _SD),
     support=lambda mean, sd: support(),
     log_density=lambda x, mean, sd: -0.5 * (x - mean) ** 2 / sd**2 - log(sd) - LOG_ROOT_TAU,
-    log_cdf=lambda x, mean, sd: apply("log_Phi", (x - mean) / sd),
-    log_sf=lambda x, mean, sd: apply("log_Phi", (mean - x) / sd),
-    quantile=lambda p, mean, sd: mean + sd * apply("probit", p),
+    log_cdf=lambda x, mean, sd: apply(Op.LOG_PHI, (x - mean) / sd),
+    log_sf=lambda x, mean, sd: apply(Op.LOG_PHI, (mean - x) / sd),
+    quantile=lambda p, mean, sd: mean + sd * apply(Op.PROBIT, p),
     mean=lambda mean, sd: mean,
     var=lambda mean, sd: sd**2,
     mode=lambda mean, sd: mean,
@@ -62,11 +62,11 @@ LogNormal = Family(
     (Parameter("mean"), _SD),
     support=lambda mean, sd: support(0),
     log_density=lambda x, mean, sd: Normal.log_density(log(x), mean, sd) - log(x),
-    log_cdf=lambda x, mean, sd: apply("log_Phi", (log(x) - mean) / sd),
-    log_sf=lambda x, mean, sd: apply("log_Phi", (mean - log(x)) / sd),
-    quantile=lambda p, mean, sd: exp(mean + sd * apply("probit", p)),
+    log_cdf=lambda x, mean, sd: apply(Op.LOG_PHI, (log(x) - mean) / sd),
+    log_sf=lambda x, mean, sd: apply(Op.LOG_PHI, (mean - log(x)) / sd),
+    quantile=lambda p, mean, sd: exp(mean + sd * apply(Op.PROBIT, p)),
     mean=lambda mean, sd: exp(mean + sd**2 / 2),
-    var=lambda mean, sd: apply("expm1", sd**2) * exp(2 * mean + sd**2),
+    var=lambda mean, sd: apply(Op.EXPM1, sd**2) * exp(2 * mean + sd**2),
     mode=lambda mean, sd: exp(mean - sd**2),
     draw=lambda rng, mean, sd: rng.lognormal(mean, sd),
     scipy=lambda stats, mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
@@ -78,8 +78,8 @@ HalfNormal = Family(
     support=lambda sd: support(0, closed=True),
     log_density=lambda x, sd: Normal.log_density(x, ZERO, sd) + math.log(2),
     log_cdf=lambda x, sd: log_lower_gamma(0.5, (x / sd) ** 2 / 2),
-    log_sf=lambda x, sd: apply("log_Phi", -x / sd) + math.log(2),
-    quantile=lambda p, sd: sd * (2 * apply("gammaincinv", 0.5, p)) ** 0.5,
+    log_sf=lambda x, sd: apply(Op.LOG_PHI, -x / sd) + math.log(2),
+    quantile=lambda p, sd: sd * (2 * apply(Op.GAMMAINCINV, 0.5, p)) ** 0.5,
     mean=lambda sd: sd * math.sqrt(2 / math.pi),
     var=lambda sd: sd**2 * (1 - 2 / math.pi),
     mode=lambda sd: ZERO,
@@ -92,13 +92,13 @@ StudentT = Family(
     (_DF, _LOC, _SCALE),
     support=lambda df, loc, scale: support(),
     log_density=lambda x, df, loc, scale: (
-        -(df + 1) / 2 * apply("log1p", ((x - loc) / scale) ** 2 / df)
+        -(df + 1) / 2 * apply(Op.LOG1P, ((x - loc) / scale) ** 2 / df)
         - log(scale * df**0.5)
         - log_beta(df / 2, HALF)
     ),
-    log_cdf=lambda x, df, loc, scale: log(apply("stdtr", df, (x - loc) / scale)),
-    log_sf=lambda x, df, loc, scale: log(apply("stdtr", df, (loc - x) / scale)),
-    quantile=lambda p, df, loc, scale: loc + scale * apply("stdtrit", df, p),
+    log_cdf=lambda x, df, loc, scale: log(apply(Op.STDTR, df, (x - loc) / scale)),
+    log_sf=lambda x, df, loc, scale: log(apply(Op.STDTR, df, (loc - x) / scale)),
+    quantile=lambda p, df, loc, scale: loc + scale * apply(Op.STDTRIT, df, p),
     mean=lambda df, loc, scale: provided(df > 1, loc),
     var=lambda df, loc, scale: provided(df > 2, scale**2 * df / (df - 2)),
     mode=lambda df, loc, scale: loc,
@@ -120,9 +120,9 @@ HalfCauchy = Family(
     (_SCALE,),
     support=lambda scale: support(0, closed=True),
     log_density=lambda x, scale: Cauchy.log_density(x, ZERO, scale) + math.log(2),
-    log_cdf=lambda x, scale: log(apply("atan", x / scale)) + math.log(2 / math.pi),
-    log_sf=lambda x, scale: log(apply("atan", scale / x)) + math.log(2 / math.pi),
-    quantile=lambda p, scale: scale * apply("tan", math.pi / 2 * p),
+    log_cdf=lambda x, scale: log(apply(Op.ATAN, x / scale)) + math.log(2 / math.pi),
+    log_sf=lambda x, scale: log(apply(Op.ATAN, scale / x)) + math.log(2 / math.pi),
+    quantile=lambda p, scale: scale * apply(Op.TAN, math.pi / 2 * p),
     mean=lambda scale: const(math.nan),
     var=lambda scale: const(math.nan),
     mode=lambda scale: ZERO,
@@ -132,14 +132,14 @@ HalfCauchy = Family(
 
 
 def _laplace_log_cdf(z: Expr) -> Expr:
-    return where(z < 0, z - math.log(2), apply("log1p", -exp(-z) / 2))
+    return where(z < 0, z - math.log(2), apply(Op.LOG1P, -exp(-z) / 2))
 
 
 Laplace = Family(
     "Laplace",
     (_LOC, _SCALE),
     support=lambda loc, scale: support(),
-    log_density=lambda x, loc, scale: -apply("abs", x - loc) / scale - log(2 * scale),
+    log_density=lambda x, loc, scale: -apply(Op.ABS, x - loc) / scale - log(2 * scale),
     log_cdf=lambda x, loc, scale: _laplace_log_cdf((x - loc) / scale),
     log_sf=lambda x, loc, scale: _laplace_log_cdf((loc - x) / scale),
     quantile=lambda p, loc, scale: loc + scale * where(p < 0.5, log(2 * p), -log(2 - 2 * p)),
@@ -155,10 +155,10 @@ Logistic = Family(
     (_LOC, _SCALE),
     support=lambda loc, scale: support(),
     log_density=lambda x, loc, scale: (
-        (x - loc) / scale - 2 * apply("softplus", (x - loc) / scale) - log(scale)
+        (x - loc) / scale - 2 * apply(Op.SOFTPLUS, (x - loc) / scale) - log(scale)
     ),
-    log_cdf=lambda x, loc, scale: -apply("softplus", (loc - x) / scale),
-    log_sf=lambda x, loc, scale: -apply("softplus", (x - loc) / scale),
+    log_cdf=lambda x, loc, scale: -apply(Op.SOFTPLUS, (loc - x) / scale),
+    log_sf=lambda x, loc, scale: -apply(Op.SOFTPLUS, (x - loc) / scale),
     quantile=lambda p, loc, scale: loc + scale * (log(p) - log(1 - p)),
     mean=lambda loc, scale: loc,
     var=lambda loc, scale: (math.pi * scale) ** 2 / 3,
@@ -174,10 +174,10 @@ Gamma = Family(
     log_density=lambda x, shape, rate: xlogy(shape - 1, x) - rate * x + shape * log(rate) - lgamma(shape),
     log_cdf=lambda x, shape, rate: log_lower_gamma(shape, rate * x),
     log_sf=lambda x, shape, rate: log_upper_gamma(shape, rate * x),
-    quantile=lambda p, shape, rate: apply("gammaincinv", shape, p) / rate,
+    quantile=lambda p, shape, rate: apply(Op.GAMMAINCINV, shape, p) / rate,
     mean=lambda shape, rate: shape / rate,
     var=lambda shape, rate: shape / rate**2,
-    mode=lambda shape, rate: apply("max", shape - 1, 0) / rate,
+    mode=lambda shape, rate: apply(Op.MAX, shape - 1, 0) / rate,
     draw=lambda rng, shape, rate: rng.standard_gamma(shape) / rate,
     scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
 )
@@ -188,7 +188,7 @@ Exponential = special_case(
     (_RATE,),
     lambda rate: (ONE, rate),
     support=lambda rate: support(0, closed=True),
-    quantile=lambda p, rate: -apply("log1p", -p) / rate,
+    quantile=lambda p, rate: -apply(Op.LOG1P, -p) / rate,
     log_cdf=lambda x, rate: log1m_exp(-rate * x),
     log_sf=lambda x, rate: -rate * x,
     draw=lambda rng, rate: rng.exponential(1 / rate),
@@ -214,7 +214,7 @@ InverseGamma = Family(
     ),
     log_cdf=lambda x, shape, scale: log_upper_gamma(shape, scale / x),
     log_sf=lambda x, shape, scale: log_lower_gamma(shape, scale / x),
-    quantile=lambda p, shape, scale: scale / apply("gammainccinv", shape, p),
+    quantile=lambda p, shape, scale: scale / apply(Op.GAMMAINCCINV, shape, p),
     mean=lambda shape, scale: provided(shape > 1, scale / (shape - 1)),
     var=lambda shape, scale: provided(shape > 2, (scale / (shape - 1)) ** 2 / (shape - 2)),
     mode=lambda shape, scale: scale / (shape + 1),
@@ -235,7 +235,7 @@ ScaledInvChiSquared = special_case(
 
 def _log_gamma_ratio(a: Expr, h: Expr) -> Expr:
     """log Γ(a + h)/Γ(a) − h log a. For large a, Stirling's series keeps the digits that subtraction loses."""
-    series = (a + h - 0.5) * apply("log1p", h / a) - h - h / (12 * a * (a + h))
+    series = (a + h - 0.5) * apply(Op.LOG1P, h / a) - h - h / (12 * a * (a + h))
     return where(a > 1e3, series, lgamma(a + h) - lgamma(a) - h * log(a))
 
 
@@ -259,20 +259,20 @@ GeneralizedGamma = Family(
     (_SHAPE, Parameter("power"), _SCALE),
     support=lambda shape, power, scale: support(0),
     log_density=lambda x, shape, power, scale: (
-        shape * power * log(x / scale) - (x / scale) ** power + log(apply("abs", power) / x) - lgamma(shape)
+        shape * power * log(x / scale) - (x / scale) ** power + log(apply(Op.ABS, power) / x) - lgamma(shape)
     ),
     log_cdf=_generalized_gamma_tail(lower=True),
     log_sf=_generalized_gamma_tail(lower=False),
     quantile=lambda p, shape, power, scale: (
-        scale * apply("gammaincinv", shape, where(power > 0, p, 1 - p)) ** (1 / power)
+        scale * apply(Op.GAMMAINCINV, shape, where(power > 0, p, 1 - p)) ** (1 / power)
     ),
     mean=_generalized_gamma_mean,
     var=lambda shape, power, scale: provided(
         shape + 2 / power > 0,
         _generalized_gamma_mean(shape, power, scale) ** 2
-        * apply("expm1", _log_gamma_ratio(shape, 2 / power) - 2 * _log_gamma_ratio(shape, 1 / power)),
+        * apply(Op.EXPM1, _log_gamma_ratio(shape, 2 / power) - 2 * _log_gamma_ratio(shape, 1 / power)),
     ),
-    mode=lambda shape, power, scale: scale * apply("max", shape - 1 / power, 0) ** (1 / power),
+    mode=lambda shape, power, scale: scale * apply(Op.MAX, shape - 1 / power, 0) ** (1 / power),
     draw=lambda rng, shape, power, scale: scale * rng.standard_gamma(shape) ** (1 / power),
     scipy=lambda stats, shape, power, scale: stats.gengamma(shape, power, scale=scale),
 )
@@ -284,7 +284,7 @@ Weibull = special_case(
     lambda shape, scale: (ONE, shape, scale),
     log_cdf=lambda x, shape, scale: log1m_exp(-((x / scale) ** shape)),
     log_sf=lambda x, shape, scale: -((x / scale) ** shape),
-    quantile=lambda p, shape, scale: scale * (-apply("log1p", -p)) ** (1 / shape),
+    quantile=lambda p, shape, scale: scale * (-apply(Op.LOG1P, -p)) ** (1 / shape),
     draw=lambda rng, shape, scale: scale * rng.weibull(shape),
     scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
 )
@@ -296,7 +296,7 @@ Beta = Family(
     log_density=lambda x, a, b: xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b),
     log_cdf=lambda x, a, b: log_lower_beta(a, b, x),
     log_sf=lambda x, a, b: log_lower_beta(b, a, 1 - x),
-    quantile=lambda p, a, b: apply("betaincinv", a, b, p),
+    quantile=lambda p, a, b: apply(Op.BETAINCINV, a, b, p),
     mean=lambda a, b: a / (a + b),
     var=lambda a, b: a * b / (a + b) ** 2 / (a + b + 1),
     mode=lambda a, b: where(
@@ -312,14 +312,14 @@ BetaPrime = Family(
     (*Beta.parameters, _SCALE),
     support=lambda a, b, scale: support(0),
     log_density=lambda x, a, b, scale: (
-        xlogy(a - 1, x / scale) - (a + b) * apply("log1p", x / scale) - log_beta(a, b) - log(scale)
+        xlogy(a - 1, x / scale) - (a + b) * apply(Op.LOG1P, x / scale) - log_beta(a, b) - log(scale)
     ),
     log_cdf=lambda x, a, b, scale: log_lower_beta(a, b, x / (x + scale)),
     log_sf=lambda x, a, b, scale: log_lower_beta(b, a, scale / (x + scale)),
-    quantile=lambda p, a, b, scale: scale * apply("betaincinv", a, b, p) / apply("betaincinv", b, a, 1 - p),
+    quantile=lambda p, a, b, scale: scale * apply(Op.BETAINCINV, a, b, p) / apply(Op.BETAINCINV, b, a, 1 - p),
     mean=lambda a, b, scale: provided(b > 1, scale * a / (b - 1)),
     var=lambda a, b, scale: provided(b > 2, scale**2 * a * (a + b - 1) / (b - 2) / (b - 1) ** 2),
-    mode=lambda a, b, scale: scale * apply("max", a - 1, 0) / (b + 1),
+    mode=lambda a, b, scale: scale * apply(Op.MAX, a - 1, 0) / (b + 1),
     draw=lambda rng, a, b, scale: scale * rng.standard_gamma(a) / rng.standard_gamma(b),
     scipy=lambda stats, a, b, scale: stats.betaprime(a, b, scale=scale),
     public=False,

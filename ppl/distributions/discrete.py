@@ -25,7 +25,7 @@ from ppl.distributions.family import (
 from ppl.distributions.tails import log_lower_beta, log_lower_gamma, log_upper_gamma
 from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
 from ppl.ir.compose import log1m_exp, log_beta, log_choose
-from ppl.ir.expr import ONE, Expr, Floats
+from ppl.ir.expr import ONE, Expr, Floats, Op
 from ppl.ir.interval import bounds
 from ppl.ir.tensor import Tensor, summed
 
@@ -86,7 +86,7 @@ Binomial = Family(
     log_sf=lambda x, n, p: log_lower_beta(x + 1, n - x, p),
     mean=lambda n, p: n * p,
     var=lambda n, p: n * p * (1 - p),
-    mode=lambda n, p: apply("min", apply("floor", (n + 1) * p), n),
+    mode=lambda n, p: apply(Op.MIN, apply(Op.FLOOR, (n + 1) * p), n),
     draw=lambda rng, n, p: rng.binomial(trials(n), p),
     scipy=lambda stats, n, p: stats.binom(trials(n), p),
     short_names=("Bin",),
@@ -119,7 +119,7 @@ BetaBinomial = Family(
     var=lambda n, a, b: n * a * b * (a + b + n) / (a + b) ** 2 / (a + b + 1),
     mode=lambda n, a, b: where(
         (a >= 1) & (b >= 1) & (a + b > 2),
-        apply("min", apply("floor", (n + 1) * (a - 1) / (a + b - 2)), n),
+        apply(Op.MIN, apply(Op.FLOOR, (n + 1) * (a - 1) / (a + b - 2)), n),
         provided((a < b) | (b < a), n * (a > b)),
     ),
     draw=lambda rng, n, a, b: rng.binomial(trials(n), rng.beta(a, b)),
@@ -135,7 +135,7 @@ Poisson = Family(
     log_sf=lambda x, rate: log_lower_gamma(x + 1, rate),
     mean=lambda rate: rate,
     var=lambda rate: rate,
-    mode=lambda rate: apply("floor", rate),
+    mode=lambda rate: apply(Op.FLOOR, rate),
     draw=_draw_poisson,
     scipy=lambda stats, rate: stats.poisson(rate),
     short_names=("Pois",),
@@ -148,7 +148,7 @@ NegativeBinomial = Family(
         Parameter(
             "p",
             _SUCCESS,
-            alternatives={"mean": (NONNEGATIVE, lambda m, r: apply("inv_logit", log(r) - log(m)))},
+            alternatives={"mean": (NONNEGATIVE, lambda m, r: apply(Op.INV_LOGIT, log(r) - log(m)))},
         ),
     ),
     support=lambda r, p: support(0, integer=True),
@@ -157,7 +157,7 @@ NegativeBinomial = Family(
     log_sf=lambda x, r, p: log_lower_beta(x + 1, r, 1 - p),
     mean=lambda r, p: r * (1 - p) / p,
     var=lambda r, p: r * (1 - p) / p**2,
-    mode=lambda r, p: apply("floor", apply("max", r - 1, 0) * (1 - p) / p),
+    mode=lambda r, p: apply(Op.FLOOR, apply(Op.MAX, r - 1, 0) * (1 - p) / p),
     draw=lambda rng, r, p: _draw_poisson(rng, rng.standard_gamma(r) * (1 - p) / p),
     scipy=lambda stats, r, p: stats.nbinom(r, p),
 )
@@ -217,8 +217,8 @@ def _ordered_logistic(x: Expr, eta: Expr, cuts: Tensor) -> Expr:
     """σ(η − a) − σ(η − b) = σ(η − a) σ(b − η) (1 − eᵃ⁻ᵇ), for the cuts a < b on either side of x."""
     below, above, first, last = cuts(x - 2), cuts(x - 1), x <= 1, x > len(cuts)
     return (
-        where(first, 0, -apply("softplus", below - eta))
-        + where(last, 0, -apply("softplus", eta - above))
+        where(first, 0, -apply(Op.SOFTPLUS, below - eta))
+        + where(last, 0, -apply(Op.SOFTPLUS, eta - above))
         + where(first | last, 0, log(1 - exp(below - above)))
     )
 
@@ -228,8 +228,8 @@ OrderedLogistic = Family(
     (Parameter("eta"), Parameter("cuts", INCREASING, rank=1)),
     support=lambda eta, cuts: support(1, len(cuts) + 1, integer=True),
     log_density=_ordered_logistic,
-    log_cdf=lambda x, eta, cuts: -apply("softplus", eta - cuts(x - 1)),
-    log_sf=lambda x, eta, cuts: -apply("softplus", cuts(x - 1) - eta),
+    log_cdf=lambda x, eta, cuts: -apply(Op.SOFTPLUS, eta - cuts(x - 1)),
+    log_sf=lambda x, eta, cuts: -apply(Op.SOFTPLUS, cuts(x - 1) - eta),
     draw=lambda rng, eta, cuts: 1 + (rng.logistic(eta)[..., None] > cuts).sum(axis=-1),
     scipy=lambda stats, eta, cuts: _listed(stats, np.diff([0, *special.expit(cuts - eta), 1])),
 )

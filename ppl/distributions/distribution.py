@@ -17,7 +17,7 @@ from ppl.ir.compose import all_of
 from ppl.ir.domain import conditions, reads_no_gap
 from ppl.ir.elementary import LOGICAL
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Variable, positions, walk, walk_deep
+from ppl.ir.expr import NEVER, ONE, TRUE, Axes, Expr, Floats, Op, Variable, positions, walk, walk_deep
 from ppl.ir.interval import decide
 from ppl.ir.rewrite import Rewriter
 from ppl.ir.tensor import Tensor
@@ -48,8 +48,10 @@ class Check:
     @property
     def may_give_nan(self) -> bool:
         """Whether it can fail with nothing but a NaN density to show it."""
-        matrices = (node.args[0] for node in walk(self.holds.body) if node.op == "matrix" and not node.static)
-        computed = any(matrix.op != "read" or not isinstance(matrix.data, Variable) for matrix in matrices)
+        matrices = (
+            node.args[0] for node in walk(self.holds.body) if node.op == Op.MATRIX and not node.static
+        )
+        computed = any(matrix.op != Op.READ or not isinstance(matrix.array, Variable) for matrix in matrices)
         return self.implied and (computed or self.may_be_undefined)
 
 
@@ -100,7 +102,7 @@ class Distribution(ABC):
         """log P(X > x) or log P(X ≤ x), for any x. Raises NotImplementedError if there is no CDF."""
         support = self.support
         if support.integer:
-            x = apply("floor", x)
+            x = apply(Op.FLOOR, x)
         before = decide(x < support.lower if support.integer else x <= support.lower)
         beyond = decide(x >= support.upper)
         ends = (0, NEVER) if upper else (NEVER, 0)
@@ -138,10 +140,10 @@ class Distribution(ABC):
         """
 
         def safe(node: Expr) -> Expr | None:
-            if node.op != "add" or ONE not in node.args or all((-arg).op != "sum" for arg in node.args):
+            if node.op != Op.ADD or ONE not in node.args or all((-arg).op != Op.SUM for arg in node.args):
                 return None
             exact = all(variable.integer for variable in node.variables)
-            return None if exact else apply("max", node, 1e-100) + apply("min", node + 1e-12, 0)
+            return None if exact else apply(Op.MAX, node, 1e-100) + apply(Op.MIN, node + 1e-12, 0)
 
         open_ones = (decide(check.holds.body) for check in self.checks if not check.implied)
         nodes = walk_deep(*open_ones, enter=lambda node: not node.static)

@@ -16,7 +16,7 @@ from ppl.distributions.information import unit_nodes
 from ppl.errors import PplError, Span
 from ppl.ir.build import apply, exp, log, total
 from ppl.ir.evaluate import number
-from ppl.ir.expr import Axis, Data, Expr, Floats, const
+from ppl.ir.expr import Axis, Data, Expr, Floats, Op, const
 
 _REACH = 200  # standard deviations; no tail here is heavier than an exponential's
 _NEGLIGIBLE = 1e-9
@@ -30,7 +30,7 @@ def _log_area(start: Expr, stop: Expr, centre: Expr, scale: Expr) -> Expr:
     def height(x: Expr) -> Expr:
         return 0.5 * ((x - centre) / scale) ** 2
 
-    top = apply("max", height(start), height(stop))
+    top = apply(Op.MAX, height(start), height(stop))
     inner = exp(height(start + (stop - start) * Data(nodes)(k.at)) - top)
     return top + log((stop - start) * total(k, Data(weights)(k.at) * inner))
 

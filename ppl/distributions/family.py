@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from ppl.ir.build import apply, equal, where
-from ppl.ir.expr import NEVER, TRUE, Expr, Interval, Operand, const
+from ppl.ir.expr import NEVER, TRUE, Expr, Interval, Op, Operand, const
 from ppl.ir.interval import bounds, is_integer
 from ppl.ir.tensor import Tensor, logdet
 
@@ -28,7 +28,7 @@ def mapped(argument: Argument, change: Callable[[Expr], Expr]) -> Argument:
 
 
 def is_whole(x: Expr) -> Expr:
-    return TRUE if is_integer(x) else equal(apply("floor", x), x)
+    return TRUE if is_integer(x) else equal(apply(Op.FLOOR, x), x)
 
 
 def provided(condition: Expr, moment: Operand) -> Expr:
@@ -73,13 +73,13 @@ class Support:
         if self.total is not None:
             slack = 0 if self.integer else 1e-6
             wanted = "sum to the number of trials" if self.integer else "sum to 1"
-            return apply("abs", x.sum() - self.total) <= slack, wanted
+            return apply(Op.ABS, x.sum() - self.total) <= slack, wanted
         if self.structure == "ordered":
             return increasing(x).all(), "be in increasing order"
         if self.structure == "covariance":
             return logdet(x) > NEVER, "be symmetric and positive definite"
         if self.structure == "correlation":
-            unit = Tensor.of([len(x)], lambda i: apply("abs", x(i, i) - 1) <= 1e-6).all()
+            unit = Tensor.of([len(x)], lambda i: apply(Op.ABS, x(i, i) - 1) <= 1e-6).all()
             return unit & (logdet(x) > NEVER), "be a correlation matrix"
         return TRUE, ""
 
@@ -105,7 +105,7 @@ def _each(test: Callable[[Expr], Expr]) -> Callable[[Argument], Argument]:
     return lambda argument: mapped(argument, test)
 
 
-REAL = Domain("a finite number", _each(lambda x: apply("abs", x) < INFINITY), implied=True)
+REAL = Domain("a finite number", _each(lambda x: apply(Op.ABS, x) < INFINITY), implied=True)
 POSITIVE = Domain("positive", _each(lambda x: x > 0))
 NONNEGATIVE = Domain("zero or more", _each(lambda x: x >= 0))
 PROBABILITY = Domain("between 0 and 1", _each(lambda x: (x >= 0) & (x <= 1)))

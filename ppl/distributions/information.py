@@ -31,6 +31,7 @@ from ppl.ir.expr import (
     Expr,
     Floats,
     Interval,
+    Op,
     Variable,
     const,
     count,
@@ -113,7 +114,7 @@ def _multivariate_normal(mean: Tensor, cov: Tensor) -> list[Entry]:
     """dμᵀ Σ⁻¹ dμ + ½ tr(Σ⁻¹ dΣ Σ⁻¹ dΣ). The second term is the same with Σ⁻¹ for Σ."""
     axes = tuple(Axis(len(mean)) for _ in range(4))
     (a, b, c, d), precision = positions(axes), inverse(cov)
-    moving, other = (precision, cov) if any(n.op == "matrix" for n in walk(cov.body)) else (cov, precision)
+    moving, other = (precision, cov) if any(n.op == Op.MATRIX for n in walk(cov.body)) else (cov, precision)
     return [
         Entry(axes[:2], precision(a, b), mean(a), mean(b)),
         Entry(axes, 0.5 * other(a, c) * other(b, d), moving(a, b), moving(c, d)),
@@ -150,14 +151,14 @@ def _by_arguments(distribution: Distribution, variables: Collection[Variable]) -
 
 def _unguarded(node: Expr, x: Expr) -> Expr | None:
     """A family may write x log y as 0 at x = 0, which it is anyway."""
-    if node.op == "where" and node.args[0] is (x > 0) and bounds(x).lower == 0:
+    if node.op == Op.WHERE and node.args[0] is (x > 0) and bounds(x).lower == 0:
         return node.args[1] if rewrite.replace(node.args[1], {x: ZERO}) is node.args[2] else None
     return None
 
 
 def _by_statistic(expr: Expr, x: Expr) -> dict[Expr, Expr]:
     found: dict[Expr, Expr] = {}
-    for monomial in collect(expr, [x.data]):
+    for monomial in collect(expr, [x.variable]):
         found[monomial.statistic] = found.get(monomial.statistic, ZERO) + monomial.weight
     return found
 
@@ -173,7 +174,7 @@ def _from_scores(scores: dict[Expr, Expr], x: Expr) -> dict[tuple[Expr, Expr], E
     for a, b in itertools.product(scores, repeat=2):
         parts = _by_statistic(derivative(scores[a], b), x)
         # A kink, as in a Laplace, hides curvature from the derivative.
-        if not parts.keys() <= means.keys() or any(node.op == "sign" for node in walk(scores[a])):
+        if not parts.keys() <= means.keys() or any(node.op == Op.SIGN for node in walk(scores[a])):
             return None
         found[a, b] = factored(-add(*(weight * means[statistic] for statistic, weight in parts.items())))
     return found
@@ -230,7 +231,7 @@ def information_matrix(
     def jacobian(expr: Expr, axes: Axes) -> sparse.csr_array[np.float64]:
         found = sparse.csr_array((count(axes), size))
         for inner, read, slope in slopes(expr, axes, point):
-            cell = flat_index(read.args, read.data.shape) + first_cell[read.data]
+            cell = flat_index(read.args, read.array.shape) + first_cell[read.variable]
             values, cells = (at(e, axes + inner).ravel() for e in (slope, cell))
             places = (np.arange(len(cells)) // count(inner), cells.clip(0, size - 1).astype(int))
             found = found + sparse.csr_array((values, places), found.shape)

@@ -11,7 +11,7 @@ from ppl.distributions.discrete import WEIGHTS, BetaBinomial, Binomial, some_wei
 from ppl.distributions.family import COUNT, DEFINITE, POSITIVE, Family, Parameter, provided, support
 from ppl.ir.build import apply, lgamma, log, xlogy
 from ppl.ir.compose import log_beta
-from ppl.ir.expr import ONE, Expr, Floats
+from ppl.ir.expr import ONE, Expr, Floats, Op
 from ppl.ir.tensor import Tensor, inverse, logdet, summed
 
 _ALPHA = Parameter("alpha", POSITIVE, rank=1, repeats=True)
@@ -115,7 +115,7 @@ MvStudentT = Family(
     rank=1,
     support=lambda df, mean, scale: support(),
     log_density=lambda x, df, mean, scale: (
-        -(df + len(x)) / 2 * apply("log1p", _distance(x, mean, scale) / df)
+        -(df + len(x)) / 2 * apply(Op.LOG1P, _distance(x, mean, scale) / df)
         - 0.5 * (logdet(scale) + len(x) * log(math.pi * df))
         + lgamma((df + len(x)) / 2)
         - lgamma(df / 2)

@@ -12,7 +12,7 @@ from ppl.distributions import continuous, discrete
 from ppl.distributions.family import COUNT, NONNEGATIVE, POSITIVE, Family, Parameter, provided, support
 from ppl.ir.build import apply, exp, lgamma, log, where, xlogy
 from ppl.ir.compose import log_choose, log_sum_exp
-from ppl.ir.expr import NEVER, Axis, Expr, Floats
+from ppl.ir.expr import NEVER, Axis, Expr, Floats, Op
 from ppl.ir.interval import bounds
 
 _NODES = 128
@@ -39,8 +39,8 @@ def _poisson_mixture(centre: Expr, shift: Expr, log_term: Callable[[Expr], Expr]
 
     Every h-th term, times h, gives the same sum to rounding error while h is well below that sd.
     """
-    stride = apply("max", apply("floor", centre**0.5 / 4), 1)
-    first = apply("max", apply("floor", centre) - _NODES // 2 * stride, 0)
+    stride = apply(Op.MAX, apply(Op.FLOOR, centre**0.5 / 4), 1)
+    first = apply(Op.MAX, apply(Op.FLOOR, centre) - _NODES // 2 * stride, 0)
 
     def term(k: Expr) -> Expr:
         j = first + k * stride
@@ -121,7 +121,7 @@ def _urn_weight(x: Expr, marked: Expr, others: Expr, n: Expr, odds: Expr) -> Exp
 
 def _urn_total(keep: Callable[[Expr], Expr], marked: Expr, others: Expr, n: Expr, odds: Expr) -> Expr:
     """The log of the summed weights of the counts that are kept."""
-    top = apply("min", marked, n)
+    top = apply(Op.MIN, marked, n)
 
     def term(k: Expr) -> Expr:
         return where((k >= n - others) & (k <= top) & keep(k), _urn_weight(k, marked, others, n, odds), NEVER)
@@ -152,7 +152,7 @@ Hypergeometric = Family(
     (*(Parameter(name, COUNT) for name in ("marked", "others", "n")), Parameter("odds", POSITIVE)),
     conditions=lambda marked, others, n, odds: [(n <= marked + others, "`n` at most `marked` + `others`")],
     support=lambda marked, others, n, odds: support(
-        apply("max", n - others, 0), apply("min", marked, n), integer=True
+        apply(Op.MAX, n - others, 0), apply(Op.MIN, marked, n), integer=True
     ),
     log_density=lambda x, *urn: _urn_weight(x, *urn) - _urn_normaliser(*urn),
     log_cdf=lambda x, *urn: _urn_total(lambda k: k <= x, *urn) - _urn_normaliser(*urn),

@@ -17,7 +17,7 @@ from ppl.ir.arrays import Part, Scatter
 from ppl.ir.build import apply
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import ZERO, Expr, Floats, Variable, walk
+from ppl.ir.expr import ZERO, Expr, Floats, Op, Variable, walk
 from ppl.ir.tensor import whole
 from ppl.model.model import Term
 
@@ -31,7 +31,7 @@ _NARROWER = (0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
 
 
 def _impossible(term: Term) -> Expr:
-    return ~(apply("abs", term.body) < np.inf)
+    return ~(apply(Op.ABS, term.body) < np.inf)
 
 
 class Starter:
@@ -157,17 +157,17 @@ class Starter:
         parts = []
         for term in self.coordinates.terms:
             for node in walk(term.body, enter=lambda node: variable in node.variables):
-                if node.op == "read" and variable in node.data.variables:
-                    element = node if node.data is variable else _anywhere(variable)
+                if node.op == Op.READ and variable in node.array.variables:
+                    element = node if node.array is variable else _anywhere(variable)
                     axes = term.axes + tuple(axis for axis in element.axes if axis not in term.axes)
                     fault = (
                         _impossible(term)
-                        if node.data is variable
+                        if node.array is variable
                         else Scatter((), [Part(term.axes, ZERO, _impossible(term))])()
                     )
                     parts.append(
                         Part(
-                            axes if node.data is variable else element.axes,
+                            axes if node.array is variable else element.axes,
                             flat_index(element.args, variable.shape),
                             fault,
                         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ppl.ir import interval
-from ppl.ir.expr import ZERO, Array, Axes, Axis, Expr, Interval, Ints, Variable, count
+from ppl.ir.expr import ZERO, Array, Axes, Axis, Expr, Interval, Ints, Op, Variable, count
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Recurrence(Array):
 
 def own(itself: Variable, cell: Expr, row: Axis) -> Expr:
     """A recurrence's read of itself. It names the row so that it is never hoisted out of the loop."""
-    return Expr.make("own", (cell, row.at), itself)
+    return Expr.make(Op.OWN, (cell, row.at), itself)
 
 
 Argument: TypeAlias = "Array | Ints | int"

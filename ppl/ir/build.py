@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from ppl.ir import domain, evaluate, interval, rewrite
 from ppl.ir.elementary import LOGICAL, ROUNDING, compute
-from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Array, Axis, Expr, MatrixFunction, Operand, const, walk
+from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Array, Axis, Expr, MatrixFunction, Op, Operand, const, walk
 
 MAX_LISTED = 32  # a sum over a written-out vector no longer than this is written out too
 
@@ -19,15 +19,15 @@ MAX_LISTED = 32  # a sum over a written-out vector no longer than this is writte
 def read(array: Array, *indices: Operand) -> Expr:
     assert len(indices) == len(array.shape), (array, indices)
     only = (ZERO if size == 1 else const(index) for index, size in zip(indices, array.shape))
-    return Expr.make("read", tuple(only), array)
+    return Expr.make(Op.READ, tuple(only), array)
 
 
 def summands(expr: Expr) -> tuple[Expr, ...]:
-    return expr.args if expr.op == "add" else (expr,)
+    return expr.args if expr.op == Op.ADD else (expr,)
 
 
 def factors(expr: Expr) -> tuple[Expr, ...]:
-    return expr.args if expr.op == "mul" else (expr,)
+    return expr.args if expr.op == Op.MUL else (expr,)
 
 
 def split_factors(expr: Expr, chosen: Callable[[Expr], bool]) -> tuple[Expr, Expr]:
@@ -38,12 +38,12 @@ def split_factors(expr: Expr, chosen: Callable[[Expr], bool]) -> tuple[Expr, Exp
 def split_number(expr: Expr) -> tuple[float, Expr]:
     """`expr` as a number times the rest."""
     first, *rest = factors(expr)
-    if first.op != "const":
+    if first.op != Op.CONST:
         return 1.0, expr
-    return first.data, _joined("mul", rest, ONE)
+    return first.number, _joined(Op.MUL, rest, ONE)
 
 
-def _joined(op: str, args: list[Expr], empty: Expr) -> Expr:
+def _joined(op: Op, args: list[Expr], empty: Expr) -> Expr:
     return Expr.make(op, tuple(args)) if len(args) > 1 else args[0] if args else empty
 
 
@@ -52,7 +52,7 @@ def add(*operands: Operand) -> Expr:
 
     def include(term: Expr, scale: float) -> None:
         number, rest = split_number(term)
-        if rest.op == "add":
+        if rest.op == Op.ADD:
             for inner in rest.args:
                 include(inner, scale * number)
         else:
@@ -67,11 +67,11 @@ def add(*operands: Operand) -> Expr:
     if len(kept) == 2 and kept.get(ONE) == 1:
         # These complements keep their digits in the tails.
         ((rest, number),) = (item for item in kept.items() if item[0] is not ONE)
-        if number == -1 and rest.op in ("inv_logit", "Phi"):
+        if number == -1 and rest.op in (Op.INV_LOGIT, Op.PHI):
             return apply(rest.op, -rest.args[0])
-        if number == 1 and rest.op == "expm1":
+        if number == 1 and rest.op == Op.EXPM1:
             return exp(rest.args[0])
-    return _joined("add", [rest if n == 1 else mul(n, rest) for rest, n in kept.items()], ZERO)
+    return _joined(Op.ADD, [rest if n == 1 else mul(n, rest) for rest, n in kept.items()], ZERO)
 
 
 def mul(*operands: Operand) -> Expr:
@@ -79,21 +79,21 @@ def mul(*operands: Operand) -> Expr:
     exponents: dict[Expr, float] = {}
     for operand in operands:
         for factor in factors(const(operand)):
-            if factor.op == "const":
-                number *= factor.data
+            if factor.op == Op.CONST:
+                number *= factor.number
             else:
                 base, exponent = split_power(factor)
                 exponents[base] = exponents.get(base, 0.0) + exponent
     if number == 0:
         return ZERO
-    rest = [b if e == 1 else Expr.make("pow", (b, const(e))) for b, e in exponents.items() if e != 0]
-    return _joined("mul", rest if number == 1 else [const(number), *rest], ONE)
+    rest = [b if e == 1 else Expr.make(Op.POW, (b, const(e))) for b, e in exponents.items() if e != 0]
+    return _joined(Op.MUL, rest if number == 1 else [const(number), *rest], ONE)
 
 
 def split_power(expr: Expr) -> tuple[Expr, float]:
     """`expr` as a base raised to a number."""
-    if expr.op == "pow" and expr.args[1].op == "const":
-        return expr.args[0], expr.args[1].data
+    if expr.op == Op.POW and expr.args[1].op == Op.CONST:
+        return expr.args[0], expr.args[1].number
     return expr, 1.0
 
 
@@ -105,35 +105,35 @@ def power(base: Operand, exponent: Operand) -> Expr:
         return ONE
     if exponent is ONE:
         return base
-    if base.op == exponent.op == "const":
-        return const(compute("pow", base.data, exponent.data))
-    whole = exponent.op == "const" and exponent.data.is_integer()
-    if base.op == "exp":
+    if base.op == exponent.op == Op.CONST:
+        return const(compute(Op.POW, base.number, exponent.number))
+    whole = exponent.op == Op.CONST and exponent.number.is_integer()
+    if base.op == Op.EXP:
         return exp(base.args[0] * exponent)
-    if base.op == "pow":
+    if base.op == Op.POW:
         inner, first = base.args
         if (whole and interval.is_integer(first)) or interval.is_nonnegative(inner):
             return power(inner, first * exponent)
-    if base.op == "mul" and (whole or (exponent.static and all(map(interval.is_nonnegative, base.args)))):
+    if base.op == Op.MUL and (whole or (exponent.static and all(map(interval.is_nonnegative, base.args)))):
         return mul(*(power(factor, exponent) for factor in base.args))
-    return Expr.make("pow", (base, exponent))
+    return Expr.make(Op.POW, (base, exponent))
 
 
 def _log(x: Expr) -> Expr | None:
     inner = x.args[0] if x.args else x
-    if x.op == "exp":
+    if x.op == Op.EXP:
         return inner
     if x.op in LOGICAL:
         return log_indicator(x)
-    if x.op == "inv_logit":
-        return -apply("softplus", -inner)
-    if x.op == "Phi":
-        return apply("log_Phi", inner)
-    if x.op == "pow" and interval.is_nonnegative(inner):
+    if x.op == Op.INV_LOGIT:
+        return -apply(Op.SOFTPLUS, -inner)
+    if x.op == Op.PHI:
+        return apply(Op.LOG_PHI, inner)
+    if x.op == Op.POW and interval.is_nonnegative(inner):
         return xlogy(x.args[1], inner)
-    if x.op == "mul" and all(map(interval.is_nonnegative, x.args)):
+    if x.op == Op.MUL and all(map(interval.is_nonnegative, x.args)):
         return add(*map(log, x.args))
-    if x.op == "where" and not x.static:
+    if x.op == Op.WHERE and not x.static:
         return where(inner, log(x.args[1]), log(x.args[2]))
     return None
 
@@ -141,29 +141,29 @@ def _log(x: Expr) -> Expr | None:
 def _xlogy(x: Expr, y: Expr) -> Expr | None:
     if x is ZERO:
         return ZERO
-    if x.op == "const" or interval.is_positive(y):
+    if x.op == Op.CONST or interval.is_positive(y):
         return x * log(y)
-    if y.op == "mul" and not y.static and all(map(interval.is_nonnegative, y.args)):
+    if y.op == Op.MUL and not y.static and all(map(interval.is_nonnegative, y.args)):
         return add(*(xlogy(x, factor) for factor in y.args))
     return None
 
 
 def _exp(x: Expr) -> Expr | None:
     number, rest = split_number(x)
-    if rest.op == "log" and interval.is_nonnegative(rest.args[0]):
+    if rest.op == Op.LOG and interval.is_nonnegative(rest.args[0]):
         return power(rest.args[0], number)
     return None
 
 
 def _softplus(x: Expr) -> Expr | None:
     """log(1 + e⁻ˣ) = log(1 + eˣ) − x, so that both outcomes of a logit share one call."""
-    return apply("softplus", -x) + x if split_number(x)[0] < 0 and not interval.meets_infinity(x) else None
+    return apply(Op.SOFTPLUS, -x) + x if split_number(x)[0] < 0 and not interval.meets_infinity(x) else None
 
 
 def _where(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr | None:
     if condition.static and not condition.axes:
         return chosen if evaluate.number(condition) else otherwise
-    if condition.op == "not":
+    if condition.op == Op.NOT:
         return where(condition.args[0], otherwise, chosen)
     return chosen if chosen is otherwise else None
 
@@ -174,18 +174,18 @@ def _truth(x: Expr) -> Expr:
 
 def _and(a: Expr, b: Expr) -> Expr | None:
     for first, second in ((a, b), (b, a)):
-        if first.op == "const":
-            return _truth(second) if first.data else ZERO
-        if first.op == "not" and first.args[0] is second:
+        if first.op == Op.CONST:
+            return _truth(second) if first.number else ZERO
+        if first.op == Op.NOT and first.args[0] is second:
             return ZERO
     return _truth(a) if a is b else None
 
 
 def _or(a: Expr, b: Expr) -> Expr | None:
     for first, second in ((a, b), (b, a)):
-        if first.op == "const":
-            return ONE if first.data else _truth(second)
-        if first.op == "not" and first.args[0] is second:
+        if first.op == Op.CONST:
+            return ONE if first.number else _truth(second)
+        if first.op == Op.NOT and first.args[0] is second:
             return ONE
     return _truth(a) if a is b else None
 
@@ -194,30 +194,30 @@ def _without(neutral: float) -> Callable[[Expr, Expr], Expr | None]:
     return lambda a, b: a if b is const(neutral) or a is b else b if a is const(neutral) else None
 
 
-_RULES: dict[str, Callable[..., Expr | None]] = {
-    "log": _log,
-    "xlogy": _xlogy,
-    "exp": _exp,
-    "softplus": _softplus,
-    "where": _where,
-    "and": _and,
-    "or": _or,
-    "not": lambda x: _truth(x.args[0]) if x.op == "not" else None,
-    "abs": lambda x: x if interval.is_nonnegative(x) else None,
-    "min": _without(math.inf),
-    "max": _without(-math.inf),
-    "log_indicator": lambda holds: add(*map(log_indicator, holds.args)) if holds.op == "and" else None,
-    **dict.fromkeys(ROUNDING - {"sign"}, lambda x: x if interval.is_integer(x) else None),
+_RULES: dict[Op, Callable[..., Expr | None]] = {
+    Op.LOG: _log,
+    Op.XLOGY: _xlogy,
+    Op.EXP: _exp,
+    Op.SOFTPLUS: _softplus,
+    Op.WHERE: _where,
+    Op.AND: _and,
+    Op.OR: _or,
+    Op.NOT: lambda x: _truth(x.args[0]) if x.op == Op.NOT else None,
+    Op.ABS: lambda x: x if interval.is_nonnegative(x) else None,
+    Op.MIN: _without(math.inf),
+    Op.MAX: _without(-math.inf),
+    Op.LOG_INDICATOR: lambda holds: add(*map(log_indicator, holds.args)) if holds.op == Op.AND else None,
+    **dict.fromkeys(ROUNDING - {Op.SIGN}, lambda x: x if interval.is_integer(x) else None),
 }
 
 
-def apply(name: str, *operands: Operand) -> Expr:
+def apply(op: Op, *operands: Operand) -> Expr:
     """One of the elementary functions."""
     args = tuple(map(const, operands))
-    if all(arg.op == "const" for arg in args):
-        return const(compute(name, *(arg.data for arg in args)))
-    simpler = _RULES[name](*args) if name in _RULES else None
-    return Expr.make(name, args) if simpler is None else simpler
+    if all(arg.op == Op.CONST for arg in args):
+        return const(compute(op, *(arg.number for arg in args)))
+    simpler = _RULES[op](*args) if op in _RULES else None
+    return Expr.make(op, args) if simpler is None else simpler
 
 
 def total(axis: Axis, body: Operand) -> Expr:
@@ -227,22 +227,22 @@ def total(axis: Axis, body: Operand) -> Expr:
         return axis.size * body
     if axis.size == 1 or (axis.size <= MAX_LISTED and _lists(body, axis)):
         return add(*rewrite.unrolled(axis, body))
-    if body.op == "read" and body.data.simplex and body.args[-1] is axis.at:
-        whole = axis.size == body.data.shape[-1]
+    if body.op == Op.READ and body.array.simplex and body.args[-1] is axis.at:
+        whole = axis.size == body.array.shape[-1]
         if whole and not any(axis in index.axes for index in body.args[:-1]):
             return ONE
-    if body.op == "where" and axis not in body.args[0].axes:
+    if body.op == Op.WHERE and axis not in body.args[0].axes:
         return where(body.args[0], total(axis, body.args[1]), total(axis, body.args[2]))
     inside, outside = split_factors(body, lambda factor: axis in factor.axes)
-    return Expr.make("sum", (body,), axis) if outside is ONE else outside * total(axis, inside)
+    return Expr.make(Op.SUM, (body,), axis) if outside is ONE else outside * total(axis, inside)
 
 
 def _lists(body: Expr, axis: Axis) -> bool:
     """Whether `body` chooses among written-out items by the position on `axis`."""
-    if body.op == "where" and body.args[0].static and body.args[0].axes == (axis,) and axis.size <= 8:
+    if body.op == Op.WHERE and body.args[0].static and body.args[0].axes == (axis,) and axis.size <= 8:
         return not body.static
     inner = walk(body, enter=lambda node: axis in node.axes)
-    return any(n.op == "eq" and n.args[0] is axis.at and n.args[1].op == "const" for n in inner)
+    return any(n.op == Op.EQ and n.args[0] is axis.at and n.args[1].op == Op.CONST for n in inner)
 
 
 def total_over(axes: Iterable[Axis], body: Operand) -> Expr:
@@ -251,13 +251,13 @@ def total_over(axes: Iterable[Axis], body: Operand) -> Expr:
     return const(body)
 
 
-def reduce(op: str, axis: Axis, body: Expr) -> Expr:
-    if op == "sum":
+def reduce(op: Op, axis: Axis, body: Expr) -> Expr:
+    if op == Op.SUM:
         return total(axis, body)
     if not axis.size:
-        return const(1 if op == "product" else -math.inf)
+        return const(1 if op == Op.PRODUCT else -math.inf)
     if axis not in body.axes:
-        return body**axis.size if op == "product" else body
+        return body**axis.size if op == Op.PRODUCT else body
     return Expr.make(op, (body,), axis)
 
 
@@ -272,16 +272,16 @@ def matrix(function: MatrixFunction, body: Expr, *indices: Expr) -> Expr:
         if function.name == "logdet":
             return function.rows.size * log(scale) + plain
         return plain * scale ** (-1 if function.name == "inverse" else 0.5)
-    inverted = body.op == "matrix" and body.data.name == "inverse"
+    inverted = body.op == Op.MATRIX and body.function.name == "inverse"
     if inverted and body.args[1:] == tuple(axis.at for axis in own):
-        rows, columns, original = body.data.rows, body.data.columns, body.args[0]
+        rows, columns, original = body.function.rows, body.function.columns, body.args[0]
         if not (set(own) - {rows, columns}) & set(original.axes):
             if function.name == "inverse":
                 return rewrite.substitute(original, {rows: indices[0], columns: indices[1]})
             if function.name == "logdet":
-                definite = function.definite or body.data.definite
+                definite = function.definite or body.function.definite
                 return -matrix(MatrixFunction("logdet", rows, columns, definite), original)
-    return Expr.make("matrix", (body, *indices), function)
+    return Expr.make(Op.MATRIX, (body, *indices), function)
 
 
 def rebuild(node: Expr, args: tuple[Expr, ...], data: object = None) -> Expr:
@@ -289,46 +289,46 @@ def rebuild(node: Expr, args: tuple[Expr, ...], data: object = None) -> Expr:
     data = node.data if data is None else data
     if args == node.args and data is node.data:
         return node
-    if node.op in ("add", "mul"):
-        return add(*args) if node.op == "add" else mul(*args)
-    if node.op == "pow":
+    if node.op in (Op.ADD, Op.MUL):
+        return add(*args) if node.op == Op.ADD else mul(*args)
+    if node.op == Op.POW:
         return power(*args)
-    if node.op == "strict":
+    if node.op == Op.STRICT:
         return domain.strict(*args)
     if node.op in REDUCTIONS and isinstance(data, Axis):
         return reduce(node.op, data, args[0])
     if isinstance(data, MatrixFunction):
         return matrix(data, *args)
-    if node.op == "read" and isinstance(data, Array):
+    if node.op == Op.READ and isinstance(data, Array):
         return read(data, *args)
     return apply(node.op, *args) if data is None else Expr.make(node.op, args, data)
 
 
 def log(x: Operand) -> Expr:
-    return apply("log", x)
+    return apply(Op.LOG, x)
 
 
 def exp(x: Operand) -> Expr:
-    return apply("exp", x)
+    return apply(Op.EXP, x)
 
 
 def lgamma(x: Operand) -> Expr:
-    return apply("lgamma", x)
+    return apply(Op.LGAMMA, x)
 
 
 def xlogy(x: Operand, y: Operand) -> Expr:
     """x log y, with 0 log 0 = 0."""
-    return apply("xlogy", x, y)
+    return apply(Op.XLOGY, x, y)
 
 
 def equal(a: Operand, b: Operand) -> Expr:
-    return apply("eq", a, b)
+    return apply(Op.EQ, a, b)
 
 
 def where(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
-    return apply("where", condition, chosen, otherwise)
+    return apply(Op.WHERE, condition, chosen, otherwise)
 
 
 def log_indicator(condition: Expr) -> Expr:
     """0 where the condition holds, and −∞ where it does not."""
-    return apply("log_indicator", condition)
+    return apply(Op.LOG_INDICATOR, condition)

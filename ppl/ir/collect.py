@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ppl.ir import rewrite
 from ppl.ir.build import add, equal, log, split_factors, summands, total_over, where
-from ppl.ir.expr import FALSE, ONE, TRUE, ZERO, Axes, Expr, Variable, walk
+from ppl.ir.expr import FALSE, ONE, TRUE, ZERO, Axes, Expr, Op, Variable, walk
 from ppl.ir.factor import multiplied_out
 from ppl.ir.interval import bounds, decide
 
@@ -51,23 +51,23 @@ class _Collector:
         if not self.depends(expr):
             return [] if expr is ZERO else [Monomial((), TRUE, expr, ONE)]
         first = expr.args[0] if expr.args else expr
-        if expr.op == "add":
+        if expr.op == Op.ADD:
             free = add(*(term for term in expr.args if not self.depends(term)))
             return [m for term in (free, *filter(self.depends, expr.args)) for m in self.expand(term)]
-        if expr.op == "sum":
+        if expr.op == Op.SUM:
             axis, body = rewrite.opened(expr)
             return [replace(m, axes=(axis, *m.axes)) for m in self.expand(body)]
-        if expr.op == "where" and not self.depends(first):
+        if expr.op == Op.WHERE and not self.depends(first):
             return self.guarded(first, expr.args[1]) + self.guarded(~first, expr.args[2])
-        if expr.op == "xlogy" and not self.depends(first):
+        if expr.op == Op.XLOGY and not self.depends(first):
             return self.guarded(~equal(first, 0), first * log(expr.args[1]))
-        if expr.op == "log1p":
+        if expr.op == Op.LOG1P:
             return self.expand(log(1 + first))
         bound, free = split_factors(expr, self.depends)
         if free is not ONE:
             return [replace(m, coefficient=free * m.coefficient) for m in self.expand(bound)]
-        inner, outer = split_factors(expr, lambda factor: factor.op == "sum")
-        if inner.op == "sum":  # f Σ g is Σ f g
+        inner, outer = split_factors(expr, lambda factor: factor.op == Op.SUM)
+        if inner.op == Op.SUM:  # f Σ g is Σ f g
             axis, body = rewrite.opened(inner)
             return [replace(m, axes=(axis, *m.axes)) for m in self.expand(outer * body)]
         if self.cases_left and (condition := self.condition_in(expr)):
@@ -85,7 +85,7 @@ class _Collector:
 
     def condition_in(self, expr: Expr) -> Expr | None:
         for node in reversed(list(walk(expr, enter=self.depends))):
-            if node.op == "where" and not self.depends(condition := node.args[0]):
+            if node.op == Op.WHERE and not self.depends(condition := node.args[0]):
                 inner = {axis for other in walk(expr) for axis in other.bound}
                 if inner.isdisjoint(condition.axes):
                     return condition
@@ -93,7 +93,7 @@ class _Collector:
 
     def factor(self, node: Expr) -> Expr | None:
         """Under a log or a power, aθ + bθ is (a + b)θ, and a − aθ is a(1 − θ). A log's terms may also all cancel."""
-        if node.op not in ("log", "pow") or node.args[0].op != "add":
+        if node.op not in (Op.LOG, Op.POW) or node.args[0].op != Op.ADD:
             return None
         multiples: dict[Expr, Expr] = {}
         for term in summands(node.args[0]):
@@ -102,15 +102,15 @@ class _Collector:
         offset = multiples.pop(ONE, ZERO)
         if len(multiples) != 1:
             whole = add(*(piece for term in summands(node.args[0]) for piece in multiplied_out(term)))
-            return None if node.op != "log" or self.depends(whole) else log(whole)
+            return None if node.op != Op.LOG or self.depends(whole) else log(whole)
         ((bound, slope),) = multiples.items()
         if _vanishes(offset):
             inner = slope * bound
-        elif node.op == "log" and _vanishes(offset + slope):
+        elif node.op == Op.LOG and _vanishes(offset + slope):
             inner = offset * (1 - bound)
         else:
             return None
-        return log(inner) if node.op == "log" else inner ** node.args[1]
+        return log(inner) if node.op == Op.LOG else inner ** node.args[1]
 
 
 def _vanishes(expr: Expr) -> bool:
@@ -119,7 +119,7 @@ def _vanishes(expr: Expr) -> bool:
 
 def assume(expr: Expr, condition: Expr, holds: bool) -> Expr:
     """`expr` with each choice on `condition` made."""
-    choices = (node for node in walk(expr) if node.op == "where" and node.args[0] is condition)
+    choices = (node for node in walk(expr) if node.op == Op.WHERE and node.args[0] is condition)
     made: dict[Expr, Expr] = {}
     for node in choices:  # inner ones come first, so a chosen branch is already resolved
         made[node] = rewrite.replace(node.args[1 if holds else 2], made)
@@ -148,4 +148,6 @@ def affine(expr: Expr, variables: Collection[Variable]) -> Affine | None:
 
 def is_element(expr: Expr, variables: Collection[Variable]) -> bool:
     """Whether `expr` reads one of the variables, at indices that do not depend on them."""
-    return expr.op == "read" and expr.data in variables and not any(i.mentions(variables) for i in expr.args)
+    return (
+        expr.op == Op.READ and expr.array in variables and not any(i.mentions(variables) for i in expr.args)
+    )

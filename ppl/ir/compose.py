@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.ir.build import add, apply, equal, exp, lgamma, log, reduce, total, where
-from ppl.ir.expr import FALSE, NEVER, ONE, TRUE, ZERO, Axes, Axis, Data, Expr, Operand, const, positions
+from ppl.ir.expr import FALSE, NEVER, ONE, TRUE, ZERO, Axes, Axis, Data, Expr, Op, Operand, const, positions
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
@@ -22,7 +22,7 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 
 def clip(x: Operand, lower: Operand, upper: Operand) -> Expr:
-    return apply("min", apply("max", x, lower), upper)
+    return apply(Op.MIN, apply(Op.MAX, x, lower), upper)
 
 
 def pick(index: Expr, options: Sequence[Expr]) -> Expr:
@@ -61,24 +61,24 @@ def possible(log_density: Expr) -> Expr:
 
 
 def _shift(greatest: Expr) -> Expr:
-    return apply("stop_gradient", apply("max", greatest, -1e300))
+    return apply(Op.STOP_GRADIENT, apply(Op.MAX, greatest, -1e300))
 
 
 def log_sum_exp(axis: Axis, body: Expr) -> Expr:
-    shift = _shift(reduce("greatest", axis, body))
+    shift = _shift(reduce(Op.GREATEST, axis, body))
     return shift + log(total(axis, exp(body - shift)))
 
 
 def log_add_exp(terms: Sequence[Expr]) -> Expr:
     if len(terms) == 1:
         return terms[0]
-    shift = _shift(functools.reduce(lambda a, b: apply("max", a, b), terms))
+    shift = _shift(functools.reduce(lambda a, b: apply(Op.MAX, a, b), terms))
     return shift + log(add(*(exp(term - shift) for term in terms)))
 
 
 def log1m_exp(x: Expr) -> Expr:
     """log(1 − eˣ), for x ≤ 0."""
-    return where(x > -1, log(-apply("expm1", x)), apply("log1p", -exp(x)))
+    return where(x > -1, log(-apply(Op.EXPM1, x)), apply(Op.LOG1P, -exp(x)))
 
 
 def log_beta(a: Expr, b: Expr) -> Expr:
@@ -90,9 +90,9 @@ def log_choose(n: Expr, k: Expr) -> Expr:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 
 
-def random(kind: str, axes: Axes, *parameters: Expr) -> Expr:
+def random(op: Op, axes: Axes, *parameters: Expr) -> Expr:
     """A standard `normal`, `uniform` or `gamma` draw for each position on the axes.
 
     Native code draws anew in each loop, so `tabulate` whatever reads one draw from two loops.
     """
-    return Expr.make(kind, (*parameters, *positions(axes)), object())
+    return Expr.make(op, (*parameters, *positions(axes)), object())

@@ -15,9 +15,9 @@ import numpy as np
 
 from ppl.ir import build, interval
 from ppl.ir.elementary import INCREASING, LOGICAL
-from ppl.ir.expr import FALSE, TRUE, Array, Data, Expr, Floats, Interval, Placeholder, Variable, walk
+from ppl.ir.expr import FALSE, TRUE, Array, Data, Expr, Floats, Interval, Op, Placeholder, Variable, walk
 
-_DOMAINS = {**INCREASING, "lgamma": (0, math.inf)}
+_DOMAINS = {**INCREASING, Op.LGAMMA: (0, math.inf)}
 _conditions: WeakKeyDictionary[Expr, tuple[Expr, ...]] = WeakKeyDictionary()
 
 
@@ -28,10 +28,10 @@ def strict(result: Expr, *operands: Expr) -> Expr:
     poles = [base for operand in operands for base in _poles(operand)]
     if waiting:
         may_matter = needed or poles or any(placeholder.computed for placeholder in waiting)
-        return Expr.make("strict", (result, *operands)) if may_matter else result
+        return Expr.make(Op.STRICT, (result, *operands)) if may_matter else result
     lost = [holds for holds in needed if holds not in conditions(result)]
     for holds in lost:  # a missing datum stands for itself, and so can be traced
-        if holds.op == "eq" and holds.args[0] is holds.args[1] and interval.decide(holds) is FALSE:
+        if holds.op == Op.EQ and holds.args[0] is holds.args[1] and interval.decide(holds) is FALSE:
             return holds.args[0]
     lost += [~build.equal(b, 0) for b in poles if b not in _poles(result) and interval.meets_zero(b)]
     return build.where(interval.decide(_all(lost)), result, math.nan)
@@ -48,24 +48,24 @@ def conditions(expr: Expr) -> tuple[Expr, ...]:
 
 
 def _needs(node: Expr) -> list[Expr]:
-    if node.op == "const":
-        return [FALSE] * math.isnan(node.data)
+    if node.op == Op.CONST:
+        return [FALSE] * math.isnan(node.number)
     if node.op in LOGICAL:
         return []
     if node.static:
-        whole = node.op == "read" and node.data.interval != Interval()
+        whole = node.op == Op.READ and node.array.interval != Interval()
         return [] if whole or interval.bounds(node) != Interval() else [build.equal(node, node)]
-    if node.op == "read":
-        return [build.equal(node, node)] if any(map(conditions, node.data.expressions())) else []
+    if node.op == Op.READ:
+        return [build.equal(node, node)] if any(map(conditions, node.array.expressions())) else []
     found = _through(node, lambda arg: list(conditions(arg)))
     if node.op in _DOMAINS:
         lower, upper = _DOMAINS[node.op]
         found += [node.args[0] >= lower] * (lower > -math.inf) + [node.args[0] <= upper] * (upper < math.inf)
-    elif node.op == "xlogy":
+    elif node.op == Op.XLOGY:
         found.append(build.equal(node.args[0], 0) | (node.args[1] >= 0))
-    elif node.op == "pow" and not interval.is_integer(exponent := node.args[1]):
-        found.append((node.args[0] >= 0) | build.equal(build.apply("floor", exponent), exponent))
-    elif node.op == "mul" and (poles := [base for base in _poles(node) if interval.meets_zero(base)]):
+    elif node.op == Op.POW and not interval.is_integer(exponent := node.args[1]):
+        found.append((node.args[0] >= 0) | build.equal(build.apply(Op.FLOOR, exponent), exponent))
+    elif node.op == Op.MUL and (poles := [base for base in _poles(node) if interval.meets_zero(base)]):
         above = build.split_factors(node, lambda factor: build.split_power(factor)[1] > 0)[0]
         found += [
             ~(build.equal(base, 0) & build.equal(above, 0)) for base in poles if interval.meets_zero(above)
@@ -75,7 +75,7 @@ def _needs(node: Expr) -> list[Expr]:
 
 def _through(node: Expr, of: Callable[[Expr], list[Expr]]) -> list[Expr]:
     """The conditions on the arguments that a node's value is made from."""
-    if node.op == "where":
+    if node.op == Op.WHERE:
         return [build.where(node.args[0], _all(of(node.args[1])), _all(of(node.args[2])))]
     if node.bound:
         failures = (build.total_over(node.bound, ~holds) for holds in of(node.args[0]))
@@ -97,11 +97,11 @@ def reads_no_gap(expr: Expr, holed: Collection[Array]) -> Expr:
 
     @functools.cache
     def of(node: Expr) -> list[Expr]:
-        found = _through(node, of) + (of(node.args[0]) if node.op == "where" else [])
-        if node.op == "read" and not isinstance(node.data, Data | Variable):
-            inner = any(map(of, node.data.expressions()))
+        found = _through(node, of) + (of(node.args[0]) if node.op == Op.WHERE else [])
+        if node.op == Op.READ and not isinstance(node.array, Data | Variable):
+            inner = any(map(of, node.array.expressions()))
             return [*found, build.equal(node, node)] if inner else found
-        found += [build.equal(node, node)] if node.op == "read" and node.data in holed else []
+        found += [build.equal(node, node)] if node.op == Op.READ and node.array in holed else []
         return [holds for holds in dict.fromkeys(found) if holds is not TRUE]
 
     return _all(of(expr))

@@ -9,68 +9,72 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ppl.ir.expr import Op
+
 # The branch that `where` does not choose has no effect, even if it is NaN.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "pow": np.power,
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "xlogy": special.xlogy,
-    "abs": np.abs,
-    "sign": np.sign,
-    "min": np.minimum,
-    "max": np.maximum,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round": np.rint,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "atan": np.arctan,
-    "tanh": np.tanh,
-    "inv_logit": special.expit,
-    "softplus": lambda x: np.logaddexp(0, x),
-    "Phi": special.ndtr,
-    "log_Phi": special.log_ndtr,
-    "probit": special.ndtri,
-    "lgamma": lambda x: np.where(x < 0, np.nan, special.gammaln(x)),
-    "digamma": special.digamma,
-    "trigamma": lambda x: special.zeta(2, x),
-    "gammainc": special.gammainc,
-    "gammaincc": special.gammaincc,
-    "gammaincinv": special.gammaincinv,
-    "gammainccinv": special.gammainccinv,
-    "betainc": special.betainc,
-    "betaincinv": special.betaincinv,
-    "stdtr": special.stdtr,
-    "stdtrit": special.stdtrit,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "not": np.logical_not,
-    "where": np.where,
-    "log_indicator": lambda holds: np.where(holds, 0.0, -np.inf),  # the log of an indicator
-    "stop_gradient": np.positive,  # its argument, with no derivative
+FUNCTIONS: dict[Op, Callable[..., Any]] = {
+    Op.POW: np.power,
+    Op.EXP: np.exp,
+    Op.EXPM1: np.expm1,
+    Op.LOG: np.log,
+    Op.LOG1P: np.log1p,
+    Op.XLOGY: special.xlogy,
+    Op.ABS: np.abs,
+    Op.SIGN: np.sign,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
+    Op.FLOOR: np.floor,
+    Op.CEIL: np.ceil,
+    Op.ROUND: np.rint,
+    Op.SIN: np.sin,
+    Op.COS: np.cos,
+    Op.TAN: np.tan,
+    Op.ATAN: np.arctan,
+    Op.TANH: np.tanh,
+    Op.INV_LOGIT: special.expit,
+    Op.SOFTPLUS: lambda x: np.logaddexp(0, x),
+    Op.PHI: special.ndtr,
+    Op.LOG_PHI: special.log_ndtr,
+    Op.PROBIT: special.ndtri,
+    Op.LGAMMA: lambda x: np.where(x < 0, np.nan, special.gammaln(x)),
+    Op.DIGAMMA: special.digamma,
+    Op.TRIGAMMA: lambda x: special.zeta(2, x),
+    Op.GAMMAINC: special.gammainc,
+    Op.GAMMAINCC: special.gammaincc,
+    Op.GAMMAINCINV: special.gammaincinv,
+    Op.GAMMAINCCINV: special.gammainccinv,
+    Op.BETAINC: special.betainc,
+    Op.BETAINCINV: special.betaincinv,
+    Op.STDTR: special.stdtr,
+    Op.STDTRIT: special.stdtrit,
+    Op.LT: np.less,
+    Op.LE: np.less_equal,
+    Op.EQ: np.equal,
+    Op.AND: np.logical_and,
+    Op.OR: np.logical_or,
+    Op.NOT: np.logical_not,
+    Op.WHERE: np.where,
+    Op.LOG_INDICATOR: lambda holds: np.where(holds, 0.0, -np.inf),  # the log of an indicator
+    Op.STOP_GRADIENT: np.positive,  # its argument, with no derivative
 }
 
-LOGICAL = frozenset({"lt", "le", "eq", "and", "or", "not"})
-ROUNDING = frozenset({"floor", "ceil", "round", "sign"})
+LOGICAL = frozenset({Op.LT, Op.LE, Op.EQ, Op.AND, Op.OR, Op.NOT})
+ROUNDING = frozenset({Op.FLOOR, Op.CEIL, Op.ROUND, Op.SIGN})
 
 _REAL = (-math.inf, math.inf)
 
 # The strictly increasing functions, each with its domain.
-INCREASING: dict[str, tuple[float, float]] = {
-    **dict.fromkeys(["exp", "expm1", "atan", "tanh", "inv_logit", "softplus", "Phi", "log_Phi"], _REAL),
-    "stop_gradient": _REAL,
-    "log": (0, math.inf),
-    "log1p": (-1, math.inf),
-    "probit": (0, 1),
+INCREASING: dict[Op, tuple[float, float]] = {
+    **dict.fromkeys(
+        [Op.EXP, Op.EXPM1, Op.ATAN, Op.TANH, Op.INV_LOGIT, Op.SOFTPLUS, Op.PHI, Op.LOG_PHI], _REAL
+    ),
+    Op.STOP_GRADIENT: _REAL,
+    Op.LOG: (0, math.inf),
+    Op.LOG1P: (-1, math.inf),
+    Op.PROBIT: (0, 1),
 }
 
 
-def compute(name: str, *operands: Any) -> Any:
+def compute(op: Op, *operands: Any) -> Any:
     with np.errstate(all="ignore"):
-        return np.asarray(FUNCTIONS[name](*operands), dtype=np.float64)
+        return np.asarray(FUNCTIONS[op](*operands), dtype=np.float64)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ppl.ir import arrays
 from ppl.ir.elementary import FUNCTIONS
-from ppl.ir.expr import RANDOM, Array, Axes, Axis, Data, Expr, Floats, Ints, Variable, count, walk_deep
+from ppl.ir.expr import RANDOM, Array, Axes, Axis, Data, Expr, Floats, Ints, Op, Variable, count, walk_deep
 
 _CHUNK_VALUES = 1_000_000  # how many values a node may hold at once, when draws come in chunks
 _known_arrays: WeakKeyDictionary[Array, Floats] = WeakKeyDictionary()
@@ -62,33 +62,33 @@ class Evaluator:
 
     def _compute(self, node: Expr) -> Floats:
         op = node.op
-        if op == "const":
-            return np.array([node.data])
-        if op == "axis":
-            return np.array(self.rows.get(node.data, np.arange(node.data.size)), np.float64, ndmin=2)
+        if op == Op.CONST:
+            return np.array([node.number])
+        if op == Op.AXIS:
+            return np.array(self.rows.get(node.axis, np.arange(node.axis.size)), np.float64, ndmin=2)
         if node.bound:
             if any(axis in self.rows for axis in node.bound):
                 rows = {axis: at for axis, at in self.rows.items() if axis not in node.bound}
                 return Evaluator(self.values, self.rng, self.draws, rows)._compute(node)
-            return self._matrix(node) if op == "matrix" else self._reduce(node)
-        if op == "read" and self._is_view(node):
-            return _align(self.array(node.data), tuple(arg.data for arg in node.args), node.axes)
-        if op == "where" and (only := self._one_branch(node)) is not None:
+            return self._matrix(node) if op == Op.MATRIX else self._reduce(node)
+        if op == Op.READ and self._is_view(node):
+            return _align(self.array(node.array), tuple(arg.axis for arg in node.args), node.axes)
+        if op == Op.WHERE and (only := self._one_branch(node)) is not None:
             return only
         args = [self._aligned(arg, node.axes) for arg in node.args]
-        if op in ("read", "own"):
-            return self._gather(self.array(node.data), args[: len(node.data.shape)], node.axes)
-        if op in ("add", "mul"):
-            return functools.reduce(np.add if op == "add" else np.multiply, args)
+        if op in (Op.READ, Op.OWN):
+            return self._gather(self.array(node.array), args[: len(node.array.shape)], node.axes)
+        if op in (Op.ADD, Op.MUL):
+            return functools.reduce(np.add if op == Op.ADD else np.multiply, args)
         if op in RANDOM:
             assert self.rng is not None
             size = (self.draws, *self.shape(node.axes))
-            if op == "gamma":
+            if op == Op.GAMMA:
                 valid = args[0] > 0
                 return np.where(valid, self.rng.standard_gamma(np.where(valid, args[0], 1), size), np.nan)
-            return self.rng.standard_normal(size) if op == "normal" else self.rng.random(size)
-        if op == "pow" and node.args[1].op == "const":
-            return np.asarray(args[0] ** node.args[1].data)
+            return self.rng.standard_normal(size) if op == Op.NORMAL else self.rng.random(size)
+        if op == Op.POW and node.args[1].op == Op.CONST:
+            return np.asarray(args[0] ** node.args[1].number)
         return np.asarray(FUNCTIONS[op](*args), dtype=np.float64)
 
     def _one_branch(self, node: Expr) -> Floats | None:
@@ -102,8 +102,8 @@ class Evaluator:
 
     def _is_view(self, node: Expr) -> bool:
         return len(node.axes) == len(node.args) and all(
-            index.op == "axis" and index.data.size == size and index.data not in self.rows
-            for index, size in zip(node.args, node.data.shape)
+            index.op == Op.AXIS and index.axis.size == size and index.axis not in self.rows
+            for index, size in zip(node.args, node.array.shape)
         )
 
     def _gather(self, source: Floats, indices: list[Floats], axes: Axes) -> Floats:
@@ -117,20 +117,20 @@ class Evaluator:
         return np.asarray(source[(draw, *cells)])
 
     def _reduce(self, node: Expr) -> Floats:
-        body, axes = node.args[0], (*node.axes, node.data)
-        if node.op == "sum" and body.op == "mul" and all(f.axes != body.axes for f in body.args):
+        body, axes = node.args[0], (*node.axes, node.axis)
+        if node.op == Op.SUM and body.op == Op.MUL and all(f.axes != body.axes for f in body.args):
             # A matrix product: do not form every term.
             operands: list[Any] = []
             for factor in body.args:
                 operands += [self._aligned(factor, factor.axes), [..., *map(axes.index, factor.axes)]]
             return np.asarray(np.einsum(*operands, [..., *range(len(node.axes))]))
-        combine = {"sum": np.add, "product": np.multiply, "greatest": np.maximum}[node.op]
+        combine = {Op.SUM: np.add, Op.PRODUCT: np.multiply, Op.GREATEST: np.maximum}[node.op]
         return np.asarray(combine.reduce(self._aligned(body, axes), axis=-1))
 
     def _matrix(self, node: Expr) -> Floats:
         body, *indices = node.args
         batch = tuple(axis for axis in body.axes if axis not in node.bound)
-        result = matrix_function(node.data.name, self(body, batch + node.bound), node.data.definite)
+        result = matrix_function(node.function.name, self(body, batch + node.bound), node.function.definite)
         leading = [self._aligned(axis.at, node.axes) for axis in batch]
         for d, axis in enumerate(batch):
             if axis in self.rows:
@@ -232,7 +232,7 @@ def known_ints(expr: Expr, axes: Sequence[Axis]) -> Ints:
 
 
 def number(expr: Expr) -> float:
-    return float(expr.data if expr.op == "const" else known(expr, ()))
+    return float(expr.number if expr.op == Op.CONST else known(expr, ()))
 
 
 def in_chunks(
@@ -243,7 +243,7 @@ def in_chunks(
 ) -> Iterator[tuple[slice, Evaluator]]:
     """Evaluators over successive draws, few enough at a time that these expressions fit in memory."""
     nodes = walk_deep(*expressions, enter=lambda node: not node.static)
-    widest = max((max(count(n.axes), n.data.size if n.op == "read" else 1) for n in nodes), default=1)
+    widest = max((max(count(n.axes), n.array.size if n.op == Op.READ else 1) for n in nodes), default=1)
     step = math.ceil(_CHUNK_VALUES / max(widest, 1))
     for first in range(0, draws, step):
         chunk = slice(first, min(first + step, draws))

@@ -6,7 +6,8 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from enum import StrEnum
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -16,6 +17,7 @@ from ppl.ir import build
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+MatrixName: TypeAlias = Literal["inverse", "logdet", "cholesky"]
 Operand: TypeAlias = "Expr | float"
 
 # Orders axes and variables by creation, so that results never depend on memory addresses.
@@ -39,7 +41,7 @@ class Axis:
 
     @property
     def at(self) -> Expr:
-        return Expr.make("axis", (), self)
+        return Expr.make(Op.AXIS, (), self)
 
     def fresh(self) -> Axis:
         return Axis(self.size, self.name)
@@ -137,75 +139,100 @@ def in_order(variables: Iterable[Variable]) -> list[Variable]:
 
 @dataclass(frozen=True)
 class MatrixFunction:
-    """`inverse`, `logdet` or `cholesky` of the matrix that an expression fills over two axes."""
+    """A function of the matrix that an expression fills over two axes."""
 
-    name: str
+    name: MatrixName
     rows: Axis
     columns: Axis
     definite: bool  # the result is NaN unless the matrix is symmetric and positive definite
 
 
+class Op(StrEnum):
+    """What a node computes. The comments give its arguments, and the field that holds its payload."""
+
+    CONST = "const"  # none; `number`
+    AXIS = "axis"  # none; `axis`
+    READ = "read"  # 0-based indices; `array`
+    OWN = "own"  # the cell and row of a recurrence; `array`
+    ADD, MUL = "add", "mul"  # any number of operands
+    SUM, PRODUCT, GREATEST = "sum", "product", "greatest"  # the body; `axis`, which it binds
+    MATRIX = "matrix"  # the body, then the result's indices; `function`
+    STRICT = "strict"  # a result, then its operands
+    NORMAL, UNIFORM, GAMMA = "normal", "uniform", "gamma"  # a draw's parameter, then its positions
+    # Only in derivations, where they are printed and never computed.
+    NAMED, ELEMENT, EXPONENTIAL = "named", "element", "exponential"
+    # Functions of their operands, element by element.
+    POW, EXP, EXPM1, LOG, LOG1P, XLOGY = "pow", "exp", "expm1", "log", "log1p", "xlogy"
+    ABS, SIGN, MIN, MAX, FLOOR, CEIL, ROUND = "abs", "sign", "min", "max", "floor", "ceil", "round"
+    SIN, COS, TAN, ATAN, TANH = "sin", "cos", "tan", "atan", "tanh"
+    INV_LOGIT, SOFTPLUS, PHI, LOG_PHI, PROBIT = "inv_logit", "softplus", "Phi", "log_Phi", "probit"
+    LGAMMA, DIGAMMA, TRIGAMMA, GAMMAINC, GAMMAINCC = "lgamma", "digamma", "trigamma", "gammainc", "gammaincc"
+    GAMMAINCINV, GAMMAINCCINV = "gammaincinv", "gammainccinv"
+    BETAINC, BETAINCINV, STDTR, STDTRIT = "betainc", "betaincinv", "stdtr", "stdtrit"
+    LT, LE, EQ, AND, OR, NOT = "lt", "le", "eq", "and", "or", "not"
+    WHERE, LOG_INDICATOR, STOP_GRADIENT = "where", "log_indicator", "stop_gradient"
+
+
+REDUCTIONS = frozenset({Op.SUM, Op.PRODUCT, Op.GREATEST})
+RANDOM = frozenset({Op.NORMAL, Op.UNIFORM, Op.GAMMA})
+
+
 class Expr:
-    """An interned node, so that equal expressions are one object.
+    """An interned node, so that equal expressions are one object."""
 
-    | op                          | args                       | data             |
-    | const                       |                            | the number       |
-    | axis                        |                            | the `Axis`       |
-    | read                        | 0-based indices            | the `Array`      |
-    | own                         | cell, row of a recurrence  | its `Variable`   |
-    | add, mul, pow, a function   | operands                   |                  |
-    | sum, product, greatest      | body                       | the bound `Axis` |
-    | matrix                      | body, then result indices  | `MatrixFunction` |
-    | strict                      | result, then its operands  |                  |
-    | normal, uniform, gamma      | parameter, then positions  | a token          |
-    """
-
-    __slots__ = ("__weakref__", "args", "axes", "data", "interval", "op", "variables")
-    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], Expr]] = WeakValueDictionary()
+    __slots__ = ("__weakref__", "args", "array", "axes", "axis", "bound", "data", "function", "interval",
+                 "number", "op", "variables")  # fmt: skip
+    _interned: ClassVar[WeakValueDictionary[tuple[object, ...], Expr]] = WeakValueDictionary()
     __array_ufunc__ = None  # NumPy scalars on the left of an operator defer to us
 
-    op: str
+    op: Op
     args: tuple[Expr, ...]
-    data: Any
+    data: object  # the payload, if any. Of the next four, only the one that has its type is set.
+    number: float
+    axis: Axis
+    array: Array
+    function: MatrixFunction
+    bound: Axes  # the axes that it binds in its first argument
     axes: Axes  # the free ones, oldest first
     variables: frozenset[Variable]
     interval: Interval | None  # filled in by `interval.bounds`
 
     @classmethod
-    def make(cls, op: str, args: tuple[Expr, ...], data: Any = None) -> Expr:
+    def make(cls, op: Op, args: tuple[Expr, ...], data: object = None) -> Expr:
         """The node as given. `build` has the constructors that simplify."""
         key = (op, data, *map(id, args))  # a key must not keep its own node's relatives alive
         node = cls._interned.get(key)
-        if node is None:
-            node = cls()
-            node.op, node.args, node.data, node.interval = op, args, data, None
-            node.axes, node.variables = node._free_axes(), node._variables()
-            node = cls._interned.setdefault(key, node)
-        return node
+        return cls._interned.setdefault(key, cls(op, args, data)) if node is None else node
 
-    @property
-    def bound(self) -> Axes:
-        """The axes that this node binds in its first argument."""
-        if self.op in REDUCTIONS:
-            return (self.data,)
-        return (self.data.rows, self.data.columns) if self.op == "matrix" else ()
-
-    def _free_axes(self) -> Axes:
-        if not self.args:
-            return (self.data,) if self.op == "axis" else ()
-        free = set(self.args[0].axes).difference(self.bound).union(*(arg.axes for arg in self.args[1:]))
-        return tuple(sorted(free, key=lambda axis: axis.serial))
-
-    def _variables(self) -> frozenset[Variable]:
-        found: frozenset[Variable] = frozenset()
-        if self.op in ("read", "own"):
-            found = self.data.variables
-        elif self.op in RANDOM:
-            found = CHANCE.variables
-        for arg in self.args:
+    def __init__(self, op: Op, args: tuple[Expr, ...], data: object) -> None:
+        self.op, self.args, self.data, self.interval = op, args, data, None
+        self.bound = self.axes = ()
+        found = CHANCE.variables if op in RANDOM else Array.variables
+        match data:
+            case None:
+                pass
+            case float():
+                self.number = data
+            case Array():
+                self.array, found = data, data.variables
+            case Axis():
+                self.axis = data
+                self.bound, self.axes = ((data,), ()) if args else ((), (data,))
+            case MatrixFunction():
+                self.function, self.bound = data, (data.rows, data.columns)
+        if args:
+            free = set(args[0].axes).difference(self.bound).union(*(arg.axes for arg in args[1:]))
+            self.axes = tuple(sorted(free, key=lambda axis: axis.serial))
+        for arg in args:
             if not arg.variables <= found:
                 found = found | arg.variables if found else arg.variables
-        return found
+        self.variables = found
+
+    @property
+    def variable(self) -> Variable:
+        """The array of a read that is known to be of a variable."""
+        assert isinstance(self.array, Variable)
+        return self.array
 
     @property
     def static(self) -> bool:
@@ -246,25 +273,25 @@ class Expr:
         return build.power(self, other)
 
     def __lt__(self, other: Operand) -> Expr:
-        return build.apply("lt", self, other)
+        return build.apply(Op.LT, self, other)
 
     def __le__(self, other: Operand) -> Expr:
-        return build.apply("le", self, other)
+        return build.apply(Op.LE, self, other)
 
     def __gt__(self, other: Operand) -> Expr:
-        return build.apply("lt", other, self)
+        return build.apply(Op.LT, other, self)
 
     def __ge__(self, other: Operand) -> Expr:
-        return build.apply("le", other, self)
+        return build.apply(Op.LE, other, self)
 
     def __and__(self, other: Expr) -> Expr:
-        return build.apply("and", self, other)
+        return build.apply(Op.AND, self, other)
 
     def __or__(self, other: Expr) -> Expr:
-        return build.apply("or", self, other)
+        return build.apply(Op.OR, self, other)
 
     def __invert__(self) -> Expr:
-        return build.apply("not", self)
+        return build.apply(Op.NOT, self)
 
     def __repr__(self) -> str:
         from ppl.ir.show import show
@@ -272,14 +299,10 @@ class Expr:
         return show(self)
 
 
-REDUCTIONS = frozenset({"sum", "product", "greatest"})
-RANDOM = frozenset({"normal", "uniform", "gamma"})
-
-
 def const(value: Operand) -> Expr:
     if isinstance(value, Expr):
         return value
-    return Expr.make("const", (), float(value) + 0.0 if value == value else math.nan)
+    return Expr.make(Op.CONST, (), float(value) + 0.0 if value == value else math.nan)
 
 
 ZERO, ONE, NEVER = const(0), const(1), const(-math.inf)
@@ -308,6 +331,6 @@ def walk_deep(*roots: Expr, enter: Callable[[Expr], bool] = lambda _: True) -> I
         batch, pending = pending, []
         for node in walk(*batch, enter=enter):
             yield node
-            if node.op == "read" and node.data not in seen:
-                seen.add(node.data)
-                pending.extend(node.data.expressions())
+            if node.op == Op.READ and node.array not in seen:
+                seen.add(node.array)
+                pending.extend(node.array.expressions())

@@ -6,7 +6,7 @@ import itertools
 import math
 
 from ppl.ir.build import add, factors, mul, split_number, split_power, summands
-from ppl.ir.expr import ONE, Expr, const
+from ppl.ir.expr import ONE, Expr, Op, const
 from ppl.ir.interval import is_positive
 from ppl.ir.rewrite import Rewriter
 
@@ -14,19 +14,19 @@ MAX_EXPANDED = 64  # terms of a numerator that is multiplied out
 
 
 def _powers(term: Expr) -> dict[Expr, float]:
-    return dict(split_power(factor) for factor in factors(term) if factor.op != "const")
+    return dict(split_power(factor) for factor in factors(term) if factor.op != Op.CONST)
 
 
 def _product(powers: dict[Expr, float], sign: int) -> Expr:
     """With each base left as it is, so that it cancels: (eˣ)⁻¹ must not become e⁻ˣ."""
-    return mul(*(Expr.make("pow", (base, const(sign * exponent))) for base, exponent in powers.items()))
+    return mul(*(Expr.make(Op.POW, (base, const(sign * exponent))) for base, exponent in powers.items()))
 
 
 def multiplied_out(term: Expr) -> list[Expr]:
     choices: list[tuple[Expr, ...]] = []
     for factor in factors(term):
         base, exponent = split_power(factor)
-        opens = base.op == "add" and not base.static and exponent in (1, 2, 3)
+        opens = base.op == Op.ADD and not base.static and exponent in (1, 2, 3)
         choices += [base.args] * int(exponent) if opens else [(factor,)]
     if math.prod(map(len, choices)) > MAX_EXPANDED:
         return [term]
@@ -39,7 +39,7 @@ class Factoring:
     def __init__(self) -> None:
         self._products: dict[frozenset[tuple[Expr, float]], Expr] = {}
         self._sums: dict[frozenset[Expr], list[Expr]] = {}
-        self._rewrite = Rewriter(lambda node: self._sum(node) if node.op == "add" else None)
+        self._rewrite = Rewriter(lambda node: self._sum(node) if node.op == Op.ADD else None)
 
     def __call__(self, expr: Expr) -> Expr:
         return self._rewrite(expr)
@@ -56,14 +56,14 @@ class Factoring:
         common = _product(lowest, 1)
         terms = [self._tidy(term * _product(lowest, -1)) for term in node.args]
         rest = add(*(self._tidy(piece) for term in terms for piece in multiplied_out(term)))
-        if rest.op != "add" or rest.static:
+        if rest.op != Op.ADD or rest.static:
             return common * rest
         if common is ONE and len(summands(rest)) >= len(terms):
             return self._spelt(add(*terms))
         return common * self._sum(rest)
 
     def _spelt(self, node: Expr) -> Expr:
-        if node.op != "add":
+        if node.op != Op.ADD:
             return node
         numbers = {rest: number for number, rest in map(split_number, node.args)}
         known = self._sums.setdefault(frozenset(numbers), [])

@@ -9,6 +9,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ppl.ir.expr import Op
+
 # How tightly a formula holds together. `BIG` is a Σ or a Π, which reaches to its right.
 LOGIC, COMPARISON, SUM, BIG, PRODUCT, POWER, ATOM = range(7)
 
@@ -255,7 +257,7 @@ def signed_sum(terms: Sequence[tuple[bool, Formula]]) -> Formula:
 _BIG = {"sum": ("Σ", r"\sum", "∑"), "product": ("Π", r"\prod", "∏"), "greatest": ("max", r"\max", "max")}
 
 
-def big(op: str, below: Formula, above: Formula | None, body: Formula, plain: bool = True) -> Formula:
+def big(op: Op, below: Formula, above: Formula | None, body: Formula, plain: bool = True) -> Formula:
     """A sum, a product or a maximum. In text, `plain` limits that start at 1 are left to be understood."""
     letter, command, glyph = _BIG[op]
     index, _, first = below.text.partition(" = ")

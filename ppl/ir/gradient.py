@@ -17,7 +17,7 @@ from ppl.ir.arrays import Call, Part, Recurrence, Scatter, Step, own
 from ppl.ir.build import add, apply, equal, exp, lgamma, log, mul, where, xlogy
 from ppl.ir.compose import any_of, flat_index, log_beta
 from ppl.ir.elementary import LOGICAL, ROUNDING
-from ppl.ir.expr import ONE, TRUE, ZERO, Array, Axes, Axis, Expr, Variable, const, walk, walk_deep
+from ppl.ir.expr import ONE, TRUE, ZERO, Array, Axes, Axis, Expr, Op, Variable, const, walk, walk_deep
 from ppl.ir.interval import bounds, meets_infinity, meets_zero
 from ppl.ir.rewrite import Rewriter, opened, replace
 
@@ -35,35 +35,35 @@ def _student_density(df: Expr, x: Expr) -> Expr:
 
 
 # The partial derivatives by each argument, given the result y. None: there is no closed form.
-_PARTIALS: dict[str, tuple[Callable[..., Expr] | None, ...]] = {
-    "pow": (lambda y, b, e: e * b ** (e - 1), lambda y, b, e: xlogy(y, b)),
-    "exp": (lambda y, x: y,),
-    "expm1": (lambda y, x: exp(x),),
-    "log": (lambda y, x: 1 / x,),
-    "log1p": (lambda y, x: 1 / (1 + x),),
-    "xlogy": (lambda y, a, b: log(b), lambda y, a, b: where(equal(a, 0), 0, a / b)),
-    "abs": (lambda y, x: apply("sign", x),),
-    "min": (lambda y, a, b: a <= b, lambda y, a, b: a > b),
-    "max": (lambda y, a, b: a >= b, lambda y, a, b: a < b),
-    "sin": (lambda y, x: apply("cos", x),),
-    "cos": (lambda y, x: -apply("sin", x),),
-    "tan": (lambda y, x: 1 + y**2,),
-    "atan": (lambda y, x: 1 / (1 + x**2),),
-    "tanh": (lambda y, x: 1 - y**2,),
-    "inv_logit": (lambda y, x: y * (1 - y),),
-    "softplus": (lambda y, x: apply("inv_logit", x),),
-    "Phi": (lambda y, x: exp(_normal_log_density(x)),),
-    "log_Phi": (lambda y, x: exp(_normal_log_density(x) - y),),
-    "probit": (lambda y, x: exp(-_normal_log_density(y)),),
-    "lgamma": (lambda y, x: apply("digamma", x),),
-    "digamma": (lambda y, x: apply("trigamma", x),),
-    "gammainc": (None, lambda y, a, x: _gamma_density(a, x)),
-    "gammaincc": (None, lambda y, a, x: -_gamma_density(a, x)),
-    "betainc": (None, None, lambda y, a, b, x: exp(xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b))),
-    "stdtr": (None, lambda y, df, x: _student_density(df, x)),
+_PARTIALS: dict[Op, tuple[Callable[..., Expr] | None, ...]] = {
+    Op.POW: (lambda y, b, e: e * b ** (e - 1), lambda y, b, e: xlogy(y, b)),
+    Op.EXP: (lambda y, x: y,),
+    Op.EXPM1: (lambda y, x: exp(x),),
+    Op.LOG: (lambda y, x: 1 / x,),
+    Op.LOG1P: (lambda y, x: 1 / (1 + x),),
+    Op.XLOGY: (lambda y, a, b: log(b), lambda y, a, b: where(equal(a, 0), 0, a / b)),
+    Op.ABS: (lambda y, x: apply(Op.SIGN, x),),
+    Op.MIN: (lambda y, a, b: a <= b, lambda y, a, b: a > b),
+    Op.MAX: (lambda y, a, b: a >= b, lambda y, a, b: a < b),
+    Op.SIN: (lambda y, x: apply(Op.COS, x),),
+    Op.COS: (lambda y, x: -apply(Op.SIN, x),),
+    Op.TAN: (lambda y, x: 1 + y**2,),
+    Op.ATAN: (lambda y, x: 1 / (1 + x**2),),
+    Op.TANH: (lambda y, x: 1 - y**2,),
+    Op.INV_LOGIT: (lambda y, x: y * (1 - y),),
+    Op.SOFTPLUS: (lambda y, x: apply(Op.INV_LOGIT, x),),
+    Op.PHI: (lambda y, x: exp(_normal_log_density(x)),),
+    Op.LOG_PHI: (lambda y, x: exp(_normal_log_density(x) - y),),
+    Op.PROBIT: (lambda y, x: exp(-_normal_log_density(y)),),
+    Op.LGAMMA: (lambda y, x: apply(Op.DIGAMMA, x),),
+    Op.DIGAMMA: (lambda y, x: apply(Op.TRIGAMMA, x),),
+    Op.GAMMAINC: (None, lambda y, a, x: _gamma_density(a, x)),
+    Op.GAMMAINCC: (None, lambda y, a, x: -_gamma_density(a, x)),
+    Op.BETAINC: (None, None, lambda y, a, b, x: exp(xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b))),
+    Op.STDTR: (None, lambda y, df, x: _student_density(df, x)),
 }
-_FLAT = LOGICAL | ROUNDING | {"stop_gradient", "log_indicator"}
-_STRUCTURAL = {"add", "mul", "where", "read", "own", "sum", "product", "greatest", "matrix"}
+_FLAT = LOGICAL | ROUNDING | {Op.STOP_GRADIENT, Op.LOG_INDICATOR}
+_STRUCTURAL = {Op.ADD, Op.MUL, Op.WHERE, Op.READ, Op.OWN, Op.SUM, Op.PRODUCT, Op.GREATEST, Op.MATRIX}
 
 
 class NoDerivativeError(Exception):
@@ -71,18 +71,18 @@ class NoDerivativeError(Exception):
 
 
 def _partial(node: Expr, position: int) -> Expr:
-    if node.op == "add":
+    if node.op == Op.ADD:
         return ONE
-    if node.op == "mul":
+    if node.op == Op.MUL:
         return mul(*node.args[:position], *node.args[position + 1 :])
-    if node.op == "sum":
+    if node.op == Op.SUM:
         return ONE
     body = node.args[0]
-    if node.op == "greatest":
-        return equal(body, node) / build.total(node.data, equal(body, node))
-    if node.op == "product":
+    if node.op == Op.GREATEST:
+        return equal(body, node) / build.total(node.axis, equal(body, node))
+    if node.op == Op.PRODUCT:
         other, factor = opened(node)
-        return build.reduce("product", other, where(equal(other.at, node.data.at), 1, factor))
+        return build.reduce(Op.PRODUCT, other, where(equal(other.at, node.axis.at), 1, factor))
     rule = _PARTIALS[node.op][position] if node.op in _PARTIALS else None
     if rule is None:
         raise NoDerivativeError(node.op)
@@ -91,10 +91,10 @@ def _partial(node: Expr, position: int) -> Expr:
 
 def _moves(node: Expr) -> Expr:
     """False where the data pin a node at 0 or ∞. It is constant there, though the chain rule gives 0 × ∞."""
-    if node.op == "pow" and bounds(node.args[1]).lower < 1 and meets_zero(node.args[0]):
+    if node.op == Op.POW and bounds(node.args[1]).lower < 1 and meets_zero(node.args[0]):
         return ~equal(node.args[0], 0)
-    pinned = node.op in ("mul", "log", "xlogy", "pow", "exp") and meets_infinity(node)
-    return apply("abs", node) < math.inf if pinned else TRUE
+    pinned = node.op in (Op.MUL, Op.LOG, Op.XLOGY, Op.POW, Op.EXP) and meets_infinity(node)
+    return apply(Op.ABS, node) < math.inf if pinned else TRUE
 
 
 def without_derivative(expressions: Sequence[Expr]) -> set[Variable]:
@@ -115,7 +115,7 @@ def backward(body: Expr, seed: Expr, outer: Axes, wrt: Collection[Variable]) -> 
     """
 
     def unshadow(node: Expr) -> Expr | None:
-        if node.op != "matrix" and not set(node.bound).isdisjoint(outer):
+        if node.op != Op.MATRIX and not set(node.bound).isdisjoint(outer):
             return build.reduce(node.op, *opened(node))
         return None
 
@@ -130,21 +130,21 @@ def backward(body: Expr, seed: Expr, outer: Axes, wrt: Collection[Variable]) -> 
         shares = {guard: add(*values) for guard, values in received.pop(node).items()}
         guard = any_of(shares)
         value = shares[guard] if len(shares) == 1 and guard in shares else _guarded(shares)
-        if node.op in ("read", "own"):
-            if not node.data.variables.isdisjoint(wrt):
+        if node.op in (Op.READ, Op.OWN):
+            if not node.array.variables.isdisjoint(wrt):
                 leaves.append((node, where(guard, value, 0)))
             continue
         for position, child in enumerate(node.args):
-            if not child.mentions(wrt) or child.op in _FLAT or (node.op == "where" and not position):
+            if not child.mentions(wrt) or child.op in _FLAT or (node.op == Op.WHERE and not position):
                 continue
-            if node.op == "where":
+            if node.op == Op.WHERE:
                 condition, share = guard & (node.args[0] if position == 1 else ~node.args[0]), value
             else:
                 condition, share = guard & _moves(node), value * _partial(node, position)
             for axis in (*node.axes, *node.bound):
                 if axis not in child.axes and axis not in outer:
                     share = build.total(axis, where(condition, share, 0))
-                    condition = build.reduce("greatest", axis, condition)
+                    condition = build.reduce(Op.GREATEST, axis, condition)
             received[child][condition].append(share)
     return leaves
 
@@ -155,7 +155,7 @@ def _guarded(shares: dict[Expr, Expr]) -> Expr:
 
 def derivative(expr: Expr, by: Expr) -> Expr:
     """∂expr/∂by, where `by` is a read and every other read is held fixed."""
-    stand_in = Variable("by", tuple(axis.size for axis in by.axes), by.data.interval)
+    stand_in = Variable("by", tuple(axis.size for axis in by.axes), by.array.interval)
     point = stand_in(*(axis.at for axis in by.axes))
     leaves = backward(replace(expr, {by: point}), ONE, expr.axes, [stand_in])
     return replace(add(*(value for _, value in leaves)), {point: by})
@@ -168,8 +168,8 @@ def dependency_order(roots: Sequence[Array]) -> list[Array]:
     def visit(array: Array) -> None:
         if array not in order and array.variables:
             for node in walk(*array.expressions(), enter=lambda node: not node.static):
-                if node.op == "read":
-                    visit(node.data)
+                if node.op == Op.READ:
+                    visit(node.array)
             order[array] = None
 
     for root in roots:
@@ -184,7 +184,9 @@ def gradient(result: Scatter, wrt: Sequence[Variable]) -> list[Scatter]:
     def propagate(part: Part, axes: Axes, seed: Expr, origin: Part) -> None:
         for read, value in backward(part.body, seed, axes, wrt):
             inner = tuple(axis for axis in read.axes if axis not in axes)
-            added[read.data].append(Part(axes + inner, flat_index(read.args, read.data.shape), value, origin))
+            added[read.array].append(
+                Part(axes + inner, flat_index(read.args, read.array.shape), value, origin)
+            )
 
     for array in reversed(dependency_order([result])):
         if isinstance(array, Variable) or not (array is result or added[array]):
@@ -218,9 +220,9 @@ def _finished(array: Recurrence, held: bool = False) -> Rewriter:
     """Turns a recurrence's reads of itself into reads of its finished values."""
 
     def rule(node: Expr) -> Expr | None:
-        if node.op != "own" or node.data is not array.itself:
+        if node.op != Op.OWN or node.array is not array.itself:
             return None
-        return apply("stop_gradient", array(node.args[0])) if held else array(node.args[0])
+        return apply(Op.STOP_GRADIENT, array(node.args[0])) if held else array(node.args[0])
 
     return Rewriter(rule, lambda node: array.itself in node.variables)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ppl.ir.elementary import compute
-from ppl.ir.expr import Expr
+from ppl.ir.expr import Expr, Op
 
 Order: TypeAlias = tuple[float, ...]  # (e, p, q, r) stands for exp(et) tᵖ (log t)^q (log log t)^r
 _T, _LOG, _LOG_LOG, _CONSTANT = (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 0, 0, 0)
@@ -75,7 +75,9 @@ class Series:
         if exponent == 2:
             return self * self
         (order, coefficient), excess = self.lead, self._excess()
-        lead = Series.of([(_times(_CONSTANT, order, exponent), float(compute("pow", coefficient, exponent)))])
+        lead = Series.of(
+            [(_times(_CONSTANT, order, exponent), float(compute(Op.POW, coefficient, exponent)))]
+        )
         return lead * (constant(1) + _nearly(constant(exponent) * excess))
 
     def log(self) -> Series:
@@ -88,7 +90,7 @@ class Series:
     def exp(self) -> Series:
         large = {order: c for order, c in self.terms if order >= _CONSTANT}
         order = (*(large.pop(own, 0.0) for own in (_T, _LOG, _LOG_LOG)), 0)
-        factor = float(compute("exp", large.pop(_CONSTANT, 0.0)))
+        factor = float(compute(Op.EXP, large.pop(_CONSTANT, 0.0)))
         if large or self.error > _CONSTANT:
             if self.lead[1] > 0:
                 raise UnknownGrowthError
@@ -123,22 +125,22 @@ def _nearly(small: Series) -> Series:
 
 BOUNDED = Series((), _CONSTANT)  # a number that does not move with t, whatever it is
 
-_RULES: dict[str, Any] = {
-    "add": lambda *terms: functools.reduce(Series.__add__, terms),
-    "mul": lambda *factors: functools.reduce(Series.__mul__, factors),
-    "pow": lambda base, exponent: (exponent * base.log()).exp(),
-    "log": Series.log,
-    "log1p": lambda x: (constant(1) + x).log(),
-    "xlogy": lambda x, y: x if x == Series() else x * y.log(),
-    "exp": Series.exp,
-    "expm1": lambda x: x.exp() + constant(-1),
-    "softplus": Series.softplus,
-    "inv_logit": lambda x: (-(-x).softplus()).exp(),
-    "lgamma": Series.lgamma,
-    "abs": Series.abs,
-    "probit": lambda p: Series((), (0, 0, 1, 0)) if p.lead[0][0] == 0 else Series((), _T),
+_RULES: dict[Op, Any] = {
+    Op.ADD: lambda *terms: functools.reduce(Series.__add__, terms),
+    Op.MUL: lambda *factors: functools.reduce(Series.__mul__, factors),
+    Op.POW: lambda base, exponent: (exponent * base.log()).exp(),
+    Op.LOG: Series.log,
+    Op.LOG1P: lambda x: (constant(1) + x).log(),
+    Op.XLOGY: lambda x, y: x if x == Series() else x * y.log(),
+    Op.EXP: Series.exp,
+    Op.EXPM1: lambda x: x.exp() + constant(-1),
+    Op.SOFTPLUS: Series.softplus,
+    Op.INV_LOGIT: lambda x: (-(-x).softplus()).exp(),
+    Op.LGAMMA: Series.lgamma,
+    Op.ABS: Series.abs,
+    Op.PROBIT: lambda p: Series((), (0, 0, 1, 0)) if p.lead[0][0] == 0 else Series((), _T),
 }
-_RULES |= dict.fromkeys(["sin", "cos", "tanh", "atan", "Phi"], lambda x: BOUNDED)
+_RULES |= dict.fromkeys([Op.SIN, Op.COS, Op.TANH, Op.ATAN, Op.PHI], lambda x: BOUNDED)
 
 
 def approach(end: float, upper: bool) -> tuple[Series, Series]:
@@ -154,17 +156,17 @@ def expand(expr: Expr, leaf: Callable[[Expr], Series | None]) -> Series:
 
     @functools.cache
     def visit(node: Expr) -> Series:
-        if (found := constant(node.data) if node.op == "const" else leaf(node)) is not None:
+        if (found := constant(node.number) if node.op == Op.CONST else leaf(node)) is not None:
             return found
-        if node.op == "pow" and (power := visit(node.args[1])).error == _NOTHING and power.size == _CONSTANT:
+        if node.op == Op.POW and (power := visit(node.args[1])).error == _NOTHING and power.size == _CONSTANT:
             return visit(node.args[0]) ** power.lead[1]
-        if node.op in ("lt", "le"):
+        if node.op in (Op.LT, Op.LE):
             return constant((visit(node.args[1]) + -visit(node.args[0])).lead[1] > 0)
-        if node.op in ("where", "log_indicator"):
+        if node.op in (Op.WHERE, Op.LOG_INDICATOR):
             holds = visit(node.args[0])
-            if holds.error != _NOTHING or (node.op == "log_indicator" and not holds.terms):
+            if holds.error != _NOTHING or (node.op == Op.LOG_INDICATOR and not holds.terms):
                 raise UnknownGrowthError
-            return Series() if node.op == "log_indicator" else visit(node.args[1 if holds.terms else 2])
+            return Series() if node.op == Op.LOG_INDICATOR else visit(node.args[1 if holds.terms else 2])
         if node.op not in _RULES:
             raise UnknownGrowthError
         rule: Callable[..., Series] = _RULES[node.op]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.ir import build, evaluate
 from ppl.ir.elementary import INCREASING, LOGICAL, ROUNDING, compute
-from ppl.ir.expr import FALSE, TRUE, Expr, Interval, count
+from ppl.ir.expr import FALSE, TRUE, Expr, Interval, Op, count
 
 MAX_EVALUATED = 20_000_000  # past this many values, even data are bounded by arithmetic
 
@@ -58,16 +58,16 @@ def _magnitude(interval: Interval) -> Interval:
 
 
 def _power(base: Interval, exponent: Expr) -> Interval:
-    if exponent.op != "const":
+    if exponent.op != Op.CONST:
         if base.lower < 0:
             return Interval()
         positive = base.lower > 0 or base.lower_open
         return Interval(0, 1 if base.upper <= 1 and is_nonnegative(exponent) else math.inf, positive)
-    if exponent.data % 2 == 0:
+    if exponent.number % 2 == 0:
         base = _magnitude(base)
-    elif exponent.data % 1 == 0 and base.lower < 0:
+    elif exponent.number % 1 == 0 and base.lower < 0:
         return Interval()
-    return _spanning([(float(compute("pow", x, exponent.data)), o) for x, o in _within(base, 0, math.inf)])
+    return _spanning([(float(compute(Op.POW, x, exponent.number)), o) for x, o in _within(base, 0, math.inf)])
 
 
 def bounds(expr: Expr) -> Interval:
@@ -79,44 +79,44 @@ def bounds(expr: Expr) -> Interval:
 
 def _bounds(expr: Expr) -> Interval:
     op = expr.op
-    if op == "axis":
-        return Interval(0, max(expr.data.size - 1, 0))
+    if op == Op.AXIS:
+        return Interval(0, max(expr.axis.size - 1, 0))
     if expr.static and count(expr.axes) <= MAX_EVALUATED:
         values = evaluate.known(expr)
         if not values.size or np.isnan(lowest := values.min()):
             return Interval()
         return Interval(float(lowest), float(values.max()))
-    if op in ("read", "own"):
-        found: Interval = expr.data.interval
+    if op in (Op.READ, Op.OWN):
+        found: Interval = expr.array.interval
         return found
-    if op in LOGICAL or op in ("gammainc", "gammaincc", "betainc", "stdtr", "uniform"):
+    if op in LOGICAL or op in (Op.GAMMAINC, Op.GAMMAINCC, Op.BETAINC, Op.STDTR, Op.UNIFORM):
         return Interval(0, 1)
-    if op in ("sin", "cos", "sign"):
+    if op in (Op.SIN, Op.COS, Op.SIGN):
         return Interval(-1, 1)
-    if op == "matrix":
+    if op == Op.MATRIX:
         return Interval()
     args = [bounds(arg) for arg in expr.args]
-    if op in ("add", "mul"):
-        return functools.reduce(_sum if op == "add" else _product, args)
-    if op == "pow":
+    if op in (Op.ADD, Op.MUL):
+        return functools.reduce(_sum if op == Op.ADD else _product, args)
+    if op == Op.POW:
         return _power(args[0], expr.args[1])
     if op in INCREASING:
         ends, finite = _within(args[0], *INCREASING[op]), not meets_infinity(expr.args[0])
         return _spanning([(float(compute(op, x)), finite if math.isinf(x) else o) for x, o in ends])
     if op in ROUNDING:
         return _spanning([(float(compute(op, x)), False) for x, _ in _ends(args[0])])
-    if op in ("min", "max"):
-        choose = min if op == "min" else max
+    if op in (Op.MIN, Op.MAX):
+        choose = min if op == Op.MIN else max
         return _spanning([(choose(x, y), p and q) for (x, p), (y, q) in zip(*map(_ends, args))])
-    if op == "sum":
-        return _product(args[0], Interval(expr.data.size, expr.data.size))
-    if op == "product" and args[0].lower >= 0:
-        return _power(args[0], build.add(expr.data.size))
-    if op == "abs":
+    if op == Op.SUM:
+        return _product(args[0], Interval(expr.axis.size, expr.axis.size))
+    if op == Op.PRODUCT and args[0].lower >= 0:
+        return _power(args[0], build.add(expr.axis.size))
+    if op == Op.ABS:
         return _magnitude(args[0])
-    if op == "where":
+    if op == Op.WHERE:
         return hull(*args[1:])
-    return args[0] if op == "greatest" else Interval()
+    return args[0] if op == Op.GREATEST else Interval()
 
 
 def _remembered(test: Callable[[Expr], bool]) -> Callable[[Expr], bool]:
@@ -129,27 +129,27 @@ def meets_zero(expr: Expr) -> bool:
     """Whether data or whole numbers may hold it at exactly 0, whatever the continuous unknowns do nearby."""
     if expr.static or is_integer(expr):
         return bounds(expr).lower <= 0 <= bounds(expr).upper
-    if expr.op in ("exp", "inv_logit", "Phi", "softplus"):
+    if expr.op in (Op.EXP, Op.INV_LOGIT, Op.PHI, Op.SOFTPLUS):
         return meets_infinity(expr.args[0])
-    if expr.op in ("mul", "min", "max", "where"):
-        return any(map(meets_zero, expr.args[expr.op == "where" :]))
-    if expr.op == "add":
+    if expr.op in (Op.MUL, Op.MIN, Op.MAX, Op.WHERE):
+        return any(map(meets_zero, expr.args[expr.op == Op.WHERE :]))
+    if expr.op == Op.ADD:
         return all(map(meets_zero, expr.args))
-    return expr.op in ("pow", "abs", "sum", "expm1", "log1p", "tanh") and meets_zero(expr.args[0])
+    return expr.op in (Op.POW, Op.ABS, Op.SUM, Op.EXPM1, Op.LOG1P, Op.TANH) and meets_zero(expr.args[0])
 
 
 @_remembered
 def meets_infinity(expr: Expr) -> bool:
     """The same for ±∞, as in b log(dose) at a dose of 0."""
-    if expr.op == "read" and not expr.static:
+    if expr.op == Op.READ and not expr.static:
         return False
     if expr.static:
         return not math.isfinite(bounds(expr).upper - bounds(expr).lower)
-    if expr.op == "log" or (expr.op == "xlogy" and not expr.args[0].static):
+    if expr.op == Op.LOG or (expr.op == Op.XLOGY and not expr.args[0].static):
         return meets_zero(expr.args[-1]) or meets_infinity(expr.args[-1])
-    if expr.op == "pow" and not is_nonnegative(expr.args[1]) and meets_zero(expr.args[0]):
+    if expr.op == Op.POW and not is_nonnegative(expr.args[1]) and meets_zero(expr.args[0]):
         return True
-    return expr.op in ("add", "mul", "pow", "sum", "exp") and any(map(meets_infinity, expr.args))
+    return expr.op in (Op.ADD, Op.MUL, Op.POW, Op.SUM, Op.EXP) and any(map(meets_infinity, expr.args))
 
 
 def is_nonnegative(expr: Expr) -> bool:
@@ -162,31 +162,31 @@ def is_positive(expr: Expr) -> bool:
 
 
 def is_integer(expr: Expr) -> bool:
-    if expr.op == "const":
-        return bool(expr.data.is_integer())
-    if expr.op in ("read", "own"):
-        return bool(expr.data.integer)
-    if expr.op in ("add", "mul", "min", "max", "abs", "sum", "product", "greatest", "where"):
-        return all(map(is_integer, expr.args[expr.op == "where" :]))
-    return expr.op == "axis" or expr.op in LOGICAL or expr.op in ROUNDING
+    if expr.op == Op.CONST:
+        return bool(expr.number.is_integer())
+    if expr.op in (Op.READ, Op.OWN):
+        return bool(expr.array.integer)
+    if expr.op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.ABS, Op.SUM, Op.PRODUCT, Op.GREATEST, Op.WHERE):
+        return all(map(is_integer, expr.args[expr.op == Op.WHERE :]))
+    return expr.op == Op.AXIS or expr.op in LOGICAL or expr.op in ROUNDING
 
 
 def decide(condition: Expr) -> Expr:
     """The condition, less whatever in it provably always holds or never does."""
-    if condition.op in ("and", "or", "not"):
+    if condition.op in (Op.AND, Op.OR, Op.NOT):
         condition = build.rebuild(condition, tuple(map(decide, condition.args)))
     if condition.static:
         found = bounds(condition)
         return FALSE if found.lower == found.upper == 0 else TRUE if found.lower > 0 else condition
-    if condition.op in ("lt", "le"):
+    if condition.op in (Op.LT, Op.LE):
         small, large = condition.args
         if bounds(small).upper == -math.inf or bounds(large).lower == math.inf:
             return TRUE
-        strict = condition.op == "lt"
+        strict = condition.op == Op.LT
         if (is_positive if strict else is_nonnegative)(large - small):
             return TRUE
         if (is_nonnegative if strict else is_positive)(small - large):
             return FALSE
-    if condition.op == "eq" and condition.args[0] is condition.args[1] and is_integer(condition.args[0]):
+    if condition.op == Op.EQ and condition.args[0] is condition.args[1] and is_integer(condition.args[0]):
         return TRUE
     return condition

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Mapping
 
 from ppl.ir import build
-from ppl.ir.expr import Array, Axis, Expr, Operand, Variable, const, walk
+from ppl.ir.expr import Array, Axis, Expr, Op, Operand, Variable, const, walk
 
 
 class Rewriter:
@@ -31,7 +31,7 @@ class Rewriter:
             result = node
             if self._enter(node):
                 args = tuple([self(arg) for arg in node.args])
-                result = build.rebuild(node, args, self.array(node.data) if node.op == "read" else None)
+                result = build.rebuild(node, args, self.array(node.array) if node.op == Op.READ else None)
                 result = self._rule(result) or result
             self._done[node] = result
         return self._done[node]
@@ -62,7 +62,7 @@ def replace_variables(values: Mapping[Variable, Callable[..., Expr]]) -> Rewrite
     """Turns each read of a variable into what its function gives for those indices."""
 
     def rule(node: Expr) -> Expr | None:
-        return values[node.data](*node.args) if node.op == "read" and node.data in values else None
+        return values[node.variable](*node.args) if node.op == Op.READ and node.array in values else None
 
     return Rewriter(rule, lambda node: node.mentions(values))
 
@@ -90,14 +90,14 @@ def _rebound(node: Expr, fresh: list[Axis] | None = None) -> Expr:
     """The same node binding new axes, so that nothing is captured."""
     fresh = fresh or [axis.fresh() for axis in node.bound]
     body = substitute(node.args[0], {old: new.at for old, new in zip(node.bound, fresh)})
-    data = dataclasses.replace(node.data, rows=fresh[0], columns=fresh[1]) if fresh[1:] else fresh[0]
+    data = dataclasses.replace(node.function, rows=fresh[0], columns=fresh[1]) if fresh[1:] else fresh[0]
     return Expr.make(node.op, (body, *node.args[1:]), data)
 
 
 def opened(node: Expr) -> tuple[Axis, Expr]:
     """The body of a reduction, over an axis that nothing else uses."""
     node = _rebound(node)
-    return node.data, node.args[0]
+    return node.axis, node.args[0]
 
 
 @functools.cache

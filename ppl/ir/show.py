@@ -7,7 +7,7 @@ import numpy as np
 from ppl.ir import build
 from ppl.ir import formula as f
 from ppl.ir.evaluate import number
-from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Axis, Data, Expr, Floats
+from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Axis, Data, Expr, Floats, Op
 from ppl.ir.formula import Formula
 from ppl.ir.rows import Positions
 
@@ -45,22 +45,22 @@ class Printer:
 
     def __call__(self, expr: Expr) -> Formula:
         op, args = expr.op, expr.args
-        if op == "const":
-            return f.number(expr.data)
-        if op == "add" or _is_position(expr):
+        if op == Op.CONST:
+            return f.number(expr.number)
+        if op == Op.ADD or _is_position(expr):
             return self.sum(expr)
-        if op in ("read", "own"):
+        if op in (Op.READ, Op.OWN):
             return self.read(expr)
-        if op == "mul" or (op == "pow" and build.split_power(expr)[1] < 0):
+        if op == Op.MUL or (op == Op.POW and build.split_power(expr)[1] < 0):
             return self.sum(expr)
-        if op == "pow":
+        if op == Op.POW:
             half = build.split_power(expr)[1] == 0.5
             return f.root(self(args[0])) if half else f.power(self(args[0]), self(args[1]))
         if op in _RELATIONS:
             return f.related(self(args[0]).within(f.SUM), _RELATIONS[op], self(args[1]).within(f.SUM))
-        if op in ("and", "or"):
+        if op in (Op.AND, Op.OR):
             return f.joined(f.phrase(f" {op} "), (self(arg).within(f.COMPARISON) for arg in args))
-        if op == "xlogy":
+        if op == Op.XLOGY:
             return f.product([self(args[0]), f.call("log", self(args[1]))])
         return self.reduction(expr) if op in REDUCTIONS else self.function(expr)
 
@@ -71,20 +71,21 @@ class Printer:
         return [self(index + 1) for index in indices]
 
     def read(self, expr: Expr) -> Formula:
-        array = expr.data
+        array = expr.array
         if expr.static and not expr.axes and not array.name:
             return f.number(number(expr))
-        small = isinstance(array, Data) and array.size <= MAX_LISTED
-        base = f.name(array.name) if array.name else numbers(array.values) if small else f.word("table")
+        base = f.name(array.name) if array.name else f.word("table")
+        if not array.name and isinstance(array, Data) and array.size <= MAX_LISTED:
+            base = numbers(array.values)
         return f.subscript(base, *self.indices(expr.args[: len(array.shape)]))
 
     def reduction(self, expr: Expr) -> Formula:
-        return f.big(expr.op, self.axis(expr.data), None, self(expr.args[0]))
+        return f.big(expr.op, self.axis(expr.axis), None, self(expr.args[0]))
 
     def function(self, expr: Expr) -> Formula:
-        if expr.op == "matrix":
-            return f.subscript(f.call(expr.data.name, self(expr.args[0])), *self.indices(expr.args[1:]))
-        shown = expr.args[: expr.op == "gamma"] if expr.op in RANDOM else expr.args
+        if expr.op == Op.MATRIX:
+            return f.subscript(f.call(expr.function.name, self(expr.args[0])), *self.indices(expr.args[1:]))
+        shown = expr.args[: expr.op == Op.GAMMA] if expr.op in RANDOM else expr.args
         return f.call(_NAMES.get(expr.op, expr.op), *map(self, shown))
 
     def sum(self, expr: Expr) -> Formula:
@@ -96,7 +97,7 @@ class Printer:
                 constant += scale
             elif _is_position(rest):  # an axis is its plate's index less 1
                 constant -= scale
-                index = self.axis(rest.data) if rest.op == "axis" else f.name(rest.data.name)
+                index = self.axis(rest.axis) if rest.op == Op.AXIS else f.name(rest.array.name)
                 terms.append((scale < 0, f.product([f.number(abs(scale))] * (abs(scale) != 1) + [index])))
             else:
                 terms.append((scale < 0, self.product(abs(scale), rest)))
@@ -138,4 +139,4 @@ class _Brief(Printer):
 
 
 def _is_position(expr: Expr) -> bool:
-    return expr.op == "axis" or isinstance(expr.data, Positions)
+    return expr.op == Op.AXIS or isinstance(expr.data, Positions)

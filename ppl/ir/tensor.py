@@ -19,6 +19,8 @@ from ppl.ir.expr import (
     Axis,
     Expr,
     MatrixFunction,
+    MatrixName,
+    Op,
     Operand,
     axes_for,
     const,
@@ -72,7 +74,7 @@ def summed(size: int, term: Callable[[Expr], Operand]) -> Expr:
     return build.total(k, term(k.at))
 
 
-def _matrix(name: str, matrix: Tensor, definite: bool, *indices: Expr) -> Expr:
+def _matrix(name: MatrixName, matrix: Tensor, definite: bool, *indices: Expr) -> Expr:
     return build.matrix(MatrixFunction(name, matrix.axes[0], matrix.axes[1], definite), matrix.body, *indices)
 
 
@@ -155,4 +157,4 @@ def _axis_run_by(index: Expr, size: int) -> Axis | None:
     """The axis whose positions `index` equals, if there is one of this size."""
     if size == 1 or not index.static or sizes(index.axes) != (size,):
         return None
-    return index.axes[0] if index.op == "axis" or (known(index) == np.arange(size)).all() else None
+    return index.axes[0] if index.op == Op.AXIS or (known(index) == np.arange(size)).all() else None

@@ -13,7 +13,7 @@ from ppl.ir import formula as f
 from ppl.ir import rewrite
 from ppl.ir.build import add, equal, mul, summands, total_over
 from ppl.ir.collect import collect
-from ppl.ir.expr import ONE, ZERO, Axes, Axis, Expr, Variable, positions, walk, walk_deep
+from ppl.ir.expr import ONE, ZERO, Axes, Axis, Expr, Op, Variable, positions, walk, walk_deep
 from ppl.ir.factor import Factoring
 from ppl.ir.formula import Formula
 from ppl.ir.gradient import derivative
@@ -39,7 +39,7 @@ _print = _Halves()
 def _readable(expr: Expr) -> bool:
     """Whether it reads only what the user named, and is short."""
     named = all(
-        node.data.name and not hasattr(node.data, "routine") for node in walk(expr) if node.op == "read"
+        node.array.name and not hasattr(node.array, "routine") for node in walk(expr) if node.op == Op.READ
     )
     return named and len(_print(expr).text) <= _LONGEST
 
@@ -57,15 +57,15 @@ def closed_forms(found: Estimate) -> list[Line]:
 def _element(read: Expr, letters: str) -> tuple[Expr, dict[Axis, Expr], Expr]:
     """The element to show for a read, how its own axes are renamed, and the indicator that a row reads it."""
     indices, renamed, indicator = [], dict[Axis, Expr](), ONE
-    for d, (index, size) in enumerate(zip(read.args, read.data.shape)):
+    for d, (index, size) in enumerate(zip(read.args, read.array.shape)):
         free = rewrite.standard_axis(-1000 - ord(letters[d % 2]) - 200 * d, size)
         free.name = letters[d % 2]
         indices.append(index if not index.axes else free.at)
-        if index.op == "axis" and index.data.size == size and index.data not in renamed:
-            renamed[index.data] = free.at
+        if index.op == Op.AXIS and index.axis.size == size and index.axis not in renamed:
+            renamed[index.axis] = free.at
         elif index.axes:
             indicator *= equal(index + 1, free.at + 1)
-    return read.data(*indices), renamed, indicator
+    return read.array(*indices), renamed, indicator
 
 
 def _entries(shares: list[_Share], symbol: str, order: list[Variable]) -> list[Line]:
@@ -78,7 +78,7 @@ def _entries(shares: list[_Share], symbol: str, order: list[Variable]) -> list[L
 
     for axes, first, second, body in shares:
         (a, moved, test), (b, other_moved, other_test) = _element(first, "jk"), _element(second, "lm")
-        places = [(order.index(e.data), [i.data for i in e.args if i.op == "const"]) for e in (a, b)]
+        places = [(order.index(e.variable), [i.number for i in e.args if i.op == Op.CONST]) for e in (a, b)]
         if places[0] <= places[1]:
             same = mul(
                 *(equal(moved[axis] + 1, other_moved[axis] + 1) for axis in moved if axis in other_moved)
@@ -91,7 +91,7 @@ def _entries(shares: list[_Share], symbol: str, order: list[Variable]) -> list[L
         return []
     return [
         Line(f.subscript(f.name(symbol), *map(_print, pair)), "=", _print(total))
-        for pair, total in sorted(totals.items(), key=lambda item: [order.index(e.data) for e in item[0]])
+        for pair, total in sorted(totals.items(), key=lambda item: [order.index(e.variable) for e in item[0]])
         if total is not ZERO
     ]
 
@@ -106,7 +106,7 @@ def _apart(axes: Axes, read: Expr, slope: Expr) -> tuple[Axes, Expr, Expr]:
 def _linear_model(observation: Observation, entry: Entry, variables: Collection[Variable]) -> list[Line]:
     """XᵀΛX, where the data depend on the parameters only through a function of η = Xβ."""
     predictor, weight = entry.first, entry.weight
-    while len(predictor.args) == 1 and predictor.op not in ("read", "sum"):
+    while len(predictor.args) == 1 and predictor.op not in (Op.READ, Op.SUM):
         inner = Variable("eta")()
         slope = derivative(rewrite.replace(predictor, {predictor.args[0]: inner}), inner)
         weight *= rewrite.replace(slope, {inner: predictor.args[0]}) ** 2
@@ -161,7 +161,7 @@ def observed_formulas(found: Estimate) -> list[Line]:
     variables = [unknown.variable for unknown in found.objective.continuous]
     bodies = [term.body for term in found.objective.marginal.terms]
     with contextlib.suppress(NoInformationError):
-        if not any(node.op in ("abs", "matrix") and not node.static for node in walk_deep(*bodies)):
+        if not any(node.op in (Op.ABS, Op.MATRIX) and not node.static for node in walk_deep(*bodies)):
             shares = [
                 (axes + inner, read, other, -bend)
                 for axes, read, score in _scores(found)
@@ -183,7 +183,7 @@ def sufficient_statistics(found: Estimate) -> list[Line]:
             element, renamed, indicator = _element(read, "jk")
             for monomial in collect(Factoring()(score), variables):
                 for part in summands(monomial.body):
-                    if any(node.op == "read" and node.data.name in observed for node in walk(part)):
+                    if any(node.op == Op.READ and node.array.name in observed for node in walk(part)):
                         if not part.static:
                             return []
                         body = rewrite.substitute(part * indicator, renamed)

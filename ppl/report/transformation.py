@@ -13,7 +13,7 @@ from ppl.io.plain import plain
 from ppl.ir import formula as f
 from ppl.ir.build import add, apply, exp, log, split_factors, split_power, summands
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import Expr, Floats, Interval, Variable, walk
+from ppl.ir.expr import Expr, Floats, Interval, Op, Variable, walk
 from ppl.ir.factor import Factoring
 from ppl.ir.gradient import derivative
 from ppl.ir.interval import is_nonnegative, is_positive
@@ -25,18 +25,18 @@ from ppl.report.document import Line
 from ppl.results.marginal import Table
 from ppl.results.result import Result
 
-_INVERSES: dict[str, Callable[[Expr], Expr]] = {
-    "exp": log,
-    "log": exp,
-    "expm1": lambda y: apply("log1p", y),
-    "log1p": lambda y: apply("expm1", y),
-    "inv_logit": lambda y: log(y) - log(1 - y),
-    "Phi": lambda y: apply("probit", y),
-    "probit": lambda y: apply("Phi", y),
-    "softplus": lambda y: log(apply("expm1", y)),
-    "tanh": lambda y: (log(1 + y) - log(1 - y)) / 2,
-    "atan": lambda y: apply("tan", y),
-    "tan": lambda y: apply("atan", y),
+_INVERSES: dict[Op, Callable[[Expr], Expr]] = {
+    Op.EXP: log,
+    Op.LOG: exp,
+    Op.EXPM1: lambda y: apply(Op.LOG1P, y),
+    Op.LOG1P: lambda y: apply(Op.EXPM1, y),
+    Op.INV_LOGIT: lambda y: log(y) - log(1 - y),
+    Op.PHI: lambda y: apply(Op.PROBIT, y),
+    Op.PROBIT: lambda y: apply(Op.PHI, y),
+    Op.SOFTPLUS: lambda y: log(apply(Op.EXPM1, y)),
+    Op.TANH: lambda y: (log(1 + y) - log(1 - y)) / 2,
+    Op.ATAN: lambda y: apply(Op.TAN, y),
+    Op.TAN: lambda y: apply(Op.ATAN, y),
 }
 
 _LEVELS = np.array([[0.01], [0.1], [0.25], [0.5], [0.75], [0.9], [0.99]])
@@ -45,20 +45,20 @@ _LEVELS = np.array([[0.01], [0.1], [0.25], [0.5], [0.75], [0.9], [0.99]])
 def inverse(body: Expr, x: Expr, y: Expr) -> Expr | None:
     """Undo the operations one at a time, from the outside. That works where x appears once, and for a logit."""
     while body is not x:
-        if body.op == "add":
+        if body.op == Op.ADD:
             moving = [term for term in summands(body) if not term.static]
             y, body = y - add(*(term for term in summands(body) if term.static)), add(*moving)
             if moving[1:]:
-                inner = next((n.args[0] for n in walk(moving[0]) if n.op == "log" and not n.static), x)
+                inner = next((n.args[0] for n in walk(moving[0]) if n.op == Op.LOG and not n.static), x)
                 if set(summands(body)) != set(summands(log(inner) - log(1 - inner))):
                     return None
-                y, body = apply("inv_logit", y), inner
-        elif body.op == "mul":
+                y, body = apply(Op.INV_LOGIT, y), inner
+        elif body.op == Op.MUL:
             body, scale = split_factors(body, lambda factor: not factor.static)
-            if body.op == "mul":
+            if body.op == Op.MUL:
                 return None
             y /= scale
-        elif body.op == "pow" and body.args[0].static:
+        elif body.op == Op.POW and body.args[0].static:
             y, body = log(y) / log(body.args[0]), body.args[1]
         elif split_power(body)[1] != 1 and (is_nonnegative(body.args[0]) or split_power(body)[1] == -1):
             y, body = y ** (1 / split_power(body)[1]), body.args[0]
@@ -71,12 +71,12 @@ def inverse(body: Expr, x: Expr, y: Expr) -> Expr | None:
 
 def working(body: Expr, x: Expr, ends: tuple[float, float], at: Floats, wanted: Floats) -> list[Line]:
     """The rule in symbols. The inverse is shown only if it takes the values `at` back to those `wanted`."""
-    show, name = Printer(), "y" if x.data.name != "y" else "w"
+    show, name = Printer(), "y" if x.array.name != "y" else "w"
     y = Variable(name, (), Interval(*ends, True, True))()
     density, own = f.call("p", show(y)), f.subscript(f.name("p"), show(x))
     back = inverse(body, x, y)
     lines = [Line(show(y), "=", show(body))]
-    if back is None or not np.allclose(Evaluator({y.data: at})(back), wanted, rtol=1e-6, atol=1e-9):
+    if back is None or not np.allclose(Evaluator({y.variable: at})(back), wanted, rtol=1e-6, atol=1e-9):
         slope = f.bracket(show(derivative(body, x)), "||")
         return [
             *lines,
@@ -98,7 +98,7 @@ class Transformed:
 
     def __init__(self, result: Result, quantity: Quantity) -> None:
         body = quantity.value.body
-        reads = [node for node in walk(body) if node.op == "read" and not node.static]
+        reads = [node for node in walk(body) if node.op == Op.READ and not node.static]
         base = result.marginal(Tensor((), reads[0])) if len(reads) == 1 and not body.axes else None
         marginal = result.marginal(quantity.value) if base and not base.integer else None
         if base is None or marginal is None or isinstance(marginal, Table):

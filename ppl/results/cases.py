@@ -11,7 +11,7 @@ import numpy as np
 from ppl.compiler.plan import ClosedForm
 from ppl.distributions.distribution import bisect
 from ppl.ir.evaluate import known, over_draws
-from ppl.ir.expr import Floats, Ints, Variable, const, count, positions, sizes, walk
+from ppl.ir.expr import Floats, Ints, Op, Variable, const, count, positions, sizes, walk
 from ppl.ir.rewrite import replace_variables
 from ppl.ir.tensor import Tensor
 from ppl.results.closed import marginal_of
@@ -85,16 +85,18 @@ class Mixed(Marginal):
 
 def by_cases(value: Tensor, forms: Mapping[Variable, ClosedForm]) -> Marginal | None:
     """p(f(z, θ)) = Σₖ P(z = k) p(f(k, θ) | z = k), where the closed form of θ is a mixture over the cases of z."""
-    reads = [n for n in walk(value.body, enter=lambda n: not n.static) if n.op == "read" and n.data.variables]
+    reads = [
+        n for n in walk(value.body, enter=lambda n: not n.static) if n.op == Op.READ and n.array.variables
+    ]
     if len(reads) != 2 or not all(read.data in forms for read in reads):
         return None
-    switch, other = sorted(reads, key=lambda read: not read.data.integer)
-    form, (first, last, *_) = forms[other.data], switch.data.interval
+    switch, other = sorted(reads, key=lambda read: not read.array.integer)
+    form, (first, last, *_) = forms[other.variable], switch.array.interval
     own = positions(form.axes)
-    is_aligned = switch.args == other.args and switch.data.shape == other.data.shape == sizes(form.axes)
-    if switch.data not in form.given or last - first >= MAX_CASES or (switch.args and not is_aligned):
+    is_aligned = switch.args == other.args and switch.array.shape == other.array.shape == sizes(form.axes)
+    if switch.variable not in form.given or last - first >= MAX_CASES or (switch.args and not is_aligned):
         return None
-    chosen = over_draws(switch.data(*own[: len(switch.args)]), form.axes, form.given, len(form.weights))
+    chosen = over_draws(switch.variable(*own[: len(switch.args)]), form.axes, form.given, len(form.weights))
     shares, parts = [], []
     for k in np.arange(first, last + 1).tolist():
         weights = form.weights * (chosen == k)
@@ -102,7 +104,7 @@ def by_cases(value: Tensor, forms: Mapping[Variable, ClosedForm]) -> Marginal | 
         given = _pruned(
             replace(form, weights=np.where(share > 0, weights / np.where(share > 0, share, 1), form.weights))
         )
-        part = _given(value.map(replace_variables({switch.data: lambda *_, k=k: const(k)})), given)
+        part = _given(value.map(replace_variables({switch.variable: lambda *_, k=k: const(k)})), given)
         if part is None or not all(
             index.static and set(index.axes) <= set(value.axes) for index in other.args
         ):

@@ -27,6 +27,7 @@ from ppl.ir.expr import (
     Floats,
     Interval,
     Ints,
+    Op,
     Variable,
     axes_for,
     const,
@@ -55,7 +56,7 @@ class Parametric(Marginal):
         self.rows = np.arange(self.size)
 
         def freeze(expr: Expr) -> Expr:
-            if expr.op == "const":
+            if expr.op == Op.CONST:
                 return expr
             inner = tuple(axis for axis in expr.axes if axis not in form.axes)
             values = over_draws(expr, form.axes + inner, form.given, components if expr.variables else 1)

@@ -19,7 +19,7 @@ from ppl.ir.collect import affine
 from ppl.ir.compose import flat_index
 from ppl.ir.elementary import INCREASING, LOGICAL
 from ppl.ir.evaluate import Evaluator, known, known_ints
-from ppl.ir.expr import Axis, Expr, Floats, Interval, Ints, Variable, walk
+from ppl.ir.expr import Axis, Expr, Floats, Interval, Ints, Op, Variable, walk
 from ppl.ir.gradient import derivative
 from ppl.ir.growth import BOUNDED, Series, UnknownGrowthError, constant, expand, is_integrable
 from ppl.ir.interval import bounds, is_positive
@@ -47,7 +47,7 @@ class _Function:
     def __call__(self, points: Floats) -> Floats:
         values = np.zeros((len(points), self.row.size))
         values[:, self.rows] = points
-        found = Evaluator({self.x.data: values})(self.body, (self.row,))
+        found = Evaluator({self.x.variable: values})(self.body, (self.row,))
         return np.broadcast_to(found, values.shape)[:, self.rows]
 
     def direction(self) -> int:
@@ -72,7 +72,7 @@ class _Function:
 
 
 def _is_continuous(node: Expr) -> bool:
-    if node.op == "pow":
+    if node.op == Op.POW:
         base, exponent = split_power(node)
         whole = base is not node and exponent > 0 and exponent % 1 == 0
         return (
@@ -83,7 +83,7 @@ def _is_continuous(node: Expr) -> bool:
     if node.op in INCREASING:
         (lowest, highest), found = INCREASING[node.op], bounds(node.args[0])
         return found.lower >= lowest and found.upper <= highest
-    return node.op in ("read", "add", "mul")
+    return node.op in (Op.READ, Op.ADD, Op.MUL)
 
 
 @dataclass
@@ -129,7 +129,7 @@ class _Monotone(Marginal):
     def found_moments(self) -> tuple[Floats, Floats] | None:
         """By quadrature, where they provably exist; or None, unless each is settled one way or the other."""
         own = self.function
-        if (line := affine(own.body, [own.x.data])) and len(line.entries) == 1:
+        if (line := affine(own.body, [own.x.variable])) and len(line.entries) == 1:
             mean, variance = self.base.moments()
             return own(mean[None])[0], variance * known(line.entries[0].weight, (own.row,))[own.rows] ** 2
         if (exists := _existing_moments(self.base, own)) is None:
@@ -184,7 +184,7 @@ def _existing_moments(base: Marginal, function: _Function) -> NDArray[np.bool_] 
 
 def _log_size(body: Expr, leaf: Callable[[Expr], Series | None]) -> Series:
     """log |f|; or 0 where f stays bounded, since then every moment is finite at that end."""
-    if body.op == "exp":
+    if body.op == Op.EXP:
         return expand(body.args[0], leaf)
     found = expand(body, leaf)
     return Series() if found.size <= BOUNDED.size else found.abs().log()
@@ -208,10 +208,10 @@ def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats])
     moving = [arg for arg in body.args if not arg.static]
     if len(moving) != 1:
         return None
-    if body.op in ("add", "mul"):
-        rest = function.of(replace(body, {moving[0]: moving[0] * 0 + (body.op == "mul")}))(target)
-        targets = [target - rest if body.op == "add" else target / rest]
-    elif body.op == "abs" or (split_power(body)[1] > 0 and split_power(body)[1] % 2 == 0):
+    if body.op in (Op.ADD, Op.MUL):
+        rest = function.of(replace(body, {moving[0]: moving[0] * 0 + (body.op == Op.MUL)}))(target)
+        targets = [target - rest if body.op == Op.ADD else target / rest]
+    elif body.op == Op.ABS or (split_power(body)[1] > 0 and split_power(body)[1] % 2 == 0):
         root = abs(target) ** (1 / split_power(body)[1])
         targets = [-root, root]
     else:
@@ -223,7 +223,7 @@ def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats])
 def _stepwise(base: Marginal, function: _Function) -> Table | None:
     """The probability between each two points at which a comparison changes, and the value there."""
     cuts, ends = [], base.ends()
-    comparing = ("lt", "le", "eq")
+    comparing = (Op.LT, Op.LE, Op.EQ)
     for node in walk(function.body, enter=lambda node: not node.static):
         if node.op in comparing and not all(arg.static or arg.op in LOGICAL for arg in node.args):
             if not set(node.axes) <= {function.row}:  # it stands inside a sum
@@ -253,7 +253,7 @@ def exact_function(value: Tensor, marginal_of: Callable[[Variable], Marginal | N
     reads = [
         node
         for node in walk(body, enter=lambda node: not node.static)
-        if node.op == "read" and node.data.variables
+        if node.op == Op.READ and node.array.variables
     ]
     if (
         len(reads) != 1

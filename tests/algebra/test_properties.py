@@ -11,7 +11,7 @@ from scipy import special
 from ppl.ir import build
 from ppl.ir.collect import affine, collect
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import Axis, Data, Interval, Variable, const
+from ppl.ir.expr import Axis, Data, Interval, Op, Variable, const
 from ppl.ir.gradient import derivative
 from ppl.ir.interval import bounds, decide, is_integer
 
@@ -37,10 +37,10 @@ UNARY = {name: (lambda x, name=name: build.apply(name, x), plain) for name, plai
 UNARY |= {f"^{e}": (lambda x, e=e: x**e,) * 2 for e in (-2.0, -1.0, -0.5, 0.5, 2.0, 3.0)}
 UNARY |= {"1-": (lambda x: 1 - x,) * 2, "neg": (operator.neg,) * 2}
 UNARY["sum"] = (lambda x: build.total(ROW, x), lambda x: x.sum(axis=1, keepdims=True))
-UNARY["greatest"] = (lambda x: build.reduce("greatest", ROW, x), lambda x: x.max(axis=1, keepdims=True))
+UNARY["greatest"] = (lambda x: build.reduce(Op.GREATEST, ROW, x), lambda x: x.max(axis=1, keepdims=True))
 BINARY = {name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "truediv", "pow")}
-BINARY |= {"min": (lambda a, b: build.apply("min", a, b), np.minimum), "xlogy": (build.xlogy, special.xlogy)}
-BINARY["max"] = (lambda a, b: build.apply("max", a, b), np.maximum)
+BINARY |= {"min": (lambda a, b: build.apply(Op.MIN, a, b), np.minimum), "xlogy": (build.xlogy, special.xlogy)}
+BINARY["max"] = (lambda a, b: build.apply(Op.MAX, a, b), np.maximum)
 for test in ("flags", "count"):
     BINARY[f"if {test}"] = (
         lambda a, b, test=test: build.where(LEAVES[test][0] > 0, a, b),
@@ -135,7 +135,7 @@ def test_derivatives_match_differences(formula, variable):
 
 
 def test_spellings_of_one_expression_meet():
-    x, p = POSITIVE(), build.apply("inv_logit", REAL())
+    x, p = POSITIVE(), build.apply(Op.INV_LOGIT, REAL())
     assert (x**0.5) ** 2 is x
     assert ((1 / x) ** -0.5) ** 2 is x
     assert build.log(build.exp(REAL())) is REAL()
@@ -145,5 +145,5 @@ def test_spellings_of_one_expression_meet():
 
 def test_a_limit_that_the_data_reach_is_not_taken_for_open():
     dose = LEAVES["flags"][0]
-    assert bounds(build.apply("inv_logit", REAL())).lower_open
-    assert not bounds(build.apply("inv_logit", REAL() + POSITIVE() * build.log(dose))).lower_open
+    assert bounds(build.apply(Op.INV_LOGIT, REAL())).lower_open
+    assert not bounds(build.apply(Op.INV_LOGIT, REAL() + POSITIVE() * build.log(dose))).lower_open

@@ -16,7 +16,7 @@ from ppl.ir.arrays import Part, Recurrence, Scatter, Step, own
 from ppl.ir.build import apply, exp, log, reduce, total, where
 from ppl.ir.elementary import FUNCTIONS
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import ZERO, Axis, Data, Variable
+from ppl.ir.expr import ZERO, Axis, Data, Op, Variable
 from ppl.ir.tensor import Tensor, tabulate
 
 both_widths = pytest.mark.parametrize("lanes", [4, 8])
@@ -59,7 +59,7 @@ def computed(arrays, given, lanes):
 
 def assert_agrees(bodies, x, value, lanes):
     """The bodies' values, and the gradient of a sum over them all."""
-    objective = Scatter((), [Part(body.axes, ZERO, apply("sin", body)) for body in bodies])
+    objective = Scatter((), [Part(body.axes, ZERO, apply(Op.SIN, body)) for body in bodies])
     arrays = [objective, *(tabulate(body.axes, body) for body in bodies)]
     *found, slope = computed(arrays, {x: value}, lanes)
     at = Evaluator({x: value[None]})
@@ -80,8 +80,8 @@ def test_loops_gathers_and_scatters(length, lanes):
         exp(here) * other - x(length - 1 - i.at),
         where(here > 0, log(here), (-here) ** 0.5),
         total(i, design * here),
-        total(k, apply("tanh", design * other)),
-        reduce("greatest", i, here) + reduce("product", i, 1 + here / 9),
+        total(k, apply(Op.TANH, design * other)),
+        reduce(Op.GREATEST, i, here) + reduce(Op.PRODUCT, i, 1 + here / 9),
         here - total(i, here) / length,
         Scatter((6,), [Part((i,), group, here * other), Part((i, k), k.at, design * here)])(k.at),
         Scatter((6,), [Part((i,), 1 * (here > 0), here)])(k.at),
@@ -92,7 +92,7 @@ def test_loops_gathers_and_scatters(length, lanes):
 @both_widths
 def test_recurrence(lanes):
     x, itself, row, t = Variable("x", (11,)), Variable("u", (11,)), Axis(9), Axis(11)
-    body = apply("tanh", own(itself, row.at + 1, row) * x(row.at + 2)) - x(0) * own(itself, row.at, row)
+    body = apply(Op.TANH, own(itself, row.at + 1, row) * x(row.at + 2)) - x(0) * own(itself, row.at, row)
     start = Scatter((11,), [Part(((first := Axis(2)),), first.at, x(first.at))])
     schedule = np.column_stack([np.zeros(9, int), range(9), range(9)])
     u = Recurrence(itself, start, [Step(row, (Part((), row.at + 2, body),))], schedule)
@@ -169,7 +169,7 @@ def test_a_logistic_gradient_runs_on_vectors(cpu, lanes, register):
     rng, beta, i = np.random.default_rng(0), Variable("beta", (3,)), Axis(1024)
     design, y = Data(rng.normal(size=(1024, 3))), Data(rng.integers(0, 2, 1024))(i.at)
     eta = tensor.summed(3, lambda k: design(i.at, k) * beta(k))
-    density, program = Scatter((), [Part((i,), ZERO, y * eta - apply("softplus", eta))]), Program(lanes)
+    density, program = Scatter((), [Part((i,), ZERO, y * eta - apply(Op.SOFTPLUS, eta))]), Program(lanes)
     program.export(program.differentiate(Variable("value"), density, {beta: Variable("slope", (3,))}))
     text = engine.assembly(program.module, (cpu, ""))
     packed = re.findall(rf"\bv(?:fn?m(?:add|sub)\d+|mul|add|sub|div)pd\s.*{register}", text)

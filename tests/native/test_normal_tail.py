@@ -4,7 +4,7 @@ from scipy import special
 
 from ppl.codegen.program import Program, Workspace
 from ppl.ir.build import apply
-from ppl.ir.expr import Axis, Variable
+from ppl.ir.expr import Axis, Op, Variable
 from ppl.ir.tensor import tabulate
 
 
@@ -18,7 +18,7 @@ def test_inline_log_normal_cdf_agrees_with_scipy_in_both_tails(lanes):
         Axis(len(points)),
         Program(lanes),
     )
-    program.export(code := program.assign((y, tabulate((i,), apply("log_Phi", x(i.at))))))
+    program.export(code := program.assign((y, tabulate((i,), apply(Op.LOG_PHI, x(i.at))))))
     program.compile()
     space = Workspace(program, np.random.default_rng(0))
     space[x][...] = points

@@ -10,7 +10,7 @@ from ppl.distributions.distribution import Distribution
 from ppl.errors import PplError
 from ppl.ir.arrays import Scatter
 from ppl.ir.collect import Monomial, collect
-from ppl.ir.expr import Axes, Expr, Variable, walk
+from ppl.ir.expr import Axes, Expr, Op, Variable, walk
 from ppl.ir.show import show
 from ppl.model.model import Latent, Origin, Term
 
@@ -78,7 +78,7 @@ class Piece:
         origin, text = self.term.origin, show(self.statistic)
         if origin.role == "integrated":
             return NoClosedFormError(f"integrating out `{origin.name}` leaves a term of no conjugate family")
-        arrays = (node.data for node in walk(self.statistic) if node.op == "read")
+        arrays = (node.array for node in walk(self.statistic) if node.op == Op.READ)
         is_known = all(array.name and array.name in origin.span.source.text for array in arrays)
         quoted = f"the term `{text}`" if is_known and len(text) <= _LONGEST_SHOWN else "a term"
         return NoClosedFormError(f"{quoted} from line {origin.span.line} fits no conjugate family")

@@ -21,7 +21,7 @@ from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.family import as_tensor
 from ppl.ir.build import add, split_power
 from ppl.ir.collect import affine, collect, is_element
-from ppl.ir.expr import ONE, Axes, Expr, Variable, const, positions
+from ppl.ir.expr import ONE, Axes, Expr, Op, Variable, const, positions
 from ppl.ir.rewrite import standardised, substitute
 from ppl.ir.tensor import Tensor, inverse
 
@@ -34,8 +34,8 @@ def as_gamma(distribution: Distribution) -> tuple[Expr, Expr, float] | None:
             return arguments[0], arguments[1], 1.0 if family is continuous.Gamma else -1.0
         if family is continuous.Exponential:
             return ONE, arguments[0], 1.0
-        if family is continuous.GeneralizedGamma and arguments[1].op == "const":
-            return arguments[0], arguments[2] ** -arguments[1], arguments[1].data
+        if family is continuous.GeneralizedGamma and arguments[1].op == Op.CONST:
+            return arguments[0], arguments[2] ** -arguments[1], arguments[1].number
     return None
 
 
@@ -125,9 +125,9 @@ class _Averaging:
         if not found or not set(found[0].axes).isdisjoint(cov.axes):
             return None
         multiple, matrix = found
-        is_entry = matrix.op == "matrix" and matrix.args[1:] == positions(cov.axes)
+        is_entry = matrix.op == Op.MATRIX and matrix.args[1:] == positions(cov.axes)
         if family is multivariate.Wishart and is_entry:
-            if matrix.data.name != "inverse" or not self.is_element(matrix.args[0], matrix.bound):
+            if matrix.function.name != "inverse" or not self.is_element(matrix.args[0], matrix.bound):
                 return None
             df, scale = self.parent_at(matrix.args[0]).arguments
             scale = inverse(scale)

@@ -33,7 +33,7 @@ from ppl.ir.build import add, apply, lgamma, log, split_power
 from ppl.ir.collect import is_element
 from ppl.ir.compose import all_of, flat_index, log_beta
 from ppl.ir.evaluate import known
-from ppl.ir.expr import ONE, Axes, Expr, Variable, axes_for, const, positions, sizes
+from ppl.ir.expr import ONE, Axes, Expr, Op, Variable, axes_for, const, positions, sizes
 from ppl.ir.interval import decide
 from ppl.ir.rewrite import replace_variables, standard_axis
 from ppl.ir.tensor import Share, Tensor, gather, inverse, logdet, tabulate
@@ -167,7 +167,7 @@ def _recognise(piece: Piece, variable: Variable) -> tuple[str | float, Expr]:
     base, power = split_power(statistic)
     if is_element(base, [variable]):
         return power, base
-    if statistic.op == "log":
+    if statistic.op == Op.LOG:
         for name, element in (("log θ", statistic.args[0]), ("log(1 − θ)", 1 - statistic.args[0])):
             if is_element(element, [variable]):
                 return name, element
@@ -207,7 +207,7 @@ def _normal(
         along = square.precision.axes[:1] if square.precision is not None else ()
         totals.append(Share(square.axes, at[: len(cells)], weight * slope**2))
         # A row that does not count may hold anything, even NaN.
-        shift = apply("where", square.guard, -weight * slope * square.form.offset, 0)
+        shift = apply(Op.WHERE, square.guard, -weight * slope * square.form.offset, 0)
         shifts.append(Share(square.axes + along, at, shift))
     total = gather(cells, totals)
     mean, precision = gather(axes, shifts) / total, total * shared(here) if shared else total
@@ -242,7 +242,7 @@ def _row(square: Square, vector: bool) -> tuple[Expr, tuple[Expr, ...]]:
     suits = all(entry.statistic is element and not entry.axes for entry in entries)
     if square.precision is not None:
         along = square.precision.axes[0]
-        suits &= element.args[-1:] == (along.at,) and along.size == element.data.shape[-1]
+        suits &= element.args[-1:] == (along.at,) and along.size == element.array.shape[-1]
         suits &= not any(along in expr.axes for expr in (slope, *element.args[:-1]))
     if not suits or vector != (square.precision is not None):
         raise NoClosedFormError("its elements are correlated given the rest")
@@ -277,10 +277,12 @@ def _wishart(unknown: Latent, pieces: list[Piece], limits: Limits) -> Match:
         if is_element(statistic, [variable]):
             shares["itself"].append(Share(piece.axes, statistic.args, weight))
             continue
-        whole = statistic.op == "matrix" and is_element(inner := statistic.args[0], [variable])
-        if not whole or statistic.data.name not in shares or not _is_whole_matrix(statistic, d):
+        whole = statistic.op == Op.MATRIX and is_element(inner := statistic.args[0], [variable])
+        if not whole or statistic.function.name not in shares or not _is_whole_matrix(statistic, d):
             raise piece.obstacle()
-        shares[statistic.data.name].append(Share(piece.axes, (*inner.args[:-2], *statistic.args[1:]), weight))
+        shares[statistic.function.name].append(
+            Share(piece.axes, (*inner.args[:-2], *statistic.args[1:]), weight)
+        )
     if shares["itself"] and shares["inverse"]:
         raise NoClosedFormError("both the matrix and its inverse appear in its terms")
     inverted, own = bool(shares["inverse"]), axes_for((d, d))

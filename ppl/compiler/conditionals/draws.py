@@ -8,7 +8,7 @@ from ppl.distributions.distribution import SMALLEST, FamilyDistribution
 from ppl.distributions.family import Argument
 from ppl.ir.build import apply, equal, exp, log, where
 from ppl.ir.compose import clip, log_sum_exp, random
-from ppl.ir.expr import Axes, Axis, Expr, axes_for
+from ppl.ir.expr import Axes, Axis, Expr, Op, axes_for
 from ppl.ir.interval import decide
 from ppl.ir.tensor import Tensor, cholesky, inverse, product, stored, summed, transpose
 
@@ -18,8 +18,8 @@ _BELOW_ONE = float(np.nextafter(1, 0))
 def _log_gamma(axes: Axes, shape: Expr) -> Expr:
     """The log of a standard gamma draw. Gamma(a) is Gamma(a + 1) U^(1/a), which does not underflow."""
     small = decide(shape < 0.1)
-    boosted = log(random("gamma", axes, where(shape > 0, shape + small, shape)))
-    return boosted + where(small, log(1 - random("uniform", axes)) / shape, 0)
+    boosted = log(random(Op.GAMMA, axes, where(shape > 0, shape + small, shape)))
+    return boosted + where(small, log(1 - random(Op.UNIFORM, axes)) / shape, 0)
 
 
 def _positive(x: Expr) -> Expr:
@@ -28,14 +28,14 @@ def _positive(x: Expr) -> Expr:
 
 def _noise(axes: Axes, d: int) -> Tensor:
     k = Axis(d)
-    return Tensor((k,), stored(random("normal", (*axes, k))))
+    return Tensor((k,), stored(random(Op.NORMAL, (*axes, k))))
 
 
 def _wishart(axes: Axes, df: Expr, scale: Tensor) -> Tensor:
     """Bartlett: (LA)(LA)ᵀ, where LLᵀ is the scale, and A is lower with χ diagonals and normals below."""
     i, j = axes_for(scale.shape)
-    chi = stored(_positive(2 * random("gamma", (*axes, i), (df - i.at) / 2)) ** 0.5)
-    lower = Tensor((i, j), stored(equal(i.at, j.at) * chi + (j.at < i.at) * random("normal", (*axes, i, j))))
+    chi = stored(_positive(2 * random(Op.GAMMA, (*axes, i), (df - i.at) / 2)) ** 0.5)
+    lower = Tensor((i, j), stored(equal(i.at, j.at) * chi + (j.at < i.at) * random(Op.NORMAL, (*axes, i, j))))
     factor = product(cholesky(scale), lower).map(stored)
     return product(factor, transpose(factor))
 
@@ -53,17 +53,17 @@ def _multivariate_normal(axes: Axes, mean: Tensor, cov: Tensor) -> Tensor:
 
 
 _DRAWS = {
-    "Normal": lambda axes, mean, sd: mean + sd * random("normal", axes),
-    "Gamma": lambda axes, shape, rate: _positive(random("gamma", axes, shape) / rate),
-    "InverseGamma": lambda axes, shape, scale: _positive(scale / random("gamma", axes, shape)),
+    "Normal": lambda axes, mean, sd: mean + sd * random(Op.NORMAL, axes),
+    "Gamma": lambda axes, shape, rate: _positive(random(Op.GAMMA, axes, shape) / rate),
+    "InverseGamma": lambda axes, shape, scale: _positive(scale / random(Op.GAMMA, axes, shape)),
     "GeneralizedGamma": lambda axes, shape, power, scale: _positive(
         scale * exp(_log_gamma(axes, shape) / power)
     ),
     "Beta": lambda axes, a, b: clip(
-        apply("inv_logit", _log_gamma(axes, a) - _log_gamma(axes, b)), SMALLEST, _BELOW_ONE
+        apply(Op.INV_LOGIT, _log_gamma(axes, a) - _log_gamma(axes, b)), SMALLEST, _BELOW_ONE
     ),
-    "Uniform": lambda axes, lower, upper: lower + (upper - lower) * random("uniform", axes),
-    "Pareto": lambda axes, shape, minimum: minimum * (1 - random("uniform", axes)) ** (-1 / shape),
+    "Uniform": lambda axes, lower, upper: lower + (upper - lower) * random(Op.UNIFORM, axes),
+    "Pareto": lambda axes, shape, minimum: minimum * (1 - random(Op.UNIFORM, axes)) ** (-1 / shape),
     "Dirichlet": _dirichlet,
     "MvNormal": _multivariate_normal,
     "Wishart": _wishart,

@@ -17,7 +17,21 @@ from ppl.ir.build import add, exp, summands
 from ppl.ir.collect import assume
 from ppl.ir.compose import flat_index, log_sum_exp, possible, random
 from ppl.ir.evaluate import known, known_ints
-from ppl.ir.expr import Array, Axes, Axis, Data, Expr, Ints, Variable, axes_for, count, positions, sizes, walk
+from ppl.ir.expr import (
+    Array,
+    Axes,
+    Axis,
+    Data,
+    Expr,
+    Ints,
+    Op,
+    Variable,
+    axes_for,
+    count,
+    positions,
+    sizes,
+    walk,
+)
 from ppl.ir.tensor import Share, Tensor, gather, tabulate
 from ppl.model.model import Latent, Term
 
@@ -45,7 +59,7 @@ class Summed(Conditional):
 def by_cases(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
     """Split the rows wherever the data choose between expressions of the variables."""
     for node in walk(term.body, enter=lambda node: node.mentions(variables)):
-        condition = node.args[0] if node.op == "where" else None
+        condition = node.args[0] if node.op == Op.WHERE else None
         if condition is not None and condition.static and set(condition.axes) <= set(term.axes):
             holds = known(condition, term.axes) != 0
             for case in (True, False):
@@ -60,8 +74,8 @@ def by_cases(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
 def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
     """The distinct reads in a term, if each row reads a fixed few elements."""
     nodes = walk(term.body, enter=lambda node: node.mentions(variables))
-    reads = [node for node in nodes if node.op in ("read", "own")]
-    direct = [node for node in reads if not node.data.variables.isdisjoint(variables)]
+    reads = [node for node in nodes if node.op in (Op.READ, Op.OWN)]
+    direct = [node for node in reads if not node.array.variables.isdisjoint(variables)]
     for node in direct:
         fixed = all(index.static for index in node.args) and set(node.axes) <= set(term.axes)
         if node.data not in variables or not fixed:
@@ -72,14 +86,14 @@ def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
 
 def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
     def write_out(node: Expr) -> Expr | None:
-        if node.op == "sum" and node.data.size <= 12:
+        if node.op == Op.SUM and node.axis.size <= 12:
             inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
-            if any(n.data in variables and node.data in n.axes for n in inner if n.op == "read"):
-                return add(*rewrite.unrolled(node.data, node.args[0]))
+            if any(n.array in variables and node.axis in n.axes for n in inner if n.op == Op.READ):
+                return add(*rewrite.unrolled(node.axis, node.args[0]))
         return None
 
     def opened(term: Term) -> Iterator[Term]:
-        sums = [s for s in summands(term.body) if s.op == "sum" and s.mentions(variables)]
+        sums = [s for s in summands(term.body) if s.op == Op.SUM and s.mentions(variables)]
         yield term.map(lambda body: add(*(s for s in summands(body) if s not in sums)))
         for axis, body in map(rewrite.opened, sums):
             yield from opened(Term((*term.axes, axis), body, term.origin))
@@ -94,7 +108,9 @@ def sum_out(unknowns: Sequence[Latent], terms: Sequence[Term], max_entries: floa
     variables = [unknown.variable for unknown in unknowns]
     terms = mentioning(terms, variables)
     found = factors(terms, variables)
-    entries = (count(term.axes) * np.prod([float(values_of(e.data)) for e in reads]) for term, reads in found)
+    entries = (
+        count(term.axes) * np.prod([float(values_of(e.variable)) for e in reads]) for term, reads in found
+    )
     if sum(entries) > max_entries:
         raise NoClosedFormError(f"summing over it would take tables of over {max_entries:,.0f} entries")
     if len(unknowns) == 1 and all(len(reads) <= 1 for _, reads in found):
@@ -103,7 +119,7 @@ def sum_out(unknowns: Sequence[Latent], terms: Sequence[Term], max_entries: floa
 
 
 def _at_values(term: Term, reads: list[Expr], axes: Axes) -> Expr:
-    return rewrite.replace(term.body, {e: axis.at + e.data.interval.lower for e, axis in zip(reads, axes)})
+    return rewrite.replace(term.body, {e: axis.at + e.array.interval.lower for e, axis in zip(reads, axes)})
 
 
 class _Independent(Summed):
@@ -135,7 +151,7 @@ class _Independent(Summed):
     def draw(self) -> list[tuple[Variable, Scatter]]:
         variable, chances = self.variables[0], self.probabilities(self.variables[0])
         table = tabulate((chances.axes[-1], *self.axes), chances.body)
-        arguments = [variable.size, self.k.size, table, tabulate(self.axes, random("uniform", self.axes))]
+        arguments = [variable.size, self.k.size, table, tabulate(self.axes, random(Op.UNIFORM, self.axes))]
         chosen = Call(buckets.sample_each, arguments, variable.size, table.size)  # type: ignore[arg-type]
         cell = flat_index(positions(self.axes), variable.shape)
         return [(variable, tabulate(self.axes, chosen(cell) + variable.interval.lower))]
@@ -169,7 +185,7 @@ class _Network(Summed):
         self._lay_out(limit)
         parts, links, given = [], [], 0
         for (term, reads), scope in zip(factors, scopes):
-            states = axes_for(values_of(element.data) for element in reads)
+            states = axes_for(values_of(element.variable) for element in reads)
             axes = (*states, *term.axes)
             cell = flat_index(positions(axes), sizes(axes)) + given
             parts.append(Part(axes, cell, possible(_at_values(term, reads, states))))
@@ -191,7 +207,7 @@ class _Network(Summed):
         self.reason = f"finitely many values, eliminated in tables of at most {np.diff(self.starts).max():,}"
 
     def _cell(self, element: Expr) -> Expr:
-        return flat_index(element.args, element.data.shape) + int(self.first_cell[element.data])
+        return flat_index(element.args, element.array.shape) + int(self.first_cell[element.variable])
 
     def _lay_out(self, limit: float) -> None:
         """A bucket's own element varies fastest in its table."""
@@ -252,7 +268,7 @@ class _Network(Summed):
     def draw(self) -> list[tuple[Variable, Scatter]]:
         step = Axis(self.size)
         tables = [self.starts, self.values, self.order.starts, self.order.members, self.strides]
-        chances = tabulate((step,), random("uniform", (step,)))
+        chances = tabulate((step,), random(Op.UNIFORM, (step,)))
         work = 4 * len(self.strides)
         chosen = Call(buckets.sample_back, [self.size, *tables, self.summed, chances], self.size, work)
         arrays = []

@@ -35,6 +35,7 @@ from ppl.ir.expr import (
     Data,
     Expr,
     Ints,
+    Op,
     Variable,
     axes_for,
     count,
@@ -82,7 +83,7 @@ def _plain(square: Square) -> Square:
 
 def _at_fixed_indices(entry: Monomial) -> Monomial:
     """x[z] is Σₖ [z = k] x[k]."""
-    array, indices = entry.statistic.data, list(entry.statistic.args)
+    array, indices = entry.statistic.array, list(entry.statistic.args)
     for d, index in enumerate(indices):
         if not index.static:
             k = Axis(array.shape[d])
@@ -119,7 +120,7 @@ class GaussianBlock(Conditional):
         self.reason = f"jointly normal given the rest: one sparse block of {self.size:,}"
 
     def _cell(self, element: Expr) -> Expr:
-        return flat_index(element.args, element.data.shape) + int(self.first_cell[element.data])
+        return flat_index(element.args, element.array.shape) + int(self.first_cell[element.variable])
 
     def _lay_out(self) -> None:
         """Number the rows, order the cells, and give each entry of the design its slot."""
@@ -198,7 +199,7 @@ class GaussianBlock(Conditional):
 
     def draw(self) -> list[tuple[Variable, Scatter]]:
         cell = Axis(self.size)
-        noise = tabulate((cell,), random("normal", (cell,)))
+        noise = tabulate((cell,), random(Op.NORMAL, (cell,)))
         pattern, work = self.solved.arguments[:4], len(self.order.members)
         deviation = Call(sparse.correlate, [*pattern, self.solved, noise], self.size, work)
         arrays = []

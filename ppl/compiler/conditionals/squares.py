@@ -11,7 +11,7 @@ from ppl.compiler.conditionals.base import Piece
 from ppl.ir.build import read, split_factors, split_power, where
 from ppl.ir.collect import Affine, affine
 from ppl.ir.evaluate import known_ints
-from ppl.ir.expr import Axes, Axis, Data, Expr, Variable, walk
+from ppl.ir.expr import Axes, Axis, Data, Expr, Op, Variable, walk
 from ppl.ir.rewrite import replace, standard_axis, standardised, substitute
 from ppl.ir.tensor import Tensor
 
@@ -47,7 +47,7 @@ def as_square(piece: Piece, variables: Collection[Variable]) -> Square | None:
         form = affine(base, variables)
         return Square(piece.axes, monomial.guard, -2 * monomial.coefficient, base, form) if form else None
     # Only a distribution's own quadratic form is sure to be symmetric and definite.
-    if statistic.op != "mul" or len(monomial.axes) < 2 or piece.term.origin.role == "factor":
+    if statistic.op != Op.MUL or len(monomial.axes) < 2 or piece.term.origin.role == "factor":
         return None
     a, b = monomial.axes[-2:]
     first, second = split_factors(statistic, lambda factor: a in factor.axes)
@@ -91,12 +91,12 @@ def _pattern(factor: Expr, axes: Axes) -> tuple[Expr, dict[Axis, Expr]]:
     """The factor with blanks for the indices at which it first reads each variable."""
     reads, indices = {}, dict[Axis, Expr]()
     for node in walk(factor):
-        if node.op == "read" and isinstance(node.data, Variable):
+        if node.op == Op.READ and isinstance(node.array, Variable):
             args = list(node.args)
             for d, index in enumerate(args):
-                blank = standard_axis(-1 - d - 64 * node.data.serial, node.data.shape[d])
+                blank = standard_axis(-1 - d - 64 * node.array.serial, node.array.shape[d])
                 fixed = index.static and set(index.axes) <= set(axes)
                 if fixed and indices.setdefault(blank, index) is index:
                     args[d] = blank.at
-            reads[node] = read(node.data, *args)
+            reads[node] = read(node.array, *args)
     return standardised(replace(factor, reads)), indices

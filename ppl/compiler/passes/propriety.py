@@ -15,7 +15,7 @@ from ppl.distributions.distribution import FamilyDistribution
 from ppl.ir import growth
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known, known_ints
-from ppl.ir.expr import Expr, Variable, walk, walk_deep
+from ppl.ir.expr import Expr, Op, Variable, walk, walk_deep
 from ppl.ir.interval import is_positive
 from ppl.model.model import Latent, Term
 
@@ -56,7 +56,7 @@ def _expanded(term: Term, point: Expr, x: growth.Series) -> growth.Series:
     """Other unknowns count as fixed numbers of any value, so the result holds for all of them."""
     moving = list(walk(term.body, enter=lambda node: point.data in node.variables))
     arguments = dict.fromkeys(arg for node in moving if node is not point for arg in node.args)
-    given = [arg for arg in arguments if arg.static and arg.op != "const"]
+    given = [arg for arg in arguments if arg.static and arg.op != Op.CONST]
     if any(node.bound for node in moving) or any(not set(node.axes) <= set(term.axes) for node in given):
         raise growth.UnknownGrowthError
     table = np.stack([known(node, term.axes).ravel() for node in (point * 0, *given)], axis=1)
@@ -112,6 +112,6 @@ def _collapses(
 
 def _is_finite(node: Expr) -> bool:
     """Whether it is finite and continuous wherever its arguments are."""
-    if node.op in ("pow", "log", "log1p"):
-        return is_positive(node.args[0] + (node.op == "log1p")) or node is node.args[0] ** 2
-    return node.op in ("read", "add", "mul", "sum", "exp", "softplus", "abs", "log_Phi", "inv_logit")
+    if node.op in (Op.POW, Op.LOG, Op.LOG1P):
+        return is_positive(node.args[0] + (node.op == Op.LOG1P)) or node is node.args[0] ** 2
+    return node.op in (Op.READ, Op.ADD, Op.MUL, Op.SUM, Op.EXP, Op.SOFTPLUS, Op.ABS, Op.LOG_PHI, Op.INV_LOGIT)

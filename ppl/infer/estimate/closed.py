@@ -17,7 +17,7 @@ from ppl.errors import PplError
 from ppl.ir.build import apply, where
 from ppl.ir.compose import clip
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import Floats, Variable
+from ppl.ir.expr import Floats, Op, Variable
 from ppl.ir.tensor import Tensor
 from ppl.model.model import Latent, Term
 
@@ -26,7 +26,7 @@ Update = list[tuple[Latent, Tensor]]
 
 
 def _share_of_excess(alpha: Tensor) -> Tensor:
-    excess = alpha.map(lambda a: apply("max", a - 1, 0))
+    excess = alpha.map(lambda a: apply(Op.MAX, a - 1, 0))
     return excess.map(lambda own: own / excess.sum())
 
 
@@ -35,7 +35,7 @@ _MODES: dict[str, Callable[..., Argument]] = {
     "Normal": lambda mean, sd: mean,
     "MvNormal": lambda mean, cov: mean,
     "Beta": lambda a, b: where((a < 1) | (b < 1), a > b, (a - 1) / (a + b - 2)),
-    "Gamma": lambda shape, rate: apply("max", shape - 1, 0) / rate,
+    "Gamma": lambda shape, rate: apply(Op.MAX, shape - 1, 0) / rate,
     "InverseGamma": lambda shape, scale: scale / (shape + 1),
     "GeneralizedGamma": lambda shape, power, scale: scale * (shape - 1 / power) ** (1 / power),
     "Pareto": lambda shape, minimum: minimum,

@@ -25,7 +25,7 @@ from ppl.ir import rewrite
 from ppl.ir.arrays import Scatter
 from ppl.ir.build import where
 from ppl.ir.compose import flat_index, log_add_exp, possible
-from ppl.ir.expr import ONE, Axes, Expr, Interval, Variable, axes_for, positions, sizes
+from ppl.ir.expr import ONE, Axes, Expr, Interval, Op, Variable, axes_for, positions, sizes
 from ppl.ir.tensor import tabulate
 from ppl.model.model import Graph, Observation, Term
 
@@ -122,18 +122,18 @@ class Expectation:
                 expected.append(term)
                 tilted.append(term)
                 continue
-            states, at = axes_for(finite.values_of(read.data) for read in reads), positions(term.axes)
+            states, at = axes_for(finite.values_of(read.variable) for read in reads), positions(term.axes)
             tilt, weights = self._tilt(sizes(states + term.axes), 0)
             tilted.append(
-                replace(term, body=term.body + tilt(*(r - r.data.interval.lower for r in reads), *at))
+                replace(term, body=term.body + tilt(*(r - r.array.interval.lower for r in reads), *at))
             )
             body = rewrite.replace(
-                term.body, {r: s.at + r.data.interval.lower for r, s in zip(reads, states)}
+                term.body, {r: s.at + r.array.interval.lower for r, s in zip(reads, states)}
             )
             expected.append(
                 Term(states + term.axes, _weighted(weights(*positions(states), *at), body), term.origin)
             )
-            first = reads[0].data
+            first = reads[0].variable
             element = None if reads[1:] else flat_index(reads[0].args, first.shape)
             self.responsibilities.append(Responsibility(weights, term.axes, first, element, first.size))
         return expected, tilted
@@ -145,7 +145,7 @@ class Expectation:
             term, monomial = piece.as_term(), piece.monomial
             if not piece.statistic.variables <= set(conditional.variables):
                 raise NoClosedFormError
-            if piece.statistic is ONE or piece.statistic.op == "log_indicator":
+            if piece.statistic is ONE or piece.statistic.op == Op.LOG_INDICATOR:
                 expected += [term] * (piece.statistic is ONE)
                 tilted.append(term)
                 continue

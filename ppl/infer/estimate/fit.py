@@ -22,7 +22,7 @@ from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import names_of, quoted
 from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE
 from ppl.infer.tasks import Runner
-from ppl.ir.expr import Floats
+from ppl.ir.expr import Floats, Op
 from ppl.ir.tensor import whole
 from ppl.model.model import Quantity, log_density
 from ppl.model.observations import is_statistic
@@ -51,7 +51,7 @@ class Estimate:
 
     def figures(self, rows: Rows, errors: Errors | None = None) -> Figures:
         body = rows.value.body
-        variable = body.data if body.op == "read" and body.data in body.variables else None
+        variable = body.array if body.op == Op.READ and body.array in body.variables else None
         is_whole = variable is not None and variable.shape == rows.value.shape
         found = (errors or self.errors).figures(rows.value, variable if is_whole else None)
         # The delta method sees the data only through the estimates.

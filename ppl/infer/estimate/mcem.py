@@ -32,7 +32,7 @@ from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE, Mode, curvature
 from ppl.infer.settings import Settings
 from ppl.infer.tasks import Progress
 from ppl.ir.arrays import Scatter
-from ppl.ir.expr import Axis, Floats, Variable, count, walk
+from ppl.ir.expr import Axis, Floats, Op, Variable, count, walk
 from ppl.ir.rewrite import replace_variables
 from ppl.model.model import Graph, Latent, Term
 
@@ -137,7 +137,7 @@ def _averaged(roles: Roles, draws: int) -> tuple[dict[Variable, Variable], list[
     stacked = replace_variables({v: lambda *at, s=s: s(draw.at, *at) for v, s in stacks.items()})
     parameters, terms = [unknown.variable for unknown in roles.parameters], []
     for term in (term for term in roles.terms if term.body.mentions(parameters)):
-        reads = (node.data for node in walk(term.body) if node.op == "read")
+        reads = (node.array for node in walk(term.body) if node.op == Op.READ)
         if any(not isinstance(array, Variable) and array.variables & set(variables) for array in reads):
             cause = "this reads the latents through a recurrence, which cannot be averaged over their draws"
             raise PplError("unsuitable-method", cause, term.origin.span, "use `--method map` with `--over`")

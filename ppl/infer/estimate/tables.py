@@ -17,7 +17,7 @@ from ppl.distributions.multivariate import Dirichlet
 from ppl.ir import rows
 from ppl.ir.build import lgamma
 from ppl.ir.evaluate import known
-from ppl.ir.expr import ONE, Axes, Data, Floats, Ints, count, positions, sizes
+from ppl.ir.expr import ONE, Axes, Data, Floats, Ints, Op, count, positions, sizes
 from ppl.ir.tensor import Share, Tensor, gather, stored
 from ppl.model.model import Latent, Origin, Term
 
@@ -41,7 +41,7 @@ class CountTable:
         children = [term for term in conditional.terms if term.origin.variable is not unknown.variable]
         pieces = pieces_of(children, [unknown.variable])
         logs = [piece for piece in pieces if piece.statistic is not ONE]
-        if any(p.statistic.op != "log" or p.statistic.args[0].data is not unknown.variable for p in logs):
+        if any(p.statistic.op != Op.LOG or p.statistic.args[0].data is not unknown.variable for p in logs):
             return None
         alpha: Tensor = prior.arguments[0]
         axes = unknown.axes + alpha.axes

@@ -16,7 +16,7 @@ from ppl.errors import PplError
 from ppl.ir import rewrite
 from ppl.ir.build import add, apply, equal, mul, total_over
 from ppl.ir.collect import affine, collect, is_element
-from ppl.ir.expr import NEVER, ONE, ZERO, Axis, Expr, Variable, axes_for, walk
+from ppl.ir.expr import NEVER, ONE, ZERO, Axis, Expr, Op, Variable, axes_for, walk
 from ppl.ir.interval import decide, is_nonnegative, is_positive
 from ppl.ir.tensor import Tensor
 from ppl.model.model import Latent, Origin, Term
@@ -88,7 +88,7 @@ class Local:
         if not rank:
             return factor
         nodes = walk(*factor.expressions, factor.guard, enter=lambda node: node.mentions([self.symbol]))
-        reads = [node for node in nodes if node.op == "read" and self.symbol in node.data.variables]
+        reads = [node for node in nodes if node.op == Op.READ and self.symbol in node.array.variables]
         own_axes = {each.counter.axis for each in factor.ranges}
         places = {read.args[:rank] if read.data is self.symbol else () for read in reads}
         place = places.pop()
@@ -105,7 +105,7 @@ class Local:
             else:
                 conditions.append(equal(index, here))
         guard = rewrite.replace(mul(guard, *conditions), known)
-        alike = {c.args[0]: c.args[1] for c in conditions if c.op == "eq" and c.args[0].op == "read"}
+        alike = {c.args[0]: c.args[1] for c in conditions if c.op == Op.EQ and c.args[0].op == Op.READ}
 
         def moved(expr: Expr) -> Expr:
             here = {read: self.element(*read.args[rank:]) for read in reads}
@@ -130,10 +130,10 @@ class Local:
     def _along_simplex(self, piece: Piece) -> Piece:
         """log θ[x] is Σₖ [x = k] log θ[k]."""
         statistic, monomial = piece.statistic, piece.monomial
-        if not self.symbol.simplex or self.coupled or statistic.op != "log":
+        if not self.symbol.simplex or self.coupled or statistic.op != Op.LOG:
             return piece
         element, k = statistic.args[0], Axis(self.event[0], "k")
-        if not is_element(element, [self.variable]) or element.args[0].op == "axis":
+        if not is_element(element, [self.variable]) or element.args[0].op == Op.AXIS:
             return piece
         chosen = equal(element.args[0], k.at) * monomial.coefficient
         spread = rewrite.replace(statistic, {element: self.variable(k.at)})
@@ -164,7 +164,7 @@ class Local:
                     continue
                 if self.event and factor.symbol is self.symbol:
                     continue
-                slack = condition.op in ("lt", "le") and affine(
+                slack = condition.op in (Op.LT, Op.LE) and affine(
                     condition.args[1] - condition.args[0], [self.symbol]
                 )
                 if not slack or self.event or len(slack.entries) != 1 or factor.guard is not ONE:
@@ -174,8 +174,8 @@ class Local:
                     return factor
                 edge = tidy(-slack.offset / slope * (sign := 1 if is_positive(slope) else -1))
                 varying = [each for each in factor.ranges if each.counter.axis in edge.axes]
-                found[sign < 0].append(sign * reduced(varying, edge, "greatest"))
-        return _extreme("max", found[0], NEVER), _extreme("min", found[1], INFINITY)
+                found[sign < 0].append(sign * reduced(varying, edge, Op.GREATEST))
+        return _extreme(Op.MAX, found[0], NEVER), _extreme(Op.MIN, found[1], INFINITY)
 
     def update(self, factors: Sequence[Factor] | None = None) -> Update | None:
         factors = self.factors if factors is None else factors
@@ -254,9 +254,9 @@ def _event_rank(support: Support) -> int:
     return {"free": 0, "covariance": 2, "correlation": 2}.get(support.structure, 1)
 
 
-def _extreme(name: str, ends: Sequence[Expr], none: Expr) -> Expr:
+def _extreme(op: Op, ends: Sequence[Expr], none: Expr) -> Expr:
     def tighter(first: Expr, second: Expr) -> Expr:
-        loose = second <= first if name == "max" else first <= second
-        return first if second.op == "const" and decide(loose) is ONE else apply(name, first, second)
+        loose = second <= first if op == Op.MAX else first <= second
+        return first if second.op == Op.CONST and decide(loose) is ONE else apply(op, first, second)
 
-    return functools.reduce(tighter, sorted(ends, key=lambda end: end.op == "const"), none)
+    return functools.reduce(tighter, sorted(ends, key=lambda end: end.op == Op.CONST), none)

@@ -10,7 +10,7 @@ from ppl.distributions.family import as_tensor
 from ppl.ir import formula as f
 from ppl.ir import rewrite
 from ppl.ir.build import add, log, mul, split_factors
-from ppl.ir.expr import ONE, ZERO, Expr
+from ppl.ir.expr import ONE, ZERO, Expr, Op
 from ppl.ir.tensor import Tensor
 from ppl.report.derivation.conditionals import kernel
 from ppl.report.derivation.factors import Factor, law_of, log_probability
@@ -33,7 +33,7 @@ class Elimination:
 def is_finite(symbol: Symbol, factors: Sequence[Factor], unknowns: Sequence[Symbol]) -> bool:
     supports = [factor.law.support for factor in factors if factor.symbol is symbol and factor.law]
     unbounded = any(
-        support.upper.op == "const" and support.upper.data == float("inf") for support in supports
+        support.upper.op == Op.CONST and support.upper.number == float("inf") for support in supports
     )
     tied = any(support.upper.mentions(unknowns) or support.structure != "free" for support in supports)
     return symbol.integer and not unbounded and not tied

@@ -18,7 +18,7 @@ from ppl.ir import formula as f
 from ppl.ir import rewrite
 from ppl.ir.build import add
 from ppl.ir.evaluate import known, number
-from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Variable, walk
+from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Op, Variable, walk
 from ppl.ir.formula import Formula
 from ppl.ir.show import numbers
 from ppl.ir.tensor import Tensor
@@ -213,10 +213,10 @@ class _Exact:
         ranges, sizes = worked.local.ranges, {size() for size in self.model.sizes}
 
         def visit(node: Expr, axes: Tensor) -> None:
-            summary = node.op in REDUCTIONS or node.op == "read"
+            summary = node.op in REDUCTIONS or node.op == Op.READ
             if node in sizes or (summary and node.mentions(self.data)):
                 own = Tensor(tuple(axis for axis in axes.axes if axis in node.axes), node)
-                counted = any(inner.op == "eq" for inner in walk(node))
+                counted = any(inner.op == Op.EQ for inner in walk(node))
                 printer = self.model.printer(ranges)
                 shown = printer(node) if counted else printer.array(own)
                 value = value_of(own, ranges)
@@ -290,7 +290,7 @@ class _Exact:
         body = f.product([density(self.data, self.symbols), density(self.symbols)])
         continuous_ones = [symbol for symbol in self.symbols if symbol not in found.finite]
         body = f.integral(body, [s.formula for s in continuous_ones]) if continuous_ones else body
-        body = f.big("sum", f.listed(s.formula for s in found.finite), None, body) if found.finite else body
+        body = f.big(Op.SUM, f.listed(s.formula for s in found.finite), None, body) if found.finite else body
         lines, after = [Line(density(self.data), "=", body)], list[Line]()
         if not found.finite and all(isinstance(s, Worked) and not s.local.event[1:] for s in found.stages):
             total = tidy(add(*(reduced(x.ranges, x.guard * x.log_density) for x in found.left)))

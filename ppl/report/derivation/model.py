@@ -10,7 +10,7 @@ from ppl.distributions.distribution import FamilyDistribution
 from ppl.distributions.family import as_tensor
 from ppl.frontend import tree
 from ppl.ir import formula as f
-from ppl.ir.expr import Expr, Variable
+from ppl.ir.expr import Expr, Op, Variable
 from ppl.ir.formula import Formula
 from ppl.model.model import Graph, Term
 from ppl.report.derivation.assumptions import Outline
@@ -95,7 +95,7 @@ class Symbolic(Factors):
         """Of their densities, by name."""
         printer = self.printer(free)
         return f.product(
-            [printer.across("product", x.ranges, x.guard, x.written or _exp(x.log_density)) for x in factors]
+            [printer.across(Op.PRODUCT, x.ranges, x.guard, x.written or _exp(x.log_density)) for x in factors]
         )
 
     def data_in(self, factors: Sequence[Factor]) -> list[Symbol]:
@@ -110,7 +110,7 @@ def compiled_terms(plan: Plan) -> list[Term]:
 
 
 def _exp(log_value: Expr) -> Expr:
-    return Expr.make("exponential", (log_value,), "of")
+    return Expr.make(Op.EXPONENTIAL, (log_value,), "of")
 
 
 def given(left: Formula, right: Sequence[Symbol | Formula]) -> Formula:

@@ -12,11 +12,20 @@ from ppl.distributions.family import Argument, as_tensor
 from ppl.ir import formula as f
 from ppl.ir import rewrite
 from ppl.ir.build import add, factors, mul, split_factors, split_number, split_power, summands
-from ppl.ir.expr import ONE, REDUCTIONS, Axis, Expr, const, walk
+from ppl.ir.expr import ONE, REDUCTIONS, Axis, Expr, Op, const, walk
 from ppl.ir.formula import Formula
 from ppl.ir.show import Printer
 from ppl.ir.tensor import Tensor
-from ppl.report.derivation.symbols import Counter, PlateAxis, Range, Seen, Symbol, is_indicator, opened
+from ppl.report.derivation.symbols import (
+    Counter,
+    Notation,
+    PlateAxis,
+    Range,
+    Seen,
+    Symbol,
+    is_indicator,
+    opened,
+)
 from ppl.report.derivation.tidy import is_literal, key_of, tidy
 
 _TWO_PI = Symbol(f.Formula("2π", r"2\pi ", "<mrow><mn>2</mn><mi>π</mi></mrow>", f.PRODUCT))()
@@ -59,9 +68,9 @@ class Textbook(Printer):
         return f.name(self.letters[axis])
 
     def __call__(self, expr: Expr) -> Formula:
-        if expr.op in ("lt", "le", "eq"):
-            return self.comparison(expr, {"lt": "<", "le": "≤", "eq": "="}[expr.op])
-        if expr.op == "not" and expr.args[0].op == "eq":
+        if expr.op in (Op.LT, Op.LE, Op.EQ):
+            return self.comparison(expr, {Op.LT: "<", Op.LE: "≤", Op.EQ: "="}[expr.op])
+        if expr.op == Op.NOT and expr.args[0].op == Op.EQ:
             return self.comparison(expr.args[0], "≠")
         return super().__call__(expr)
 
@@ -70,8 +79,8 @@ class Textbook(Printer):
         left, right = expr.args
         if is_literal(left) and not is_literal(right):
             left, right, relation = right, left, {"<": ">", "≤": "≥"}.get(relation, relation)
-        shift = sum(-term.data if term.op == "const" else term.op == "axis" for term in summands(left))
-        shift = shift if left.op != "const" and relation in "=≠" else 0
+        shift = sum(-term.number if term.op == Op.CONST else term.op == Op.AXIS for term in summands(left))
+        shift = shift if left.op != Op.CONST and relation in "=≠" else 0
         return f.related(self.value(left + shift), relation, self.value(right + shift))
 
     def value(self, expr: Expr) -> Formula:
@@ -94,7 +103,7 @@ class Textbook(Printer):
     def product(self, scale: float, rest: Expr) -> Formula:
         halves = scale / LOG_ROOT_TAU
         if 1 <= halves < math.inf and math.isclose(halves, round(halves)):
-            scale, rest = round(halves) / 2, rest * Expr.make("log", (_TWO_PI,))
+            scale, rest = round(halves) / 2, rest * Expr.make(Op.LOG, (_TWO_PI,))
         column, others = split_factors(rest, self.is_column)
         if column is not ONE and set(self.hidden) <= set(rest.axes):  # an outer product
             return f.product([super().product(scale, others), f.transposed(self(column))])
@@ -111,15 +120,15 @@ class Textbook(Printer):
         return near.as_integer_ratio() if near and math.isclose(near, scale, rel_tol=1e-14) else (scale, 1)
 
     def indices(self, indices: tuple[Expr, ...]) -> list[Formula]:
-        whole = [index.op == "axis" and index.data in self.hidden for index in indices]
+        whole = [index.op == Op.AXIS and index.axis in self.hidden for index in indices]
         return (
             [] if all(whole) else [f.WHOLE if hide else self.value(i + 1) for i, hide in zip(indices, whole)]
         )
 
     def read(self, expr: Expr) -> Formula:
-        array = expr.data
+        array = expr.array
         if isinstance(array, Counter):
-            return self.axis(expr.args[0].data)
+            return self.axis(expr.args[0].axis)
         if not isinstance(array, Symbol):
             return super().read(expr)
         self.printed.add(array)
@@ -132,9 +141,9 @@ class Textbook(Printer):
         """A vector or a matrix by its name, where its elements follow one formula; otherwise as a list."""
         tensor = as_tensor(argument)
         chosen = any(
-            node.op == "where" and set(node.args[0].axes) & set(tensor.axes) for node in walk(tensor.body)
+            node.op == Op.WHERE and set(node.args[0].axes) & set(tensor.axes) for node in walk(tensor.body)
         )
-        if chosen and len(tensor) <= MAX_LISTED and tensor.body.op != "named":
+        if chosen and len(tensor) <= MAX_LISTED and tensor.body.op != Op.NAMED:
             rest = tensor.axes[1:]
             items = [Tensor(rest, item) for item in rewrite.unrolled(tensor.axes[0], tensor.body)]
             return f.bracket(f.listed(map(self.array, items)), "[]")
@@ -146,18 +155,18 @@ class Textbook(Printer):
         self.hidden = outer
         return shown
 
-    def over(self, op: str, each: Range, conditions: Sequence[Expr], body: Formula) -> Formula:
+    def over(self, op: Op, each: Range, conditions: Sequence[Expr], body: Formula) -> Formula:
         """Call it while the range's index is bound."""
         index = self.axis(each.counter.axis)
         if not conditions and not each.counter.levels:
-            plain = each.last.op in ("const", "read") and not each.last.axes
+            plain = each.last.op in (Op.CONST, Op.READ) and not each.last.axes
             return f.big(op, f.related(index, "=", self(each.first)), self(each.last), body, plain)
         start = index if each.first is ONE else f.related(index, "≥", self(each.first))
         below = f.row(start, f.sign(":", "{} "), f.listed(map(self, conditions))) if conditions else start
         return f.big(op, below, None, body)
 
     def across(
-        self, op: str, ranges: Sequence[Range], guard: Expr, body: Expr, exponential: bool = False
+        self, op: Op, ranges: Sequence[Range], guard: Expr, body: Expr, exponential: bool = False
     ) -> Formula:
         """`op` over the rows where the guard holds, of `body` or of its exponential."""
         with self.binding(*(each.counter.axis for each in ranges)):
@@ -176,48 +185,51 @@ class Textbook(Printer):
             self.axis(axis)
         each, body = opened(expr)
         if each is None:
-            with self.binding(expr.data):
-                return f.big(expr.op, self.axis(expr.data), None, self.value(body))
-        guard, rest = split_factors(body, lambda factor: expr.op == "sum" and is_indicator(factor))
+            with self.binding(expr.axis):
+                return f.big(expr.op, self.axis(expr.axis), None, self.value(body))
+        guard, rest = split_factors(body, lambda factor: expr.op == Op.SUM and is_indicator(factor))
         if rest is ONE:
             return self.across(expr.op, [each], ONE, guard)
         return self.across(expr.op, [each], guard, rest)
 
     def function(self, expr: Expr) -> Formula:
         op, args = expr.op, expr.args
-        if op == "named":
+        if isinstance(expr.data, Notation):
             shown = [self.array(Tensor(axes, body)) for body, axes in zip(args[1:], expr.data.axes)]
-            arranged: Formula = expr.data.arrange(shown)
-            return arranged
-        if op == "exponential":
+            return expr.data.arrange(shown)
+        if op == Op.EXPONENTIAL:
             return self.exponential(args[0])
-        if op == "element":
+        if op == Op.ELEMENT:
             at = self.indices(args[1:])
             return f.subscript(self(args[0]).within(f.ATOM), *at) if at else self(args[0])
-        if op == "matrix":
+        if op == Op.MATRIX:
             return self.matrix(expr)
-        if op == "softplus":
+        if op == Op.SOFTPLUS:
             return f.call(
                 "log", f.signed_sum([(False, f.number(1)), (False, f.call("exp", self(tidy(args[0]))))])
             )
-        if op == "log1p":
+        if op == Op.LOG1P:
             return f.call("log", f.signed_sum([(False, f.number(1)), (False, self(args[0]))]))
-        if op == "log" and args[0].op == "read" and args[0] is not _TWO_PI:
+        if op == Op.LOG and args[0].op == Op.READ and args[0] is not _TWO_PI:
             return f.row(f.word("log"), f.THIN, self(args[0]), tightness=f.PRODUCT)
-        if op in ("lgamma", "log_Phi", "Phi"):
-            shown_call = f.call(_GAMMA if op == "lgamma" else _PHI, self(args[0]))
+        if op in (Op.LGAMMA, Op.LOG_PHI, Op.PHI):
+            shown_call = f.call(_GAMMA if op == Op.LGAMMA else _PHI, self(args[0]))
             return (
-                shown_call if op == "Phi" else f.row(f.word("log"), f.THIN, shown_call, tightness=f.PRODUCT)
+                shown_call if op == Op.PHI else f.row(f.word("log"), f.THIN, shown_call, tightness=f.PRODUCT)
             )
-        if op == "abs":
+        if op == Op.ABS:
             return f.bracket(self(args[0]), "||")
         return super().function(expr)
 
     def matrix(self, expr: Expr) -> Formula:
         inner = self.array(Tensor(expr.bound, expr.args[0]))
-        if expr.data.name == "logdet":
+        if expr.function.name == "logdet":
             return f.row(f.word("log"), f.THIN, f.bracket(inner, "||"), tightness=f.PRODUCT)
-        whole = f.power(inner, f.number(-1)) if expr.data.name == "inverse" else f.call(expr.data.name, inner)
+        whole = (
+            f.power(inner, f.number(-1))
+            if expr.function.name == "inverse"
+            else f.call(expr.function.name, inner)
+        )
         at = self.indices(expr.args[1:])
         return f.subscript(whole.within(f.ATOM), *at) if at else whole
 
@@ -228,14 +240,14 @@ class Textbook(Printer):
         left = []
         for term in summands(tidy(log_value)):
             scale, rest = split_number(term)
-            scale, rest = (term.data, ONE) if term.op == "const" else (scale, rest)
+            scale, rest = (term.number, ONE) if term.op == Op.CONST else (scale, rest)
             halves = abs(scale) / LOG_ROOT_TAU
             logs = [factor for factor in factors(rest) if _is_log(factor)]
             if halves >= 1 and math.isclose(halves, round(halves)):
-                logs, term = [Expr.make("log", (_TWO_PI,))], math.copysign(round(halves) / 2, scale) * rest
-            if term.op == "const" and not logs and abs(term.data) < _LARGEST_LOG:
-                logs = [Expr.make("log", (const(float(f"{math.exp(abs(term.data)):.10g}")),))]
-                term = const(math.copysign(1, term.data))
+                logs, term = [Expr.make(Op.LOG, (_TWO_PI,))], math.copysign(round(halves) / 2, scale) * rest
+            if term.op == Op.CONST and not logs and abs(term.number) < _LARGEST_LOG:
+                logs = [Expr.make(Op.LOG, (const(float(f"{math.exp(abs(term.number)):.10g}")),))]
+                term = const(math.copysign(1, term.number))
             if len(logs) == 1 and logs[0].args[0] is not ONE:
                 exponent = mul(*(factor for factor in factors(term) if factor is not logs[0]))
                 base = bases.setdefault(key_of(logs[0]), logs[0])
@@ -244,7 +256,7 @@ class Textbook(Printer):
                 left.append(term)
         above, below = list[Formula](), list[Formula]()
         for base, exponent in ((base, tidy(exponent)) for base, exponent in exponents.items()):
-            if split_number(exponent)[0] < 0 or (exponent.op == "const" and exponent.data < 0):
+            if split_number(exponent)[0] < 0 or (exponent.op == Op.CONST and exponent.number < 0):
                 below.append(self.raised(base, -exponent))
             elif exponent is not const(0):
                 above.append(self.raised(base, exponent))
@@ -263,24 +275,24 @@ class Textbook(Printer):
 
     def raised(self, log_base: Expr, exponent: Expr) -> Formula:
         inner = log_base.args[0]
-        if log_base.op == "sum":
+        if log_base.op == Op.SUM:
             each, body = opened(log_base)
             if each:
                 guard, body = split_factors(body, is_indicator)
-                return self.across("product", [each], guard, exponent * body, exponential=True)
-            with self.binding(log_base.data):
-                return f.big("product", self.axis(log_base.data), None, self.exponential(exponent * body))
-        if log_base.op == "matrix":
+                return self.across(Op.PRODUCT, [each], guard, exponent * body, exponential=True)
+            with self.binding(log_base.axis):
+                return f.big(Op.PRODUCT, self.axis(log_base.axis), None, self.exponential(exponent * body))
+        if log_base.op == Op.MATRIX:
             base = f.bracket(self.array(Tensor(log_base.bound, inner)), "||")
-        elif log_base.op in ("softplus", "log1p"):
+        elif log_base.op in (Op.SOFTPLUS, Op.LOG1P):
             base = f.signed_sum(
-                [(False, f.number(1)), (False, self(_exp(inner) if log_base.op == "softplus" else inner))]
+                [(False, f.number(1)), (False, self(_exp(inner) if log_base.op == Op.SOFTPLUS else inner))]
             )
         else:
             base = (
                 self(inner)
-                if log_base.op == "log"
-                else f.call(_GAMMA if log_base.op == "lgamma" else _PHI, self(inner))
+                if log_base.op == Op.LOG
+                else f.call(_GAMMA if log_base.op == Op.LGAMMA else _PHI, self(inner))
             )
         return (
             base
@@ -306,22 +318,22 @@ def _reads_as_whole(tensor: Tensor) -> bool:
     """Whether it means the same with its indices left out: sums, multiples and outer products of whole arrays."""
     own = set(tensor.axes)
     for node in walk(tensor.body):
-        if node.op not in ("read", "matrix", "element") and any(
-            a.op == "axis" and a.data in own for a in node.args
+        if node.op not in (Op.READ, Op.MATRIX, Op.ELEMENT) and any(
+            a.op == Op.AXIS and a.axis in own for a in node.args
         ):
             return False
-        spans = [len(own.intersection(factor.axes)) for factor in node.args] if node.op == "mul" else []
+        spans = [len(own.intersection(factor.axes)) for factor in node.args] if node.op == Op.MUL else []
         if len(own) == 2 and sum(spans) > 2:
             return False
     return True
 
 
 def _exp(x: Expr) -> Expr:
-    return Expr.make("exp", (tidy(x),))
+    return Expr.make(Op.EXP, (tidy(x),))
 
 
 def _is_log(expr: Expr) -> bool:
-    if expr.op == "sum":
+    if expr.op == Op.SUM:
         return all(sum(map(_is_log, factors(term))) == 1 for term in summands(opened(expr)[1]))
-    is_logdet = expr.op == "matrix" and expr.data.name == "logdet"
-    return is_logdet or expr.op in ("log", "lgamma", "log_Phi", "softplus", "log1p")
+    is_logdet = expr.op == Op.MATRIX and expr.function.name == "logdet"
+    return is_logdet or expr.op in (Op.LOG, Op.LGAMMA, Op.LOG_PHI, Op.SOFTPLUS, Op.LOG1P)

@@ -14,7 +14,7 @@ from ppl.distributions.family import as_tensor
 from ppl.errors import PplError
 from ppl.ir import formula as f
 from ppl.ir.build import split_power
-from ppl.ir.expr import walk
+from ppl.ir.expr import Op, walk
 from ppl.report.derivation.conditionals import Local
 from ppl.report.derivation.elimination import is_finite
 from ppl.report.derivation.exact import predictive
@@ -149,14 +149,14 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
 def _excuses(local: Local, piece: Piece) -> tuple[bool, bool]:
     """A term of the likelihood that is no plain power says most: no change of prior would mend it."""
     is_prior = any(x.symbol is local.symbol and x.span == piece.term.origin.span for x in local.factors)
-    return split_power(piece.statistic)[0].op == "read" or local.fits([piece]), is_prior
+    return split_power(piece.statistic)[0].op == Op.READ or local.fits([piece]), is_prior
 
 
 def _by_way_of(local: Local, piece: Piece) -> list[Inline]:
     hidden = [
         n.data
         for n in walk(piece.statistic)
-        if isinstance(n.data, Symbol) and local.symbol in n.data.variables
+        if isinstance(n.data, Symbol) and local.symbol in n.array.variables
     ]
     return [" It depends on ", local.symbol.formula, " through ", hidden[0].formula, "."] if hidden else []
 
@@ -169,7 +169,7 @@ def _nearby(model: Symbolic, local: Local, spoilers: Sequence[Piece]) -> list[In
         return []
     subject, family = local.symbol.formula, member.family.name
     if member.family is continuous.GeneralizedGamma:
-        power = member.arguments[1].data
+        power = member.arguments[1].number
         subject, family = f.power(subject, f.number(abs(power))), "Gamma" if power > 0 else "InverseGamma"
     if member.family is continuous.Uniform:
         return []
@@ -239,7 +239,7 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
     if any(symbol in model.observed for symbol in symbols) or not below:
         return
     variables, body = [symbol.formula for symbol in symbols], model.product_of(factors)
-    body = f.big("sum", f.listed(variables), None, body) if finite else f.integral(body, variables)
+    body = f.big(Op.SUM, f.listed(variables), None, body) if finite else f.integral(body, variables)
     yield Equations([Line(density(below, above), "=", body)])
     local = model.local(symbols[0], model.factors)
     if several and jointly_normal(symbols, factors) == symbols:

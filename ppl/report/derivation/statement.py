@@ -12,7 +12,7 @@ from ppl.distributions.family import as_tensor
 from ppl.frontend import tree
 from ppl.ir import formula as f
 from ppl.ir.build import exp
-from ppl.ir.expr import ONE, walk
+from ppl.ir.expr import ONE, Op, walk
 from ppl.ir.formula import Formula
 from ppl.ir.show import numbers
 from ppl.ir.tensor import Tensor
@@ -92,7 +92,7 @@ def _conditional(model: Symbolic, factor: Factor) -> Formula:
         else:
             body = density(printer.array(factor.point), list(_parents(model, factor, printer.array)))
         for each in reversed(factor.ranges):
-            body = printer.over("product", each, (), body)
+            body = printer.over(Op.PRODUCT, each, (), body)
     return body
 
 
@@ -102,7 +102,7 @@ def _parents(model: Symbolic, factor: Factor, show: Callable[[Tensor], Formula])
     own = {each.counter.axis for each in factor.ranges}
     roots = [as_tensor(argument).body for _, argument in factor.law.arguments]
     for symbol in map(model.symbol, model.outline.random):
-        reads = [node for node in walk(*roots) if node.op == "read" and symbol in node.data.variables]
+        reads = [node for node in walk(*roots) if node.op == Op.READ and symbol in node.array.variables]
         if len(reads) == 1 and reads[0].data is symbol and set(reads[0].axes) <= own:
             chosen = any(index.mentions(model.latent) for index in reads[0].args)
             yield symbol.formula if chosen else show(Tensor((), reads[0]))

@@ -21,6 +21,7 @@ from ppl.ir.expr import (
     Expr,
     Floats,
     Interval,
+    Op,
     Variable,
     const,
     count,
@@ -65,7 +66,7 @@ class Abbreviation(Symbol):
 
     def expanded(self, *indices: Expr) -> Expr:
         changed = {
-            old if old.op == "axis" else old + 1: (old, new) for old, new in zip(self.indices, indices)
+            old if old.op == Op.AXIS else old + 1: (old, new) for old, new in zip(self.indices, indices)
         }
         return reindexed(self.definition, {k: new + (k is not old) for k, (old, new) in changed.items()})
 
@@ -130,7 +131,7 @@ def tallied(ranges: Iterable[Range], body: Expr) -> Expr:
     return build.mul(*(each.tally for each in ranges), body)
 
 
-def reduced(ranges: Sequence[Range], body: Expr, op: str = "sum") -> Expr:
+def reduced(ranges: Sequence[Range], body: Expr, op: Op = Op.SUM) -> Expr:
     for each in reversed(ranges):
         body = build.reduce(op, each.counter.axis, each.tally * body)
     return body
@@ -142,14 +143,15 @@ def opened(node: Expr) -> tuple[Range | None, Expr]:
     The index is never one that is free in the sum.
     """
     for inner in walk(node.args[0]):
-        if inner.data is TALLY and inner.args[0].axes == (node.data,):
-            counter = inner.args[0].data
+        if inner.data is TALLY and inner.args[0].axes == (node.axis,):
+            counter = inner.args[0].array
+            assert isinstance(counter, Counter)
             body = rewrite.replace(node.args[0], {inner: ONE})
             while counter.axis in node.axes:
                 counter = counter.twin
             if counter is not inner.args[0].data:
-                body = rewrite.replace(body, {inner.args[0]: counter(node.data.at)})
-            return Range(counter, *inner.args[1:]), rewrite.substitute(body, {node.data: counter.axis.at})
+                body = rewrite.replace(body, {inner.args[0]: counter(node.axis.at)})
+            return Range(counter, *inner.args[1:]), rewrite.substitute(body, {node.axis: counter.axis.at})
     return None, node.args[0]
 
 
@@ -165,7 +167,7 @@ def named(arrange: Callable[[list[Formula]], Formula], *shown: Argument, value: 
     """A function that the algebra does not look into. `value` serves only to put numbers in."""
     tensors = [as_tensor(argument) for argument in shown]
     bodies = (const(math.nan) if value is None else value, *(tensor.body for tensor in tensors))
-    return Expr.make("named", bodies, Notation(arrange, tuple(tensor.axes for tensor in tensors)))
+    return Expr.make(Op.NAMED, bodies, Notation(arrange, tuple(tensor.axes for tensor in tensors)))
 
 
 class _NoValueError(Exception):
@@ -213,29 +215,31 @@ class _Filler:
         return values
 
     def __call__(self, node: Expr) -> Expr:
-        if node.op == "element":  # of an array that is only named
+        if node.op == Op.ELEMENT:  # of an array that is only named
             raise _NoValueError
         if node.static:
             return node
-        if node.op == "named":
+        if node.op == Op.NAMED:
             return self(node.args[0])
         if node.op in REDUCTIONS and (inside := opened(node))[0]:
             outer, (axis, present) = dict(self.indices), self.enter(inside[0])
-            neutral = {"sum": 0, "product": 1, "greatest": -math.inf}[node.op]
+            neutral = {Op.SUM: 0, Op.PRODUCT: 1, Op.GREATEST: -math.inf}[node.op]
             total = build.reduce(node.op, axis, build.where(present, self(inside[1]), neutral))
             self.indices = outer
             return total
-        if node.op == "mul":  # a row that an indicator rules out may hold anything
+        if node.op == Op.MUL:  # a row that an indicator rules out may hold anything
             condition, rest = build.split_factors(node, is_indicator)
             if condition is not ONE:
                 return build.where(build.mul(*map(self, build.factors(condition))), self(rest), 0)
-        if node.op != "read" or isinstance(node.data, Data):
+        if node.op != Op.READ or isinstance(node.array, Data):
             return build.rebuild(node, tuple(map(self, node.args)))
-        if isinstance(node.data, Abbreviation):
-            return self(node.data.expanded(*node.args))
-        if node.data in self.indices:
-            return self.indices[node.data]
-        return Data(self.values(node.data))(*map(self, node.args))
+        if isinstance(node.array, Abbreviation):
+            return self(node.array.expanded(*node.args))
+        if not isinstance(node.array, Variable):
+            raise _NoValueError
+        if node.array in self.indices:
+            return self.indices[node.array]
+        return Data(self.values(node.array))(*map(self, node.args))
 
 
 class Seen(Symbol):
@@ -243,4 +247,4 @@ class Seen(Symbol):
 
 
 def is_indicator(expr: Expr) -> bool:
-    return expr.op in ("lt", "le", "eq", "and", "or", "not") or isinstance(expr.data, Seen)
+    return expr.op in (Op.LT, Op.LE, Op.EQ, Op.AND, Op.OR, Op.NOT) or isinstance(expr.data, Seen)

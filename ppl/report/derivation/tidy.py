@@ -7,7 +7,7 @@ import functools
 from ppl.ir import build, rewrite
 from ppl.ir.arrays import Scatter
 from ppl.ir.build import add, equal, factors, log, mul, split_factors, split_number, split_power, summands
-from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Expr, walk
+from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Expr, Op, walk
 from ppl.ir.interval import is_nonnegative, is_positive
 from ppl.report.derivation.symbols import (
     Element,
@@ -25,9 +25,9 @@ def plain_logs(expr: Expr) -> Expr:
     """With 0 log 0 left to be understood, and log(cθ) = log c + log θ wherever θ is positive."""
 
     def rule(node: Expr) -> Expr | None:
-        if node.op == "xlogy":
+        if node.op == Op.XLOGY:
             return node.args[0] * (rule(inner := log(node.args[1])) or inner)
-        if node.op == "log" and node.args[0].op == "mul":
+        if node.op == Op.LOG and node.args[0].op == Op.MUL:
             positive, rest = split_factors(node.args[0], is_positive)
             return None if positive is ONE else log(positive) + log(rest)
         return None
@@ -36,15 +36,15 @@ def plain_logs(expr: Expr) -> Expr:
 
 
 def negated(condition: Expr) -> Expr:
-    if condition.op in ("lt", "le"):
-        return build.apply({"lt": "le", "le": "lt"}[condition.op], *reversed(condition.args))
+    if condition.op in (Op.LT, Op.LE):
+        return build.apply(Op.LE if condition.op == Op.LT else Op.LT, *reversed(condition.args))
     return ~condition
 
 
 def _truth(condition: Expr) -> Expr:
-    if condition.op == "and":
+    if condition.op == Op.AND:
         return mul(*map(_truth, condition.args))
-    if condition.op == "not" and condition.args[0].op in ("lt", "le"):
+    if condition.op == Op.NOT and condition.args[0].op in (Op.LT, Op.LE):
         return tidy(negated(condition.args[0]))
     return tidy(condition) if is_indicator(condition) else ~equal(tidy(condition), 0)
 
@@ -63,55 +63,59 @@ class _Tidier:
         return self.done[node]
 
     def visit(self, node: Expr) -> Expr:
-        if node.op == "read" and isinstance(node.data, Scatter):  # a table of one expression
-            (part,) = node.data.parts
+        if node.op == Op.READ and isinstance(node.array, Scatter):  # a table of one expression
+            (part,) = node.array.parts
             return self(rewrite.substitute(part.body, dict(zip(part.axes, node.args))))
         if node.op in REDUCTIONS:
             each, body = opened(node)
-            if node.op != "sum":
+            if node.op != Op.SUM:
                 return reduced([each], self(body), node.op) if each else build.rebuild(node, (self(body),))
             return _gathered(add(*(_summed(each, node, term) for term in summands(_spread(self(body))))))
-        if node.op == "where":
+        if node.op == Op.WHERE:
             condition, chosen, otherwise = node.args
             if otherwise is ZERO or chosen is ZERO:
                 return self(_truth(condition) * chosen + _truth(~condition) * otherwise)
         node = build.rebuild(node, tuple(map(self, node.args)))
-        if node.op == "add":
+        if node.op == Op.ADD:
             return _gathered(node)
-        return _spread(node) if node.op == "mul" else node
+        return _spread(node) if node.op == Op.MUL else node
 
 
 def _spread(expr: Expr) -> Expr:
     """Multiply out a sum that only numbers and indicators scale, and take a minus sign into any other."""
-    if expr.op != "mul":
+    if expr.op != Op.MUL:
         return expr
     scale, rest = split_number(expr)
-    if scale == -1 and rest.op == "add":
+    if scale == -1 and rest.op == Op.ADD:
         return add(ZERO, *(-term for term in rest.args))
     counted = mul(*(split_power(f)[0] if is_indicator(split_power(f)[0]) else f for f in factors(rest)))
     implied = {factor > ZERO for factor in factors(counted) if is_nonnegative(factor)}  # [x > 0] x is x
     counted = mul(*(factor for factor in factors(counted) if factor not in implied))
     outer, inner = split_factors(counted, is_indicator)
-    if inner.op == "add":
+    if inner.op == Op.ADD:
         return add(*(scale * outer * term for term in inner.args))
     for factor in factors(counted):
-        if scale < 0 and factor.op == "add" and split_number(factor.args[0])[0] < 0:
+        if scale < 0 and factor.op == Op.ADD and split_number(factor.args[0])[0] < 0:
             return mul(-scale, *(add(*(-t for t in f.args)) if f is factor else f for f in factors(counted)))
     return scale * counted
 
 
 def _summed(each: Range | None, node: Expr, term: Expr) -> Expr:
-    axis = each.counter.axis if each else node.data
+    axis = each.counter.axis if each else node.axis
     inside, outside = split_factors(term, lambda factor: axis in factor.axes)
-    if inside.op == "add":
+    if inside.op == Op.ADD:
         return outside * _gathered(add(*(_summed(each, node, part) for part in inside.args)))
     index = each.counter.index if each else axis.at + 1
     for factor in (
         factors(inside) if each is None or (each.first is ONE and each.counter.levels is None) else ()
     ):
-        if factor.op == "eq" and factor.args[0] is index and isinstance(factor.args[1].data, Element):
+        if (
+            factor.op == Op.EQ
+            and factor.args[0] is index
+            and isinstance(element := factor.args[1].data, Element)
+        ):
             chosen, rest = factor.args[1], mul(*(other for other in factors(inside) if other is not factor))
-            if each is None or each.last is chosen.data.size_of:  # Σₖ [k = u] x[k] is x[u]
+            if each is None or each.last is element.size_of:  # Σₖ [k = u] x[k] is x[u]
                 return outside * tidy(reindexed(rest, {index: chosen} if each else {axis.at: chosen - 1}))
     if each is None:
         return outside * build.total(axis, inside)
@@ -121,7 +125,7 @@ def _summed(each: Range | None, node: Expr, term: Expr) -> Expr:
 @functools.lru_cache(maxsize=4096)
 def key_of(node: Expr) -> object:
     """Equal for expressions that differ only in the order of operands, or in the names of bound axes."""
-    if node.op in ("add", "mul"):
+    if node.op in (Op.ADD, Op.MUL):
         keys = [key_of(arg) for arg in node.args]
         return node.op, frozenset((key, keys.count(key)) for key in keys)
     if node.bound and not isinstance(node.data, PlateAxis):
@@ -147,8 +151,8 @@ def _gathered(expr: Expr) -> Expr:
 
 def _complements(term: Expr) -> list[tuple[Expr, Expr]]:
     """The term with one indicator negated, and without it."""
-    conditions = [node for node in walk(term) if node.op in ("lt", "le")]
-    if len(conditions) != 1 or any(node.op not in ("sum", "mul") for node in _above(term, conditions[0])):
+    conditions = [node for node in walk(term) if node.op in (Op.LT, Op.LE)]
+    if len(conditions) != 1 or any(node.op not in (Op.SUM, Op.MUL) for node in _above(term, conditions[0])):
         return []
     (condition,) = conditions
     other, whole = (
@@ -174,4 +178,4 @@ def divided(expr: Expr, factor: Expr) -> Expr:
 
 
 def is_literal(expr: Expr) -> bool:
-    return expr.op == "const" or isinstance(expr.data, Literal)
+    return expr.op == Op.CONST or isinstance(expr.data, Literal)

@@ -13,7 +13,7 @@ from ppl.distributions.family import INFINITY, Argument, as_tensor, mapped
 from ppl.ir import formula as f
 from ppl.ir import rewrite
 from ppl.ir.build import add, total_over
-from ppl.ir.expr import NEVER, ONE, ZERO, Expr, Floats, Variable, positions, walk
+from ppl.ir.expr import NEVER, ONE, ZERO, Expr, Floats, Op, Variable, positions, walk
 from ppl.ir.formula import Formula
 from ppl.ir.interval import decide
 from ppl.ir.show import numbers
@@ -38,7 +38,7 @@ def parameters(update: Update) -> list[tuple[str, Argument]]:
         mean = divided(shift, both) / divided(precision, both)
         return [("mean", tidy(mean)), ("prec", own * divided(precision, own))]
     if family is continuous.GeneralizedGamma:
-        power = arguments[1].data
+        power = arguments[1].number
         rate = -update.match.coefficients[f"θ^{power:g}"]
         return [("shape", arguments[0]), ("rate" if power > 0 else "scale", tidy(rate))]
     given = [(parameter.name, argument) for parameter, argument in zip(family.parameters, arguments)]
@@ -58,9 +58,9 @@ def _symmetric(argument: Argument) -> Argument:
 
     def rule(node: Expr) -> Expr | None:
         first, second = (
-            node.args[-2:] if node.op in ("read", "matrix") and len(node.args) > 1 else (node, node)
+            node.args[-2:] if node.op in (Op.READ, Op.MATRIX) and len(node.args) > 1 else (node, node)
         )
-        if first.op == second.op == "axis" and first.data.serial > second.data.serial:
+        if first.op == second.op == Op.AXIS and first.axis.serial > second.axis.serial:
             return Expr.make(node.op, (*node.args[:-2], second, first), node.data)
         return None
 
@@ -69,7 +69,7 @@ def _symmetric(argument: Argument) -> Argument:
 
 def _is_sign(holds: Expr, point: Argument) -> bool:
     """0 ≤ θ goes without saying."""
-    return holds.op in ("lt", "le") and holds.args[0] is ZERO and holds.args[1] is point
+    return holds.op in (Op.LT, Op.LE) and holds.args[0] is ZERO and holds.args[1] is point
 
 
 def _bounded(log_kernel: Expr, conditions: Sequence[Expr]) -> Expr:
@@ -78,7 +78,7 @@ def _bounded(log_kernel: Expr, conditions: Sequence[Expr]) -> Expr:
     def arrange(shown: list[Formula]) -> Formula:
         return f.product([each for each in shown if each.text != "1"])
 
-    return named(arrange, Expr.make("exponential", (log_kernel,)), *conditions)
+    return named(arrange, Expr.make(Op.EXPONENTIAL, (log_kernel,)), *conditions)
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Worked:
         self.parameters = parameters(self.update)
         self.short = [self._abbreviated(word, argument) for word, argument in self.parameters]
         member = self.update.member
-        self.power = member.arguments[1].data if member.family is continuous.GeneralizedGamma else 1.0
+        self.power = member.arguments[1].number if member.family is continuous.GeneralizedGamma else 1.0
         self.family = member.family
         if self.power != 1:
             self.family = continuous.Gamma if self.power > 0 else continuous.InverseGamma
@@ -133,7 +133,7 @@ class Worked:
     def algebra(self, left: Formula) -> list[Line]:
         """Prior times likelihood, by name, then by kernel, then collected."""
         local, printer = self.local, self.printer
-        shown = [printer.across("product", x.ranges, x.guard, self._kernel(x)) for x in local.factors]
+        shown = [printer.across(Op.PRODUCT, x.ranges, x.guard, self._kernel(x)) for x in local.factors]
         shown = [each for each in shown if each.text != "1"]
         lines = [Line(left, "∝", f.product(shown, "×"), "prior × what is left")]
         if all(factor.written for factor in local.factors):
@@ -239,7 +239,7 @@ class Worked:
         """A vector's elements are written one by one where a count is taken for each."""
         printer = self.model.printer(self.local.ranges)
         counted = (
-            any(node.op == "eq" for node in walk(as_tensor(argument).body))
+            any(node.op == Op.EQ for node in walk(as_tensor(argument).body))
             and len(as_tensor(short).axes) == 1
         )
         left, right = (printer(x.body) if counted else printer.array(x) for x in (short, argument))

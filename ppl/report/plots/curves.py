@@ -17,7 +17,7 @@ from ppl.compiler.plan import ClosedForm
 from ppl.distributions.combinators import Ordered
 from ppl.ir.build import exp, where
 from ppl.ir.evaluate import number, over_draws
-from ppl.ir.expr import Expr, Floats, Variable
+from ppl.ir.expr import Expr, Floats, Op, Variable
 from ppl.ir.interval import bounds, is_integer
 from ppl.model.model import Graph, Latent, log_density
 from ppl.model.order import name_graph
@@ -128,9 +128,9 @@ def _prior_draws(graph: Graph, body: Expr, seed: int) -> Floats | None:
 
 
 def _unknown_read_by(graph: Graph, body: Expr) -> Latent | None:
-    if body.op != "read" or not all(index.static for index in body.args):
+    if body.op != Op.READ or not all(index.static for index in body.args):
         return None
-    return next((unknown for unknown in graph.unknowns if unknown.variable is body.data), None)
+    return next((unknown for unknown in graph.unknowns if unknown.variable is body.array), None)
 
 
 def _formula(unknown: Latent, body: Expr) -> Function | None:
@@ -169,7 +169,7 @@ def _prior(result: Result, element: Element) -> _Prior | None:
 
 def _fixed_branches(body: Expr) -> Iterator[float]:
     """The numbers among which a choice may fall, which are its point masses."""
-    for branch in body.args[1:] if body.op == "where" else ():
+    for branch in body.args[1:] if body.op == Op.WHERE else ():
         yield from [number(branch)] if branch.static else _fixed_branches(branch)
 
 

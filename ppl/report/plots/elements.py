@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.errors import PplError, printable
-from ppl.ir.expr import Floats
+from ppl.ir.expr import Floats, Op
 from ppl.ir.interval import is_integer
 from ppl.ir.tensor import Tensor
 from ppl.model.model import Quantity
@@ -46,7 +46,7 @@ class Element:
     def discrete(self) -> bool:
         """Whether it is a whole number, or a function that takes only a few values."""
         body = self.value.body
-        if body.op == "read" and body.variables:  # a stuck chain does not make an unknown discrete
+        if body.op == Op.READ and body.variables:  # a stuck chain does not make an unknown discrete
             return is_integer(body) or bool(np.ptp(self.finite) == 0)
         return is_integer(body) or len(np.unique(self.finite)) <= np.clip(self.finite.size // 50, 1, _FEW)
 

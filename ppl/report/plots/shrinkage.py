@@ -14,7 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
 from matplotlib.ticker import MaxNLocator
 
 from ppl.ir.evaluate import Evaluator, known_ints, number, over_draws
-from ppl.ir.expr import Expr, Floats, Ints, Variable, walk_deep
+from ppl.ir.expr import Expr, Floats, Ints, Op, Variable, walk_deep
 from ppl.ir.tensor import whole
 from ppl.model.model import Latent, Quantity, Term
 from ppl.report.plots import style
@@ -46,7 +46,7 @@ def _owned(terms: Sequence[Term], unknown: Latent, component: tuple[int, ...]) -
     for term in terms:
         reads: list[Expr] = []
         for node in walk_deep(term.body):
-            if node.op == "read" and node.data is unknown.variable:
+            if node.op == Op.READ and node.array is unknown.variable:
                 inner = node.args[depth:]
                 if not all(index.static for index in node.args) or not set(node.axes) <= set(term.axes):
                     return []
@@ -132,7 +132,9 @@ def _source(result: Result, quantity: Quantity) -> Latent | None:
     ]
     if len(plates) != 1 or plates[0].event or plates[0].variable.shape != value.shape:
         return None
-    reads = {node for node in walk_deep(value.body) if node.op == "read" and node.data is plates[0].variable}
+    reads = {
+        node for node in walk_deep(value.body) if node.op == Op.READ and node.array is plates[0].variable
+    }
     return plates[0] if reads == {plates[0].variable(*(axis.at for axis in value.axes))} else None
 
 

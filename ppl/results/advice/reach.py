@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ppl.errors import Message
 from ppl.ir.evaluate import over_draws
-from ppl.ir.expr import Variable, count, walk
+from ppl.ir.expr import Op, Variable, count, walk
 from ppl.ir.tensor import Tensor, whole
 from ppl.model.model import Quantity, log_density
 from ppl.results.convergence import ESS_WANTED
@@ -77,7 +77,7 @@ def _rounded_draws(result: Result, variable: Variable) -> NDArray[np.bool_]:
 def _rounded_logs(result: Result, queries: Sequence[Quantity]) -> Iterator[Message]:
     """A draw that a float cannot tell from 0 or 1 has the right value, nearly, but not the right log."""
     for rows in (rows for pieces in result.reported(queries) for rows in pieces):
-        logs = [node for node in walk(rows.value.body) if node.op in ("log", "log1p") and not node.static]
+        logs = [node for node in walk(rows.value.body) if node.op in (Op.LOG, Op.LOG1P) and not node.static]
         if not logs or result.marginal(rows.value):
             continue
         for node in logs:

@@ -20,7 +20,7 @@ from ppl.ir.build import apply, where
 from ppl.ir.collect import assume
 from ppl.ir.compose import flat_index, log_sum_exp, possible
 from ppl.ir.evaluate import known
-from ppl.ir.expr import Axis, Expr, Variable, axes_for, walk
+from ppl.ir.expr import Axis, Expr, Op, Variable, axes_for, walk
 from ppl.ir.tensor import Share, Tensor, gather
 from ppl.model.model import Graph, Term
 from ppl.model.observations import Mask, evidence_variables, observation_count, places
@@ -31,8 +31,8 @@ MIN_LOG = -1e6  # stands for −∞, so that it can be subtracted
 
 
 def _at_value(term: Term, read: Expr, k: Axis) -> Expr:
-    body = rewrite.replace(term.body, {read: k.at + read.data.interval.lower})
-    return apply("max", possible(body), MIN_LOG)
+    body = rewrite.replace(term.body, {read: k.at + read.array.interval.lower})
+    return apply(Op.MAX, possible(body), MIN_LOG)
 
 
 def _table(variable: Variable, terms: list[Term]) -> Tensor:
@@ -50,7 +50,7 @@ def _table(variable: Variable, terms: list[Term]) -> Tensor:
 def _summed_out(term: Term, variables: list[Variable], terms: list[Term]) -> Expr:
     """A name that is defined piece by piece is several variables, and the data choose among them row by row."""
     for node in walk(term.body, enter=lambda node: node.mentions(variables)):
-        if node.op == "where" and node.args[0].static and set(node.args[0].axes) <= set(term.axes):
+        if node.op == Op.WHERE and node.args[0].static and set(node.args[0].axes) <= set(term.axes):
             cases = (replace(term, body=assume(term.body, node.args[0], holds)) for holds in (True, False))
             return where(node.args[0], *(_summed_out(case, variables, terms) for case in cases))
     reads = finite.elements_in(term, variables)
@@ -58,8 +58,8 @@ def _summed_out(term: Term, variables: list[Variable], terms: list[Term]) -> Exp
         return term.body
     if reads[1:]:
         raise NoClosedFormError("an observation reads several elements")
-    k = Axis(finite.values_of(reads[0].data))
-    total = _table(reads[0].data, terms)(*reads[0].args, k.at)
+    k = Axis(finite.values_of(reads[0].variable))
+    total = _table(reads[0].variable, terms)(*reads[0].args, k.at)
     return log_sum_exp(k, total) - log_sum_exp(k, total - _at_value(term, reads[0], k))
 
 
