@@ -87,8 +87,8 @@ class Plan:
     graph: Graph
     method: str
     options: tuple[Any, ...] = ()  # with which `make_plan` makes it again from the graph
-    solutions: list[ExactComponent] = field(default_factory=list)
-    problems: list[SampledComponent] = field(default_factory=list)
+    exact: list[ExactComponent] = field(default_factory=list)
+    sampled: list[SampledComponent] = field(default_factory=list)
     forward: list[Step] = field(default_factory=list)
     marginals: dict[Variable, ClosedForm] = field(default_factory=dict)
     log_constant: float = 0.0  # of the observations that involve no unknown
@@ -97,5 +97,5 @@ class Plan:
 
     @property
     def steps(self) -> list[Step]:
-        sampled = (step for problem in self.problems for step in (*problem.moves, *problem.integrated))
-        return [*(step for solution in self.solutions for step in solution.steps), *sampled, *self.forward]
+        sampled = (step for part in self.sampled for step in (*part.moves, *part.integrated))
+        return [*(step for part in self.exact for step in part.steps), *sampled, *self.forward]

@@ -69,7 +69,7 @@ def run_passes(passes: Sequence[Pass], component: Component) -> None:
             return
     integrated = tuple(Step("integrated", c.unknowns, c.reason, c) for c in component.conditionals)
     sampled = SampledComponent(tuple(component.terms), tuple(component.moves), integrated)
-    component.plan.problems.append(sampled)
+    component.plan.sampled.append(sampled)
 
 
 def _predict(plan: Plan, aside: list[Latent], doubtful: frozenset[Variable]) -> None:
@@ -82,7 +82,7 @@ def _predict(plan: Plan, aside: list[Latent], doubtful: frozenset[Variable]) -> 
         if not child.variables:
             plan.marginals[unknown.variable] = unmixed(unknown.axes, child)
         elif child.variables.isdisjoint(doubtful):
-            forms = (average(solution, unknown.axes, child) for solution in plan.solutions)
+            forms = (average(solution, unknown.axes, child) for solution in plan.exact)
             if form := next(filter(None, forms), None) or _over_marginal(plan, unknown.axes, child):
                 plan.marginals[unknown.variable] = form
     # A child of several normal or finite unknowns needs their joint posterior, so solve again with it included.

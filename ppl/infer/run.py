@@ -44,7 +44,7 @@ def infer(
     for_chains, for_the_rest = np.random.SeedSequence(seed).spawn(2)
     count, started = settings.chains * settings.draws, time.perf_counter()
     check_room(count, 1)
-    if not plan.problems:
+    if not plan.sampled:
         draws = Draws(plan, count, for_the_rest, {})
         seconds = {"compile": 0.0, "sample": 0.0}
         return Result(
@@ -61,7 +61,7 @@ def infer(
         rng = np.random.default_rng(for_chains)
         outcome = importlib.import_module(module).sample(plan, settings, rng)
         conditionals = [
-            s.conditional for problem in plan.problems for s in problem.integrated if s.conditional
+            s.conditional for problem in plan.sampled for s in problem.integrated if s.conditional
         ]
         draws = Draws(plan, count, for_the_rest, draw_back(conditionals, outcome.values, count, rng))
         return _result_of(outcome, draws, settings.chains, seed, time.perf_counter() - started)
@@ -102,7 +102,7 @@ def infer(
 
 def _result_of(outcome: Outcome, draws: Draws, chains: int, seed: int, seconds: float) -> Result:
     plan = draws.plan
-    evidence = _evidence(replace(plan, problems=[]))  # of the other parts
+    evidence = _evidence(replace(plan, sampled=[]))  # of the other parts
     if evidence.log is not None:
         log = None if outcome.log_integral is None else evidence.log + outcome.log_integral
         evidence = Evidence(log, outcome.error, outcome.note)
@@ -121,17 +121,17 @@ def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = 
             return Evidence(
                 note=f"the prior of `{unknown.name}` is improper or not normalised, so its scale is arbitrary"
             )
-    known = plan.log_constant + sum(solution.log_evidence for solution in plan.solutions)
-    if not plan.problems:
+    known = plan.log_constant + sum(solution.log_evidence for solution in plan.exact)
+    if not plan.sampled:
         return Evidence(known, 0.0)
     if log_weights is None:
         return Evidence(note="a Markov chain does not estimate it; `--method importance` does")
     # A fitted proposal weighs only the terms that move with it.
     fixed = [
-        term for problem in plan.problems for term in problem.terms if term.body.static and not from_prior
+        term for problem in plan.sampled for term in problem.terms if term.body.static and not from_prior
     ]
     if from_prior:  # a uniform prior is among the plan's constants, but drawing from it has paid for it
-        priors = [term for problem in plan.problems for unknown in problem.unknowns for term in unknown.terms]
+        priors = [term for problem in plan.sampled for unknown in problem.unknowns for term in unknown.terms]
         known -= number(log_density([term for term in priors if term.body.static])())
     estimate, error = weights.log_mean_weight(log_weights)
     return Evidence(known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None)
@@ -144,7 +144,7 @@ def _judge_weights(result: Result, log_weights: Floats) -> None:
         raise PplError(
             "collapsed-weights", "every draw has weight zero: none makes the data possible", fix=fix
         )
-    names = [name for problem in result.plan.problems for step in problem.moves for name in step.names]
+    names = [name for problem in result.plan.sampled for step in problem.moves for name in step.names]
     figures = {"weight_ess": ess, "pareto_k": k if math.isfinite(k) else None}
     result.diagnostics.append({"method": "importance", "variables": names, **figures})
     if k > _WORST_PARETO_K or ess < min(MIN_WEIGHT_ESS, log_weights.size / 4):

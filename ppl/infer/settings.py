@@ -52,7 +52,7 @@ class RunControl:
 
 
 def stored_variables(plan: Plan, settings: Settings) -> list[Variable]:
-    sampled = [u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns]
+    sampled = [u.variable for p in plan.sampled for step in p.moves + p.integrated for u in step.unknowns]
     if settings.keep is None or settings.proposal == "prior":
         return sampled
     wanted = {variable for text in settings.keep for variable in plan.graph.query(text).value.body.variables}

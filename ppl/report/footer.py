@@ -27,7 +27,7 @@ def footer(result: Result) -> list[str]:
             + (f" ± {evidence.error:.2g}" if evidence.error else "")
             + (f" ({evidence.note})" if evidence.note else "")
         )
-    elif not result.plan.problems or result.log_weights is not None:
+    elif not result.plan.sampled or result.log_weights is not None:
         lines.append(f"no log evidence: {evidence.note}")
     return list(map(printable, lines))
 

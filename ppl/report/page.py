@@ -128,7 +128,7 @@ def _diagnostics(subject: Subject) -> str:
     )
     facts = "".join(f"<li>{markup.text(line)}</li>" for line in footer(result))
     parts = [markup.paragraph(verdict), f"<ul>{facts}</ul>"]
-    if result.plan.problems and result.log_weights is None:
+    if result.plan.sampled and result.log_weights is None:
         parts += [
             _plot(subject, "trace", "Chains that have mixed cover the same range, with no trend."),
             _plot(subject, "rank", "A chain whose bars slope or bulge has kept to a region of its own."),

@@ -35,7 +35,7 @@ class Draws:
         self, plan: Plan, count: int, seed: np.random.SeedSequence, sampled: Mapping[Variable, Floats]
     ) -> None:
         self.plan, self.count, self._values = plan, count, dict(sampled)
-        self._forward_seed, *self._seeds = seed.spawn(1 + len(plan.solutions))
+        self._forward_seed, *self._seeds = seed.spawn(1 + len(plan.exact))
         self._aside = [unknown for step in plan.forward for unknown in step.unknowns]
 
     def values(self, variables: Iterable[Variable]) -> dict[Variable, Floats]:
@@ -50,7 +50,7 @@ class Draws:
             }
             rng = np.random.default_rng(self._forward_seed)
             self._values |= draw_forward(self._aside, self.values(parents - own), self.count, rng)
-        for solution, seed in zip(self.plan.solutions, self._seeds):
+        for solution, seed in zip(self.plan.exact, self._seeds):
             solved = [unknown.variable for step in solution.steps for unknown in step.unknowns]
             if any(variable in variables and variable not in self._values for variable in solved):
                 check_room(self.count, sum(variable.size for variable in solved))

@@ -113,7 +113,7 @@ class Result:
 
     @functools.cached_property
     def exact(self) -> bool:
-        return not self.plan.problems and all(
+        return not self.plan.sampled and all(
             self.marginal(rows.value) for pieces in self.latent.values() for rows in pieces
         )
 
@@ -139,7 +139,7 @@ class Result:
     def draw_warnings(self, summary: Summary, queries: Sequence[Quantity] = ()) -> list[Message]:
         """Warnings about the draws behind a summary."""
         places = {unknown.name: unknown.span for unknown in self.plan.graph.unknowns}
-        found = convergence_warnings(summary, self.chains, places) if self.plan.problems else []
+        found = convergence_warnings(summary, self.chains, places) if self.plan.sampled else []
         for rows in (rows for pieces in self.reported(queries) for rows in pieces):
             drawn = rows.value.body.variables
             sampled = rows.quantity.name in self.latent and drawn <= self._sampled
@@ -155,7 +155,7 @@ class Result:
 
     @functools.cached_property
     def _sampled(self) -> set[Variable]:
-        return {unknown.variable for problem in self.plan.problems for unknown in problem.unknowns}
+        return {unknown.variable for problem in self.plan.sampled for unknown in problem.unknowns}
 
     @functools.cached_property
     def resampled(self) -> Ints | slice:

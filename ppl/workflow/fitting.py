@@ -67,7 +67,7 @@ def blocks(total: int, draws: int) -> list[Ints]:
 
 def fit_warnings(result: Result) -> list[Message]:
     """What `ppl run` would warn of, since all that is made from the draws shares their faults."""
-    return [*result.warnings, *(result.draw_warnings(result.summary()) if result.plan.problems else ())]
+    return [*result.warnings, *(result.draw_warnings(result.summary()) if result.plan.sampled else ())]
 
 
 def finite(value: float | None) -> float | None:

@@ -135,8 +135,8 @@ def test_printed_numbers_match_the_posterior_and_quadrature(text, data, joint, e
 def test_the_printed_evidence_is_that_of_the_run(path):
     model = ppl.load(path)
     logs = re.findall(r"= exp\((−?[\d.]+)\)", flat(model.explain()))
-    assert bool(logs) <= bool(model.plan().solutions)
-    if logs and not model.plan().problems:
+    assert bool(logs) <= bool(model.plan().exact)
+    if logs and not model.plan().sampled:
         total = sum(float(log.replace("−", "-")) for log in logs)
         assert total == pytest.approx(model.run(seed=1).log_evidence, rel=1e-6)
 

@@ -76,7 +76,7 @@ def hidden_chain(s, r):
 def test_what_is_left_after_integrating_out(text, reference):
     model = ppl.compile(f"s ~ HalfNormal(1); r ~ HalfNormal(1); {text}", {"y": Y})
     plan = make_plan(model.bound)
-    (problem,) = plan.problems
+    (problem,) = plan.sampled
     assert [unknown.name for unknown in problem.unknowns] == ["s", "r"]
     density = Density(problem.unknowns, problem.terms, jacobian=False)
     for point in np.random.default_rng(0).normal(0, 0.7, (3, 2)):

@@ -137,7 +137,7 @@ def test_elliptical_steps_leave_the_joint_distribution_alone():
     s, b, y = graph.unknowns
     terms = tuple(term for unknown in graph.unknowns for term in unknown.terms)
     sampler = Sampler(
-        Plan(graph, "auto", problems=[SampledComponent(terms, (Step("elliptical", (s, b), ""),))]), Settings()
+        Plan(graph, "auto", sampled=[SampledComponent(terms, (Step("elliptical", (s, b), ""),))]), Settings()
     )
     rng, (move,) = np.random.default_rng(1), sampler.moves
     space, sampled = Workspace(sampler.program, rng), {"s": [], "b": [], "y": []}

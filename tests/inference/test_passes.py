@@ -85,7 +85,7 @@ CASES = {
 
 def outline(posterior):
     plan = posterior.result.plan
-    rows = sum(count(term.axes) for problem in plan.problems for term in problem.terms)
+    rows = sum(count(term.axes) for problem in plan.sampled for term in problem.terms)
     return rows, [(step.method, step.names, len(step.recentred)) for step in plan.steps]
 
 

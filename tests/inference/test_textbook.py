@@ -31,7 +31,7 @@ def test_the_abundances_of_an_n_mixture_start_near_their_counts():
     counts = rng.binomial(rng.poisson(3, (60, 1)), 0.5, (60, 3))
     text = """a ~ Normal(0, 10); p ~ Uniform(0, 1)
         for i in 1:60 { N[i] ~ Poisson(exp(a)); for j in 1:3 { y[i, j] ~ Binomial(N[i], p) } }"""
-    (problem,) = make_plan(ppl.compile(text, {"y": counts}).bound).problems
+    (problem,) = make_plan(ppl.compile(text, {"y": counts}).bound).sampled
     (limits,) = Starter(problem).limits.values()
     assert (limits.lower == counts.max(axis=1)).all()
 
@@ -39,7 +39,7 @@ def test_the_abundances_of_an_n_mixture_start_near_their_counts():
 def test_the_weights_behind_a_student_t_are_integrated_out_before_its_mean():
     text = """nu ~ Exponential(0.05); m ~ Normal(0, 10); w[1:4] ~ Gamma(nu / 2, nu / 2)
         y ~ Normal(m, prec = w)"""
-    (problem,) = make_plan(ppl.compile(text, {"y": [1, 2, 0, 9]}).bound).problems
+    (problem,) = make_plan(ppl.compile(text, {"y": [1, 2, 0, 9]}).bound).sampled
     assert [step.names for step in problem.integrated] == [["w"]]
 
 

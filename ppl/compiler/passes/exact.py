@@ -49,7 +49,7 @@ class SolveExactly(Pass):
                 raise PplError("unsuitable-method", f"there is {lack}", unknowns[0].span, fix) from None
             plan.notes.append(f"There is {lack}.")
             return
-        plan.solutions.append(solution)
+        plan.exact.append(solution)
         plan.marginals.update(marginals_of(solution))
         component.parts = []
 

@@ -68,7 +68,7 @@ def _box(density: Density, problem: SampledComponent, rng: np.random.Generator) 
 
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
     count, outcome, total = settings.chains * settings.draws, Outcome(note="a sum over the grid"), 0.0
-    for problem in plan.problems:
+    for problem in plan.sampled:
         density, names = Density(problem.unknowns, problem.terms), problem.moves[0].names
         if not 0 < density.size <= len(_CELLS):
             cause = f"{', '.join(names)} have {density.size:,} dimensions; a grid takes 1 to {len(_CELLS)}"

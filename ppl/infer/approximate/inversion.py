@@ -34,7 +34,7 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
         settings.chains * settings.draws,
         Outcome(log_integral=None, note="inversion does not need it"),
     )
-    for problem in plan.problems:
+    for problem in plan.sampled:
         for unknown in sorted(problem.unknowns, key=lambda unknown: unknown.stage):
             axes, distribution = _to_invert(unknown, problem)
             at = Evaluator(outcome.values, rng, count)

@@ -42,7 +42,7 @@ def _modes(
 
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
     count, outcome, total = settings.chains * settings.draws, Outcome(note="Laplace's approximation"), 0.0
-    for problem in plan.problems:
+    for problem in plan.sampled:
         density, names = Density(problem.unknowns, problem.terms), problem.moves[0].names
         mode, *others = _modes(density, problem, settings, rng)
         scores = special.ndtri(strata(rng, count, density.size))

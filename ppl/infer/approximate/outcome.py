@@ -13,10 +13,10 @@ from ppl.ir.expr import Floats, Variable
 
 @dataclass
 class Outcome:
-    """Draws of (chain × draw, …) for the unknowns that the plan's problems move."""
+    """Draws of (chain × draw, …) for the unknowns that the plan's sampled components move."""
 
     values: dict[Variable, Floats] = field(default_factory=dict)
-    log_integral: float | None = 0.0  # of the problems' terms, if the method gives it
+    log_integral: float | None = 0.0  # of their terms, if the method gives it
     error: float | None = None  # its Monte Carlo error
     note: str | None = None  # on what kind of figure it is, or why there is none
     log_weights: Floats | None = None  # (chain, draw)

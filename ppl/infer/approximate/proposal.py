@@ -32,8 +32,8 @@ class Proposal:
     """The unknowns that the program names come from it. The rest come from their priors, given those."""
 
     def __init__(self, plan: Plan, program: tree.Program | None) -> None:
-        self.unknowns = [unknown for problem in plan.problems for unknown in problem.unknowns]
-        terms = [term for problem in plan.problems for term in problem.terms]
+        self.unknowns = [unknown for problem in plan.sampled for unknown in problem.unknowns]
+        terms = [term for problem in plan.sampled for term in problem.terms]
         self.pairs = {own: self._partner(own) for own in _unknowns_of(program, plan)} if program else {}
         self.rest = [unknown for unknown in self.unknowns if unknown not in self.pairs.values()]
         for unknown in self.rest:

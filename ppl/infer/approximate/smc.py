@@ -216,7 +216,7 @@ def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
         cause = f"each draw is a particle, and tempering needs at least {MIN_PARTICLES}"
         raise PplError("too-few-draws", cause, fix="use more --draws")
     outcome, total, variance = Outcome(), 0.0, 0.0
-    for problem in plan.problems:
+    for problem in plan.sampled:
         density, names = Density(problem.unknowns, problem.terms), problem.moves[0].names
         check_room(settings.chains * settings.draws, 4 * density.size)
         if not density.size:

@@ -117,7 +117,7 @@ def _unsuited(
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:
     count, full = settings.chains * settings.draws, settings.proposal == "full-rank"
     outcome, total, variance = Outcome(note="the variational lower bound"), 0.0, 0.0
-    for problem in plan.problems:
+    for problem in plan.sampled:
         if any(unknown.variable.integer for unknown in problem.unknowns):
             raise _unsuited(problem, "there are whole numbers that cannot be summed out")
         density, names = Density(problem.unknowns, problem.terms), problem.moves[0].names

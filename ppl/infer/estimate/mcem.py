@@ -64,7 +64,7 @@ class _Chain:
             [Compress(), ChooseMoves()], Component(roles.latents, roles.terms, plan, SAMPLERS["gibbs"])
         )
         held = Step("gibbs", tuple(roles.parameters), "", _Held(roles.parameters))
-        plan.problems = [replace(problem, moves=(held, *problem.moves)) for problem in plan.problems]
+        plan.sampled = [replace(problem, moves=(held, *problem.moves)) for problem in plan.sampled]
         self.sampler = Sampler(plan, Settings(warmup=200, init=(chosen,)))
         self.space, self.roles = Workspace(self.sampler.program, rng), roles
         self.sampler.start(self.space)

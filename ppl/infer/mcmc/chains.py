@@ -146,14 +146,14 @@ class Sampler:
     def __init__(self, plan: Plan, settings: Settings, lanes: int | None = None) -> None:
         self.plan, self.settings, self.program = plan, settings, Program(lanes)
         program, self.warming = self.program, Variable("warming", (1,))
-        self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.problems]
+        self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.sampled]
         self.moves = [move for part in self.parts for move in part.moves]
         self.sweep = program.sequence([move.sweep for move in self.moves])
         finishing = [
             move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave
         ]
         wanted = set(stored_variables(plan, settings))
-        for problem in plan.problems:
+        for problem in plan.sampled:
             drawn = []  # first what was integrated out first, since it may need those that came after
             for step in problem.integrated:
                 if step.conditional and not wanted.isdisjoint(step.conditional.variables):
@@ -190,7 +190,7 @@ class Sampler:
             return
         space = Workspace(self.program, chain.rng, chain.work)
         if settings.proposal == "prior":
-            unknowns = [unknown for problem in self.plan.problems for unknown in problem.unknowns]
+            unknowns = [unknown for problem in self.plan.sampled for unknown in problem.unknowns]
             for variable, values in draw_forward(unknowns, {}, settings.draws, space.rng).items():
                 self._columns(chain.draws)[variable][...] = values.reshape(settings.draws, -1)
             space.run(replay, self.sweep, settings.draws, *blocks, chain.draws)
@@ -238,7 +238,7 @@ class Sampler:
         sample = Sample(
             {variable: columns[variable].reshape(-1, *variable.shape) for variable in self.variables}
         )
-        steps = [step for problem in self.plan.problems for step in problem.moves]
+        steps = [step for problem in self.plan.sampled for step in problem.moves]
         for step, move in zip(steps, self.moves):
             if move.statistics is None:
                 continue

@@ -153,7 +153,7 @@ def record(export: Export, shared: Shared, warnings: Sequence[Message]) -> Group
             for name, values in result.statistics.items()
         },
         "exact": result.exact,
-        "sampled": bool(result.plan.problems),
+        "sampled": bool(result.plan.sampled),
         "closed_forms": sorted({variable.name for variable in result.plan.marginals}),
         "plan": result.steps,
         "evidence": asdict(result.evidence),

@@ -37,9 +37,7 @@ class StoredDraws(Draws):
     """What was not stored is drawn from the seed, but only if that also gives the stored draws again."""
 
     def __init__(self, plan: Plan, count: int, seed: int, stored: Mapping[Variable, Floats]) -> None:
-        sampled = {
-            u.variable for p in plan.problems for step in p.moves + p.integrated for u in step.unknowns
-        }
+        sampled = {u.variable for p in plan.sampled for step in p.moves + p.integrated for u in step.unknowns}
         given = {variable: values for variable, values in stored.items() if variable in sampled}
         self.plan, self.count = plan, count
         self._afresh = Draws(plan, count, np.random.SeedSequence(seed).spawn(2)[1], given)
@@ -169,7 +167,7 @@ def _plan(graph: Graph, fields: Json) -> Plan:
     except PplError:
         plan = make_plan(graph)
     forms = {v: form for v, form in plan.marginals.items() if v.name in fields["closed_forms"]}
-    if fields["sampled"] and not plan.problems:
+    if fields["sampled"] and not plan.sampled:
         plan = make_plan(graph, "auto", {"exact", "set-aside"})
     plan.marginals = forms
     if [(s.names, s.method) for s in plan.steps] != [(s["variables"], s["method"]) for s in fields["plan"]]:

@@ -40,7 +40,7 @@ def _sections(model: Symbolic) -> Iterator[Block]:
     for symbols, factors in model.parts():
         wanted = {symbol.name for symbol in symbols}
         solutions = [
-            s for s in (plan.solutions if plan else ()) if any(wanted & {*step.names} for step in s.steps)
+            s for s in (plan.exact if plan else ()) if any(wanted & {*step.names} for step in s.steps)
         ]
         solved = {name for solution in solutions for step in solution.steps for name in step.names}
         # A missing value that other statements read is one more unknown, which the symbols do not single out.

@@ -30,13 +30,13 @@ def _start(
     figure, panels = style.panels(len(elements), height=2.3)
     for element, axes in zip(elements, panels):
         axes.set_title(caption(element.name, 18))
-        if result.plan.problems and result.log_weights is None:
+        if result.plan.sampled and result.log_weights is None:
             cells = row_cells(summarise_draws([element.name], element.draws[..., None], 0.95, False, None), 0)
             text = cells[{"R-hat": "r_hat", "ESS": "ess_bulk"}[figure_name]]
             corner = f"{figure_name} {text}" if text else ""
             axes.set_title(corner, loc="right", size=11, weight="normal", color=style.MUTED)
     style.footnote(figure, x_label)
-    if not result.plan.problems:
+    if not result.plan.sampled:
         style.footnote(figure, "The draws are independent: no Markov chain was run.")
     elif result.log_weights is not None:
         style.footnote(figure, "The draws are resampled by weight: no Markov chain was run.")

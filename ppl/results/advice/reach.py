@@ -40,7 +40,7 @@ def _runaway(result: Result, summary: Summary) -> Message | None:
     reach = np.fmax(abs(summary.lower), abs(summary.upper))
     unsettled = (summary.ess_bulk < ESS_WANTED) | (summary.r_hat > 1.1)
     far = (reach > _FAR) & (unsettled | (reach > _FAR * np.fmax(abs(summary.median), 1)))
-    sampled = {unknown for problem in result.plan.problems for unknown in problem.unknowns}
+    sampled = {unknown for problem in result.plan.sampled for unknown in problem.unknowns}
     for row in np.flatnonzero(far):
         name = summary.names[row]
         for unknown in (u for u in sampled if u.name == name.partition("[")[0]):
@@ -53,7 +53,7 @@ def _runaway(result: Result, summary: Summary) -> Message | None:
 
 def _rounded(result: Result) -> Message | None:
     """Moves hand each other plain floats. One rounded at a bound has the wrong log, which misleads its parents."""
-    for problem in (problem for problem in result.plan.problems if len(problem.moves) > 1):
+    for problem in (problem for problem in result.plan.sampled if len(problem.moves) > 1):
         for unknown in problem.unknowns:
             variable, prior = unknown.variable, unknown.distribution
             if variable.integer or variable.interval.lower != 0 or not result.keeps(unknown.name):
@@ -99,7 +99,7 @@ def _rounded_logs(result: Result, queries: Sequence[Quantity]) -> Iterator[Messa
 
 def _missed(result: Result) -> Iterator[Message]:
     """In one dimension, the density can be scanned for mass where no chain went."""
-    for problem in result.plan.problems if result.log_weights is None else ():
+    for problem in result.plan.sampled if result.log_weights is None else ():
         unknown, *others = problem.unknowns
         variable, rows = unknown.variable, sum(count(term.axes) for term in problem.terms)
         scannable = variable.size == 1 and not variable.integer and rows <= MAX_SCANNED_ROWS

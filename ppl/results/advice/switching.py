@@ -17,7 +17,7 @@ _DRAWS = 400
 
 
 def switching_warnings(result: Result) -> list[Message]:
-    if not result.plan.problems:  # an exact posterior is right to be symmetric
+    if not result.plan.sampled:  # an exact posterior is right to be symmetric
         return []
     graph, mixed = result.plan.graph, _in_mixtures(result.plan.graph)
     groups: dict[object, list[Latent]] = {}

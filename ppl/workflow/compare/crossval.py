@@ -67,7 +67,7 @@ class Scorer:
         self.graph, self.units, self.count, self.chains = graph, units, result.draws.count, result.chains
         self.size = int(units.max()) + 1
         self.values: Mapping[Variable, Floats] = draws_of(result, evidence_variables(graph))
-        self._markov, self._log_weights = bool(result.plan.problems), result.log_weights
+        self._markov, self._log_weights = bool(result.plan.sampled), result.log_weights
 
     def by_block(self, wanted: Ints) -> Iterator[tuple[Ints, Floats]]:
         """Some of these units at a time, in increasing order, with an array of (draw, unit)."""

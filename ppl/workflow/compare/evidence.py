@@ -53,7 +53,7 @@ def no_evidence(unknown: Latent) -> Message:
 
 
 def solved_part(plan: Plan) -> float:
-    return plan.log_constant + sum(solution.log_evidence for solution in plan.solutions)
+    return plan.log_constant + sum(solution.log_evidence for solution in plan.exact)
 
 
 _LogDensity = Callable[[Floats], Floats]
@@ -103,8 +103,8 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
 
 def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator) -> Estimate:
     """The integral of the plan's density, whether or not its priors are normalised. `result` has the draws."""
-    total = Estimate(solved_part(plan), 0.0, method if plan.problems else "exact")
-    for problem in plan.problems:
+    total = Estimate(solved_part(plan), 0.0, method if plan.sampled else "exact")
+    for problem in plan.sampled:
         from ppl.infer.optimise.density import Density  # only now is LLVM needed
 
         if result.draws.count < MIN_DRAWS * result.chains:
@@ -168,7 +168,7 @@ def evidence(
         own = replace(fitter, method=method)(graph, for_fit)
         assert own.evidence.log is not None
         error = math.nan if own.evidence.error is None else own.evidence.error
-        return Estimate(own.evidence.log, error, method if own.plan.problems else "exact", own.warnings)
+        return Estimate(own.evidence.log, error, method if own.plan.sampled else "exact", own.warnings)
     cautions = []
     if result is None:
         cautions = fit_warnings(result := fitter(graph, for_fit))

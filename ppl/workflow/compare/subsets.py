@@ -69,13 +69,11 @@ def _switched(plan: Plan) -> tuple[Callable[[Mask], Floats], float]:
     """The plan's eliminations made once more, with a switch on each observation; and the work for one subset."""
     graph = plan.graph
     switch = Variable("kept", (observation_count(graph),), Interval(0, 1), integer=True)
-    terms = [
-        t for solution in plan.solutions for step in solution.steps for u in step.unknowns for t in u.terms
-    ]
+    terms = [t for solution in plan.exact for step in solution.steps for u in step.unknowns for t in u.terms]
     for term, place in zip(graph.evidence_terms, places(graph)):
         on = equal(switch(flat_index(positions(term.axes), sizes(term.axes)) + place.start), 1)
         terms.append(replace(term, body=where(on, term.body, 0)))
-    done = [conditional for solution in plan.solutions for conditional in solution.conditionals]
+    done = [conditional for solution in plan.exact for conditional in solution.conditionals]
     joint, again = Joint([u for c in done for u in c.unknowns], terms), map(_same_kind, done)
     joint.eliminate(lambda: again)
     total = log_density(joint.terms)()
@@ -97,7 +95,7 @@ def _planned(graph: Graph, keep: Mask) -> float:
 
 def exact_masses(plan: Plan, masks: Iterable[Mask], how_many: int) -> Floats | None:
     """The log evidence of each subset, up to the scale of any improper prior; or None, if it is out of reach."""
-    if plan.problems:
+    if plan.sampled:
         return None
     graph, size, masks = plan.graph, observation_count(plan.graph), iter(masks)
     at_once: Callable[[Mask], Floats] | None = None

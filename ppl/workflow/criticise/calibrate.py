@@ -85,7 +85,7 @@ def _ranks(
                 series.append(pointwise_log_likelihood(graph, values, count).sum(axis=1, keepdims=True))
             draws = np.concatenate(series, axis=1)
             ess = summarise_draws(names, draws.reshape(result.chains, -1, len(names))).ess_bulk
-            if mixed := not (result.plan.problems and (ess < MAX_RANK / 2).any()):
+            if mixed := not (result.plan.sampled and (ess < MAX_RANK / 2).any()):
                 break
             fitter = replace(fitter, settings=replace(fitter.settings, thin=4 * fitter.settings.thin))
     except PplError as error:

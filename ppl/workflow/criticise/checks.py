@@ -118,7 +118,7 @@ def _dispersion(draws: Sequence[_Draw], cells: Ints, values: Values, count: int)
 def _predictive_of_one(result: Result, name: str, seed: SeedSequence) -> Marginal | None:
     """A lone number's replicate is a new row, whose distribution may have a closed form."""
     graph = result.plan.graph
-    if result.plan.problems or graph.quantities[name].value.axes or graph.quantities[name].texts:
+    if result.plan.sampled or graph.quantities[name].value.axes or graph.quantities[name].texts:
         return None
     try:
         return predict(result, {}, seed, observed=[name]).targets[name].marginal

@@ -106,7 +106,7 @@ def predict(
     wanted = {name: _new_rows(graph, name, extension) for name in extension.targets}
     unknowns = behind(graph, {v for quantity, _ in wanted.values() for v in quantity.value.body.variables})
     refit = None
-    if extension.informed or point is not None or not result.plan.problems:
+    if extension.informed or point is not None or not result.plan.sampled:
         sizes = {unknown.span: unknown.variable.size for unknown in old.unknowns}
         check_drawable([u for u in unknowns if u.distribution and u.variable.size > sizes.get(u.span, 0)])
         refit = Fitter.like(result)(graph, seed)
