@@ -60,7 +60,7 @@ def mixture(rng):
     own, peer = own / (len(attempt.trace) - 1), (long - short) / ITERATIONS
     print(f"EM on {POINTS:,} points, an iteration: ppl {1e3 * own:.1f} ms, scikit-learn {1e3 * peer:.1f} ms")
     print(f"  ratio {own / peer:.2f}, after {compiling:.1f} s of compiling")
-    print(f"  log likelihoods: {attempt.height:.4f} and {theirs(ITERATIONS).score(y) * POINTS:.4f}")
+    print(f"  log likelihoods: {attempt.log_density:.4f} and {theirs(ITERATIONS).score(y) * POINTS:.4f}")
 
 
 def bigrams(rng):

@@ -91,7 +91,7 @@ class Bootstrap:
             scheme = f"of {job.units.count:,} groups by {job.by}" if job.by else f"of {rows_in_each} rows"
         result = {
             "format": JSON_FORMAT,
-            "method": job.recipe.options.method,
+            "method": job.estimator.options.method,
             "parameters": self.fit.parameters,
             "scheme": scheme,
             "resamples": len(resamples.replicates),

@@ -20,9 +20,9 @@ from ppl.errors import Message, PplError
 from ppl.infer.estimate import fisher, hypotheses, latents, smoothing
 from ppl.infer.estimate.anneal import COOLING
 from ppl.infer.estimate.errors import Errors, Figures
+from ppl.infer.estimate.estimator import Estimator, Options
 from ppl.infer.estimate.fit import Estimate, estimate, estimate_warnings
 from ppl.infer.estimate.matching import APPROXIMATIONS
-from ppl.infer.estimate.recipe import Options, Recipe
 from ppl.infer.estimate.roles import names_of
 from ppl.infer.tasks import Runner
 from ppl.io import data as datasets
@@ -118,7 +118,9 @@ class Fit:
             )
         self.bound, self._seed = graph, checked_seed(seed)
         self.queries: list[Quantity] = [quantity_of(graph, text) for text in as_list(query)]
-        self._found: Estimate = estimate(Recipe.of(graph, options), np.random.SeedSequence(self._seed), run)
+        self._found: Estimate = estimate(
+            Estimator.of(graph, options), np.random.SeedSequence(self._seed), run
+        )
         self._errors = self._found.errors
         if self._kind == "expected":
             self.information("expected")
@@ -139,8 +141,8 @@ class Fit:
     @property
     def objective(self) -> float | None:
         """The maximum: the log likelihood, plus the log prior where that counts. None if it is infinite or unknown."""
-        height = self._found.optimum.mode.log
-        return height if math.isfinite(height) and not self._found.errors.unbounded else None
+        maximum = self._found.optimum.mode.log_density
+        return maximum if math.isfinite(maximum) and not self._found.errors.unbounded else None
 
     @property
     def trace(self) -> list[float]:
@@ -185,7 +187,7 @@ class Fit:
     @guarded
     def test(self, *hypothesis: str) -> hypotheses.Test:
         """Wald and likelihood-ratio tests that all these equations hold, such as "beta[2] = 0"."""
-        if self._found.recipe.options.prior or self._found.recipe.options.approximate:
+        if self._found.estimator.options.prior or self._found.estimator.options.approximate:
             raise OptionError("a test needs the maximum of the likelihood", "use `--method mle`")
         gaps = []
         for text in hypothesis or [""]:
@@ -232,7 +234,7 @@ class Fit:
         half = special.ndtri((1 + interval) / 2) * figures.se
         table = {"estimate": figures.estimate, "se": figures.se}
         table |= {"lower": figures.estimate - half, "upper": figures.estimate + half}
-        if not found.recipe.options.prior:  # zero is worth testing only where it is inside the range
+        if not found.estimator.options.prior:  # zero is worth testing only where it is inside the range
             with np.errstate(all="ignore"):
                 p = 2 * special.ndtr(-abs(figures.estimate / figures.se))
             table["p_value"] = np.where(
@@ -299,7 +301,7 @@ class Fit:
         working: bool = True,
     ) -> dict[str, Any]:
         """The object that `ppl fit --json` prints. `credible` adds the intervals of the full posterior."""
-        found, options = self._found, self._found.recipe.options
+        found, options = self._found, self._found.estimator.options
         variables = self._variables(fraction("interval", interval))
         warnings = self.warnings
         if credible:

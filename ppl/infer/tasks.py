@@ -17,7 +17,7 @@ Progress = Callable[[float], None]
 _BATCHES = 16  # for an executor; each compiles the model once
 
 
-class Portable:
+class Picklable:
     """A dataclass that travels, and is copied, without what it has compiled."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -38,7 +38,7 @@ class Runner:
         return self._run(function, [[own] for own in arguments])
 
     def repeat(
-        self, function: Callable[[Any, Task], T], job: Portable, seed: SeedSequence, count: int
+        self, function: Callable[[Any, Task], T], job: Picklable, seed: SeedSequence, count: int
     ) -> list[T]:
         """Runs numbered tasks of one job. Those in a batch share a copy of it, and so what it compiles."""
         tasks = list(enumerate(seed.spawn(count)))

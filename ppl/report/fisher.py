@@ -130,7 +130,7 @@ def _linear_model(observation: Observation, entry: Entry, variables: Collection[
 def expected_formulas(found: Estimate) -> list[Line]:
     variables, observations = (
         [u.variable for u in found.objective.continuous],
-        found.recipe.graph.observations,
+        found.estimator.graph.observations,
     )
     with contextlib.suppress(NoInformationError):
         check_expectable(found)
@@ -173,10 +173,10 @@ def observed_formulas(found: Estimate) -> list[Line]:
 
 def sufficient_statistics(found: Estimate) -> list[Line]:
     """If the score is T(y) less what does not involve y, the parameters are natural, and I = J = Cov T."""
-    graph, variables = found.recipe.graph, [unknown.variable for unknown in found.objective.continuous]
+    graph, variables = found.estimator.graph, [unknown.variable for unknown in found.objective.continuous]
     observed = {observation.term.origin.name for observation in graph.observations}
     totals: dict[Expr, list[Expr]] = {}
-    if found.recipe.options.prior or found.objective.roles.latents or graph.factors:
+    if found.estimator.options.prior or found.objective.roles.latents or graph.factors:
         return []
     with contextlib.suppress(NoInformationError):
         for axes, read, score in _scores(found):

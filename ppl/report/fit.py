@@ -56,11 +56,11 @@ def _method_lines(fit: dict[str, Any]) -> Iterator[str]:
         yield f"{fit['iterations']:,} {noun}, from {fit['trace'][0]:.4f} to {fit['trace'][-1]:.4f}"
     if "draws" in fit:
         yield f"{fit['iterations']:,} iterations of {fit['draws']:,} draws"
-    heights = fit.get("restarts", [])
-    if heights[1:]:
-        best = max(height for height in heights if height is not None)
-        reached = sum(height is not None and height > best - 0.01 for height in heights)
-        yield f"{reached} of {len(heights)} restarts reached the best value"
+    maxima = fit.get("restarts", [])
+    if maxima[1:]:
+        best = max(value for value in maxima if value is not None)
+        reached = sum(value is not None and value > best - 0.01 for value in maxima)
+        yield f"{reached} of {len(maxima)} restarts reached the best value"
     for key, words in (("log_likelihood", "log likelihood"), ("log_posterior", "log likelihood + log prior")):
         if fit[key] is not None:
             yield f"{words}: {fit[key]:z.4f}"

@@ -16,7 +16,7 @@ from ppl.infer.settings import Settings
 from ppl.results import weights
 
 _BATCH = 20_000
-_CLIMBS = 5
+_OPTIMISED = 5
 MAX_TRIES = 200_000_000
 _SLACK = 1e-7  # on the log scale, for rounding
 
@@ -30,9 +30,11 @@ def _highest_ratio(proposal: Proposal, values: Values, logs: np.ndarray) -> floa
     density, possible = Density(continuous, proposal.terms, jacobian=False), np.flatnonzero(np.isfinite(logs))
     columns = np.concatenate([values[u.variable].reshape(len(logs), -1) for u in continuous], axis=1)
     ends = possible[
-        np.append(columns[possible, :_CLIMBS].argmin(axis=0), columns[possible, :_CLIMBS].argmax(axis=0))
+        np.append(
+            columns[possible, :_OPTIMISED].argmin(axis=0), columns[possible, :_OPTIMISED].argmax(axis=0)
+        )
     ]
-    for row in (*logs.argsort()[-_CLIMBS:], *ends):
+    for row in (*logs.argsort()[-_OPTIMISED:], *ends):
         density.give({u.variable: values[u.variable][row] for u in proposal.unknowns if u not in continuous})
         start = density.points({variable: own[row : row + 1] for variable, own in values.items()})[0]
         highest = max(highest, float(density(maximise_density(density, start))))

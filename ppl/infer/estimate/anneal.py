@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.codegen.routine import INF, Kernel, copy, routine
-from ppl.infer.estimate.recipe import Attempt, Recipe
+from ppl.infer.estimate.estimator import Estimator, Restart
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
-from ppl.infer.tasks import Portable, Task
+from ppl.infer.tasks import Picklable, Task
 from ppl.ir.expr import Floats, Ints
 
 _COLDEST = 0.01  # where a fall of 0.05 in the log density is taken once in 150 times
@@ -42,7 +42,7 @@ def walk(
     current: Floats,
     best: Floats,
 ) -> None:
-    """Move one coordinate at a time, unless that falls by more than the slack. States end with their heights."""
+    """Move one coordinate at a time, unless that falls by more than the slack. States end with their log densities."""
     copy(point, current, n)
     for step in range(steps):
         point[moved[step]] = stays[step] * point[moved[step]] + jumps[step]
@@ -56,12 +56,12 @@ def walk(
 
 
 @dataclass
-class AnnealJob(Portable):
-    recipe: Recipe
+class AnnealJob(Picklable):
+    estimator: Estimator
 
     @functools.cached_property
     def density(self) -> Density:
-        objective = self.recipe.objective
+        objective = self.estimator.objective
         return Density(objective.roles.parameters, objective.terms, jacobian=False, routines=[walk])
 
 
@@ -81,10 +81,10 @@ def _first_temperature(density: Density, point: Floats, rng: np.random.Generator
     return max(1.0, float(np.quantile([*changes[np.isfinite(changes)], 0], 0.75)))
 
 
-def restart(job: AnnealJob, task: Task) -> Attempt:
-    """The trace has the height of the walk after each of its stages."""
-    density, options, rng = job.density, job.recipe.options, np.random.default_rng(task[1])
-    start, n = density.start(rng, job.recipe.chosen(task[0])), density.size
+def restart(job: AnnealJob, task: Task) -> Restart:
+    """The trace has the log density of the walk after each of its stages."""
+    density, options, rng = job.density, job.estimator.options, np.random.default_rng(task[1])
+    start, n = density.start(rng, job.estimator.chosen(task[0])), density.size
     steps = -(-(options.iterations or max(20_000, 1_000 * n)) // _STAGES)
     hottest = options.temperature or _first_temperature(density, start, rng)
     current, trace = np.append(start, -np.inf), []
@@ -103,10 +103,10 @@ def restart(job: AnnealJob, task: Task) -> Attempt:
         jumps = np.where(afresh, rng.logistic(size=steps), jumps)
         density.run(walk, n, steps, moved, 1.0 - afresh, jumps, slack, current, best)
         trace.append(float(current[n] + constant))
-    objective = job.recipe.objective
+    objective = job.estimator.objective
     values = objective.values(
         maximise_density(objective.density, objective.point(density.values(best[None, :n])))[None]
     )
-    return Attempt(
-        [values[u.variable][0] for u in objective.roles.parameters], objective.height(values), trace
+    return Restart(
+        [values[u.variable][0] for u in objective.roles.parameters], objective.log_density(values), trace
     )

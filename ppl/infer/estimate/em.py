@@ -10,13 +10,13 @@ import numpy as np
 
 from ppl.codegen.program import Program, Workspace
 from ppl.errors import PplError
+from ppl.infer.estimate.estimator import Estimator, Restart
 from ppl.infer.estimate.expectation import Expectation
 from ppl.infer.estimate.maximisation import Maximisation
 from ppl.infer.estimate.objective import Values
-from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles
 from ppl.infer.initial import Chosen
-from ppl.infer.tasks import Portable, Task
+from ppl.infer.tasks import Picklable, Task
 from ppl.ir.evaluate import known_ints
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.gradient import NoDerivativeError
@@ -30,11 +30,11 @@ _ANCHORED = 0.7  # the share of a component's first weight that its one random r
 
 class Em:
     def __init__(self, graph: Graph, roles: Roles) -> None:
-        self.parameters, program, self._height = roles.parameters, Program(), Variable("objective")
+        self.parameters, program, self._objective = roles.parameters, Program(), Variable("objective")
         self.expectation = expectation = Expectation(graph, roles)
         total = log_density(expectation.marginal)
         try:
-            codes = [program.differentiate(self._height, total, expectation.moments)]
+            codes = [program.differentiate(self._objective, total, expectation.moments)]
         except NoDerivativeError:
             cause = "the expectations that EM needs have no closed form"
             raise PplError("unsuitable-method", cause, fix="use `--method mcem` or `mle`") from None
@@ -55,7 +55,7 @@ class Em:
     def expect(self) -> float:
         """The E-step, and the objective at the current parameters."""
         self.space.run(self._expect)
-        return float(self.space[self._height])
+        return float(self.space[self._objective])
 
     def scatter(self, rng: np.random.Generator) -> None:
         """Pull each component toward one random row, from a fit of all the rows. No distance is needed."""
@@ -89,39 +89,39 @@ class Em:
                 found.append(value.flatten())
         return np.concatenate(found)
 
-    def run(self, iterations: int) -> Attempt:
+    def run(self, iterations: int) -> Restart:
         """A run has collapsed if a spread has all but vanished and the objective is still leaping."""
         trace, first = [self.expect()], self._spreads()
         for _ in range(iterations):
             before = self.values()
             self.maximise(self.space)
-            height = self.expect()
-            gain, ratios = height - trace[-1], self._spreads() / np.maximum(first, 1e-300)
+            value = self.expect()
+            gain, ratios = value - trace[-1], self._spreads() / np.maximum(first, 1e-300)
             extreme = ratios.min() < _COLLAPSE or ratios.max() > _COLLAPSE**-2
-            if not math.isfinite(height) or (extreme and gain > 5 and self.expectation.responsibilities):
-                return Attempt(before, -math.inf, trace, collapsed=True)
-            if -1e-12 * abs(height) < gain < 0:  # rounding, at the top
+            if not math.isfinite(value) or (extreme and gain > 5 and self.expectation.responsibilities):
+                return Restart(before, -math.inf, trace, collapsed=True)
+            if -1e-12 * abs(value) < gain < 0:  # rounding, at the top
                 break
-            trace.append(height)
-            if gain < _TOLERANCE * max(1, abs(height)):
+            trace.append(value)
+            if gain < _TOLERANCE * max(1, abs(value)):
                 break
-        return Attempt(self.values(), trace[-1], trace)
+        return Restart(self.values(), trace[-1], trace)
 
 
 @dataclass
-class EmJob(Portable):
-    recipe: Recipe
+class EmJob(Picklable):
+    estimator: Estimator
 
     @functools.cached_property
     def em(self) -> Em:
-        recipe = self.recipe
-        return Em(recipe.graph, assign_roles(recipe.graph, recipe.over, recipe.options.prior))
+        estimator = self.estimator
+        return Em(estimator.graph, assign_roles(estimator.graph, estimator.over, estimator.options.prior))
 
 
-def restart(job: EmJob, task: Task) -> Attempt:
-    em, objective, rng = job.em, job.recipe.objective, np.random.default_rng(task[1])
-    chosen: Chosen = job.recipe.chosen(task[0])
+def restart(job: EmJob, task: Task) -> Restart:
+    em, objective, rng = job.em, job.estimator.objective, np.random.default_rng(task[1])
+    chosen: Chosen = job.estimator.chosen(task[0])
     em.set(objective.values(objective.start(rng, chosen)[None]))
     if not chosen:
         em.scatter(rng)
-    return em.run(job.recipe.options.iterations or MAX_ITERATIONS)
+    return em.run(job.estimator.options.iterations or MAX_ITERATIONS)

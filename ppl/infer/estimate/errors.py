@@ -48,7 +48,9 @@ class Errors:
         self._stirred = self._at(0.05 * odd.T)
         self._pushed = self._at(outward[None])
         self.at_an_edge = bool(outward.any())
-        self.unbounded = self.at_an_edge and objective.density(mode.point - 0.1 * outward) < mode.log - 1
+        self.unbounded = (
+            self.at_an_edge and objective.density(mode.point - 0.1 * outward) < mode.log_density - 1
+        )
 
     def _at(self, shifts: Floats) -> Values:
         """With the estimate itself first."""
@@ -58,20 +60,23 @@ class Errors:
 
     def _outward(self, odd: Floats) -> Floats:
         """A step further from the origin, if the objective rises all the way to the end of the coordinates."""
-        density, (point, height) = self.objective.density, (self.optimum.mode.point, self.optimum.mode.log)
-        if not odd.size or not math.isfinite(height):
+        density, (point, log_density) = (
+            self.objective.density,
+            (self.optimum.mode.point, self.optimum.mode.log_density),
+        )
+        if not odd.size or not math.isfinite(log_density):
             return np.zeros(len(point))
         both_ways = np.stack([odd.T, -odd.T])
-        tilted = (abs(density(point + both_ways) - height) > _LEVEL).any(axis=0)
-        falls = height - density(point + _STEP * both_ways) - roughness(density, point)
+        tilted = (abs(density(point + both_ways) - log_density) > _LEVEL).any(axis=0)
+        falls = log_density - density(point + _STEP * both_ways) - roughness(density, point)
         # One side may only have overflowed, so then the other must be a cliff too.
         peaked = falls.min(axis=0) > np.where(np.isfinite(falls).all(axis=0), _LEVEL, _CLIFF)
         own = odd[:, tilted & ~peaked]
         step = np.asarray(0.5 * own @ np.linalg.lstsq(own, point)[0]) if own.size else 0 * point
         further, back = density(point + step), density(point - 2 * step)
         overflows = np.isinf(further) and abs(step).max() > 10
-        level = further > height - _LEVEL - roughness(density, point + step)
-        return step * ((level or overflows) and back < height - _LEVEL)
+        level = further > log_density - _LEVEL - roughness(density, point + step)
+        return step * ((level or overflows) and back < log_density - _LEVEL)
 
     def slopes(self, value: Tensor) -> Floats:
         """The change in each element along each axis, as (axis, element)."""

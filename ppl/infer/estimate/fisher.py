@@ -27,7 +27,7 @@ def observed(found: Estimate) -> Floats:
 
 
 def check_expectable(found: Estimate) -> None:
-    graph, latents = found.recipe.graph, found.objective.roles.latents
+    graph, latents = found.estimator.graph, found.objective.roles.latents
     if latents:
         raise NoInformationError(f"the data depend on the parameters through {quoted(latents)}")
     if graph.factors or not graph.observations:
@@ -44,7 +44,7 @@ def expected(found: Estimate) -> Floats:
     point = {unknown.variable: found.optimum.values[unknown.variable][0] for unknown in roles.continuous}
     with np.errstate(all="ignore"):
         matrix = information_matrix(
-            [(o.term.axes, o.distribution) for o in found.recipe.graph.observations], point
+            [(o.term.axes, o.distribution) for o in found.estimator.graph.observations], point
         )
     if not np.isfinite(matrix).all() or found.errors.at_an_edge:
         raise NoInformationError("the estimate is on a boundary, or at infinity")

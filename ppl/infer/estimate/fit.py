@@ -1,4 +1,4 @@
-"""Carrying a recipe out, by whichever method it names."""
+"""Running an estimator, by whichever method it names."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import Message, PplError
-from ppl.infer.estimate import anneal, em
-from ppl.infer.estimate import restarts as climb
+from ppl.infer.estimate import anneal, em, restarts
 from ppl.infer.estimate.errors import Errors, Figures, evaluate
+from ppl.infer.estimate.estimator import Estimator, Restart
 from ppl.infer.estimate.marginal import integrate_out
 from ppl.infer.estimate.matching import matched
 from ppl.infer.estimate.mcem import monte_carlo_em
 from ppl.infer.estimate.objective import Objective, Optimum
-from ppl.infer.estimate.recipe import Attempt, Recipe
 from ppl.infer.estimate.roles import names_of, quoted
 from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE
 from ppl.infer.tasks import Runner
@@ -28,14 +27,14 @@ from ppl.model.model import Quantity, log_density
 from ppl.model.observations import is_statistic
 from ppl.results.result import Rows, as_shown, rows_of
 
-_CLIMBS = ("mle", "map", "eb")
-_DISTINCT = 0.1  # a difference in height that marks another mode
-MAX_PRESSED = 100  # dimensions
+_OPTIMISED = ("mle", "map", "eb")
+_DISTINCT = 0.1  # a difference in log density that marks another mode
+MAX_POLISHED = 100  # dimensions
 
 
 @dataclass
 class Estimate:
-    recipe: Recipe
+    estimator: Estimator
     objective: Objective
     optimum: Optimum
     details: dict[str, Any] = field(default_factory=dict)  # the method's own figures, ready for JSON
@@ -47,7 +46,7 @@ class Estimate:
         return Errors(self.objective, self.optimum)
 
     def reported(self, queries: Sequence[Quantity] = ()) -> list[Rows]:
-        return reported(self.recipe, self.objective, queries)
+        return reported(self.estimator, self.objective, queries)
 
     def figures(self, rows: Rows, errors: Errors | None = None) -> Figures:
         body = rows.value.body
@@ -55,13 +54,13 @@ class Estimate:
         is_whole = variable is not None and variable.shape == rows.value.shape
         found = (errors or self.errors).figures(rows.value, variable if is_whole else None)
         # The delta method sees the data only through the estimates.
-        of_data = variable is None and is_statistic(self.recipe.graph, rows.quantity)
+        of_data = variable is None and is_statistic(self.estimator.graph, rows.quantity)
         return replace(found, se=found.se * np.nan) if of_data else found
 
 
-def reported(recipe: Recipe, objective: Objective, queries: Sequence[Quantity] = ()) -> list[Rows]:
+def reported(estimator: Estimator, objective: Objective, queries: Sequence[Quantity] = ()) -> list[Rows]:
     """The parameters, then the deterministic scalars that they fix, then the queries."""
-    graph, parameters = recipe.graph, objective.roles.parameters
+    graph, parameters = estimator.graph, objective.roles.parameters
     own = {unknown.variable for unknown in parameters}
     found = [
         Rows(graph.quantities[u.name], as_shown(u), u.cells.ravel())
@@ -79,49 +78,51 @@ def reported(recipe: Recipe, objective: Objective, queries: Sequence[Quantity] =
     return found
 
 
-def estimate(recipe: Recipe, seed: np.random.SeedSequence, run: Runner) -> Estimate:
-    options = recipe.options
+def estimate(estimator: Estimator, seed: np.random.SeedSequence, run: Runner) -> Estimate:
+    options = estimator.options
     if options.method == "mcem":
-        found = monte_carlo_em(recipe, np.random.default_rng(seed), run.progress)
+        found = monte_carlo_em(estimator, np.random.default_rng(seed), run.progress)
         effort = {"iterations": found.iterations, "draws": found.draws}
-        return Estimate(recipe, found.objective, found.optimum, effort, noise=found.error)
+        return Estimate(estimator, found.objective, found.optimum, effort, noise=found.error)
     if options.approximate:
-        return Estimate(recipe, recipe.objective, matched(recipe, np.random.default_rng(seed)))
+        return Estimate(estimator, estimator.objective, matched(estimator, np.random.default_rng(seed)))
     details: dict[str, Any] = {}
     if options.method == "em":
-        job = em.EmJob(recipe)
+        job = em.EmJob(estimator)
         updates = job.em.maximise.updates
         details["closed_form_steps"] = names_of([unknown for step in updates.steps for unknown, _ in step])
-        attempts = run.repeat(em.restart, job, seed, options.restarts)
+        runs = run.repeat(em.restart, job, seed, options.restarts)
     elif options.method == "anneal":
-        attempts = run.repeat(anneal.restart, anneal.AnnealJob(recipe), seed, options.restarts)
+        runs = run.repeat(anneal.restart, anneal.AnnealJob(estimator), seed, options.restarts)
     else:
-        once = recipe.objective.updates.final and not recipe.objective.discrete
-        attempts = run.repeat(climb.restart, climb.ClimbJob(recipe), seed, 1 if once else options.restarts)
-    warnings = _collapses(attempts)
-    if options.method in _CLIMBS:
-        attempts = _pressed_on(recipe.objective, attempts)
-    objective, best = recipe.objective, max(attempts, key=lambda attempt: attempt.height)
+        once = estimator.objective.updates.final and not estimator.objective.discrete
+        runs = run.repeat(
+            restarts.restart, restarts.OptimiseJob(estimator), seed, 1 if once else options.restarts
+        )
+    warnings = _collapses(runs)
+    if options.method in _OPTIMISED:
+        runs = _polished(estimator.objective, runs)
+    objective, best = estimator.objective, max(runs, key=lambda own: own.log_density)
     optimum = objective.finish(objective.point(best.of(objective.roles.parameters)))
-    details["restarts"] = [None if attempt.collapsed else attempt.height for attempt in attempts]
+    details["restarts"] = [None if own.collapsed else own.log_density for own in runs]
     if best.trace:
         details["trace"] = best.trace
     if options.method == "em":
         details["iterations"] = len(best.trace) - 1
-        warnings += _unfinished(best.trace, optimum.mode.log)
-    return Estimate(recipe, objective, optimum, details, warnings)
+        warnings += _unfinished(best.trace, optimum.mode.log_density)
+    return Estimate(estimator, objective, optimum, details, warnings)
 
 
-def _pressed_on(objective: Objective, attempts: list[Attempt]) -> list[Attempt]:
-    """A climb that ended lower may only have stalled, so the surer method takes it on."""
-    parameters, top = objective.roles.parameters, max(attempt.height for attempt in attempts)
+def _polished(objective: Objective, runs: list[Restart]) -> list[Restart]:
+    """A search that ended lower may only have stalled, so the surer method takes it on."""
+    parameters, top = objective.roles.parameters, max(own.log_density for own in runs)
 
-    def finished(attempt: Attempt) -> Attempt:
-        found = objective.finish(objective.point(attempt.of(parameters)))
-        return Attempt([found.values[unknown.variable][0] for unknown in parameters], found.mode.log)
+    def finished(own: Restart) -> Restart:
+        found = objective.finish(objective.point(own.of(parameters)))
+        return Restart([found.values[unknown.variable][0] for unknown in parameters], found.mode.log_density)
 
-    small = objective.density.size <= MAX_PRESSED
-    return [finished(a) if small and not a.collapsed and a.height < top - _DISTINCT else a for a in attempts]
+    small = objective.density.size <= MAX_POLISHED
+    return [finished(a) if small and not a.collapsed and a.log_density < top - _DISTINCT else a for a in runs]
 
 
 def _unfinished(trace: list[float], top: float) -> list[Message]:
@@ -132,12 +133,12 @@ def _unfinished(trace: list[float], top: float) -> list[Message]:
     return [Message("slow-em", cause, fix="EM is slow where the latents hide much; `--method mle` is not")]
 
 
-def _collapses(attempts: list[Attempt]) -> list[Message]:
+def _collapses(runs: list[Restart]) -> list[Message]:
     fix = "use fewer components, one spread for them all, or `--prior` with a prior that keeps spreads from 0"
     what = "a component shrank onto a few points, where the likelihood has no bound, or lost all its points"
-    if (collapsed := sum(attempt.collapsed for attempt in attempts)) == len(attempts):
+    if (collapsed := sum(own.collapsed for own in runs)) == len(runs):
         raise PplError("collapsed", f"in every restart {what}", fix=fix)
-    cause = f"{collapsed} of {len(attempts)} restarts were set aside: {what}"
+    cause = f"{collapsed} of {len(runs)} restarts were set aside: {what}"
     return [Message("collapsed", cause, fix=fix)] if collapsed else []
 
 
@@ -163,7 +164,7 @@ _STATUSES = {
 def estimate_warnings(found: Estimate, names: Sequence[str], status: np.ndarray) -> Iterator[Message]:
     """Warnings about an estimate whose elements have these names and statuses."""
     objective, mode = found.objective, found.optimum.mode
-    yield from (*found.recipe.graph.warnings, *found.warnings)
+    yield from (*found.estimator.graph.warnings, *found.warnings)
     for kind, (code, where, fix) in _STATUSES.items():
         if own := [name for name, state in zip(names, status) if state == kind]:
             listed = ", ".join(own[:6]) + (f" and {len(own) - 6:,} more" if own[6:] else "")
@@ -177,9 +178,9 @@ def estimate_warnings(found: Estimate, names: Sequence[str], status: np.ndarray)
     if len(mode.point) > MAX_HESSIAN_SIZE:
         cause = f"{len(mode.point):,} parameters are too many for standard errors; the limit is {MAX_HESSIAN_SIZE}"
         yield Message("no-errors", cause, fix="if some are random effects, leave them out of `--over`")
-    heights = [height for height in found.details.get("restarts", ()) if height is not None]
-    if found.recipe.options.method in _CLIMBS and heights and min(heights) < max(heights) - _DISTINCT:
-        cause = f"the {len(heights)} climbs ended at different heights, so a higher mode may have been missed"
+    maxima = [value for value in found.details.get("restarts", ()) if value is not None]
+    if found.estimator.options.method in _OPTIMISED and maxima and min(maxima) < max(maxima) - _DISTINCT:
+        cause = f"the {len(maxima)} climbs ended at different heights, so a higher mode may have been missed"
         yield Message("several-modes", cause, fix="use more `--restarts`, or `--method anneal`")
     if objective.marginal.numerical and (gap := _quadrature_error(found)) > 0.01:
         cause = (
@@ -191,5 +192,5 @@ def estimate_warnings(found: Estimate, names: Sequence[str], status: np.ndarray)
 def _quadrature_error(found: Estimate) -> float:
     roles = found.objective.roles
     finer = log_density(integrate_out(roles.latents, roles.terms, nodes=61).terms)
-    gap = abs(float(evaluate(whole(finer), found.optimum.values)[0, 0]) - found.optimum.mode.log)
+    gap = abs(float(evaluate(whole(finer), found.optimum.values)[0, 0]) - found.optimum.mode.log_density)
     return gap if math.isfinite(gap) else math.inf

@@ -57,7 +57,7 @@ def _likelihood_ratio(
     from scipy.optimize import minimize
 
     objective, mode = found.objective, found.optimum.mode
-    if np.isnan(mode.log) or not mode.axes.size or objective.discrete:
+    if np.isnan(mode.log_density) or not mode.axes.size or objective.discrete:
         return None, False
     regular, size = mode.regular.all(), len(mode.point)
     centre = mode.point if regular else np.clip(mode.point, -3, 3)
@@ -73,7 +73,7 @@ def _likelihood_ratio(
 
     def fall(z: Floats) -> tuple[float, Floats]:
         log, slope = objective.density.with_gradient(centre + axes @ z)
-        return (mode.log - float(log), -slope @ axes) if np.isfinite(log) else (1e12, np.zeros(size))
+        return (mode.log_density - float(log), -slope @ axes) if np.isfinite(log) else (1e12, np.zeros(size))
 
     constraint = {"type": "eq", "fun": lambda z: restrictions @ gap_at(z)[0], "jac": slope_at}
     with np.errstate(all="ignore"):

@@ -31,7 +31,7 @@ _STRENGTH: dict[str, Callable[..., Expr]] = {
 
 def responsibilities(found: Estimate) -> dict[str, Floats]:
     """The probability of each value, on the last axis: for a finite latent, and for each `Mixture`'s rows."""
-    graph, values = found.recipe.graph, found.optimum.values
+    graph, values = found.estimator.graph, found.optimum.values
     at, tables = Evaluator(values), dict[str, Floats]()
     for conditional in found.objective.marginal.conditionals:
         if isinstance(conditional, finite.Summed) and conditional.given <= values.keys():
@@ -54,7 +54,7 @@ def states(found: Estimate, name: str, count: int) -> list[str]:
     finite_latents = (u for u in found.objective.roles.latents if u.name == name and u.variable.integer)
     if (unknown := next(finite_latents, None)) is None:
         return [str(component) for component in range(1, count + 1)]
-    texts, first = found.recipe.graph.quantities[name].texts, int(unknown.variable.interval.lower)
+    texts, first = found.estimator.graph.quantities[name].texts, int(unknown.variable.interval.lower)
     return [str(texts[value - 1] if texts else value) for value in range(first, first + count)]
 
 
@@ -62,7 +62,7 @@ def _place(
     tables: dict[str, Floats], found: Estimate, name: str, cells: np.ndarray | None, own: Floats
 ) -> None:
     assert cells is not None
-    shape = found.recipe.graph.quantities[name].value.shape
+    shape = found.estimator.graph.quantities[name].value.shape
     table = tables.setdefault(name, np.full((*shape, own.shape[1]), np.nan))
     if table.shape[-1] == own.shape[1]:
         table.reshape(-1, own.shape[1])[cells.ravel()] = own
@@ -92,7 +92,7 @@ def shrinkage(found: Estimate) -> dict[str, float]:
 
 def _draw_names(found: Estimate, unknown: Latent) -> list[str]:
     assert unknown.cells is not None
-    quantity = found.recipe.graph.quantities[unknown.name]
+    quantity = found.estimator.graph.quantities[unknown.name]
     if not unknown.event:
         return quantity.element_names(unknown.cells)
     firsts = quantity.element_names(unknown.cells.reshape(-1, unknown.event[0])[:, 0])
@@ -102,7 +102,7 @@ def _draw_names(found: Estimate, unknown: Latent) -> list[str]:
 
 def plugged_in(found: Estimate) -> Dataset:
     """The data, with the parameters at their estimates."""
-    graph, data = found.recipe.graph, dict(found.recipe.data)
+    graph, data = found.estimator.graph, dict(found.estimator.data)
     for name in dict.fromkeys(unknown.name for unknown in found.objective.roles.parameters):
         quantity = graph.quantities[name]
         values = evaluate(quantity.value, found.optimum.values).reshape(quantity.value.shape)

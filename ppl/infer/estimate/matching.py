@@ -14,8 +14,8 @@ from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import FamilyDistribution
 from ppl.errors import PplError
+from ppl.infer.estimate.estimator import Estimator
 from ppl.infer.estimate.objective import Objective, Optimum
-from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.smoothing import by_contexts, shared_table
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import Mode, find_mode
@@ -63,17 +63,19 @@ def _contexts(objective: Objective) -> list[Term]:
     return [Term(alpha.axes, -(gap**2), Origin("factor", unknown.name, unknown.span))]
 
 
-def matched(recipe: Recipe, rng: np.random.Generator) -> Optimum:
-    objective = recipe.objective
-    (term,) = (_moments if recipe.options.approximate == "moments" else _contexts)(objective)
+def matched(estimator: Estimator, rng: np.random.Generator) -> Optimum:
+    objective = estimator.objective
+    (term,) = (_moments if estimator.options.approximate == "moments" else _contexts)(objective)
     own = {unknown.variable for unknown in objective.roles.parameters}
     if term.body.variables == own and not objective.discrete:
         density = Density(objective.continuous, [term], jacobian=False)
         values = density.values(find_mode(density, density.start(rng)).point[None])
         if Evaluator(values)(term.body, term.axes).min() > -1e-3:
             point = objective.point(values)
-            height = float(objective.density(point))
-            return Optimum(values, Mode(point, height, np.zeros((len(point), 0)), np.zeros(0, bool), True))
+            log_density = float(objective.density(point))
+            return Optimum(
+                values, Mode(point, log_density, np.zeros((len(point), 0)), np.zeros(0, bool), True)
+            )
     cause = (
         "the parameters are not just those of the prior, or cannot give it the figures that the data ask for"
     )

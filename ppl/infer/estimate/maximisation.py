@@ -1,4 +1,4 @@
-"""The M-step: each parameter in turn goes to its closed-form maximum, and the rest are climbed together."""
+"""The M-step: each parameter in turn goes to its closed-form maximum, and the rest are optimised together."""
 
 from __future__ import annotations
 

@@ -21,10 +21,10 @@ from ppl.compiler.plan import Plan, Step
 from ppl.compiler.planner import run_passes
 from ppl.compiler.samplers import SAMPLERS
 from ppl.errors import PplError
+from ppl.infer.estimate.estimator import Estimator
 from ppl.infer.estimate.marginal import Marginal
 from ppl.infer.estimate.maximisation import Maximisation
 from ppl.infer.estimate.objective import Objective, Optimum, Values
-from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles
 from ppl.infer.initial import Chosen
 from ppl.infer.mcmc.chains import Sampler, record
@@ -94,8 +94,10 @@ class MonteCarloFit:
     draws: int
 
 
-def monte_carlo_em(recipe: Recipe, rng: np.random.Generator, progress: Progress | None) -> MonteCarloFit:
-    roles = assign_roles(recipe.graph, recipe.over, recipe.options.prior)
+def monte_carlo_em(
+    estimator: Estimator, rng: np.random.Generator, progress: Progress | None
+) -> MonteCarloFit:
+    roles = assign_roles(estimator.graph, estimator.over, estimator.options.prior)
     if not roles.latents:
         cause = "every unknown here is a parameter, so Monte Carlo EM has nothing to draw"
         raise PplError("unsuitable-method", cause, fix="use `--method mle` or `em`")
@@ -105,10 +107,10 @@ def monte_carlo_em(recipe: Recipe, rng: np.random.Generator, progress: Progress 
     for stack in stacks.values():
         program.memory.place(stack)
     program.compile()
-    space, chain = Workspace(program, rng), _Chain(recipe.graph, roles, recipe.chosen(0), rng)
+    space, chain = Workspace(program, rng), _Chain(estimator.graph, roles, estimator.chosen(0), rng)
     objective, values = Objective(roles, Marginal([], roles.terms)), chain.values()
     objective.density.give({u.variable: values[u.variable][0] for u in roles.latents})
-    iterations, points = recipe.options.iterations or ITERATIONS, []
+    iterations, points = estimator.options.iterations or ITERATIONS, []
     for iteration in range(iterations):
         for variable, drawn in chain.draw(values, draws, tune=iteration < iterations // 2).items():
             space[stacks[variable]][...] = drawn

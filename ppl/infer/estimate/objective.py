@@ -36,7 +36,7 @@ MAX_LISTED = 5_000  # combinations of the discrete parameters
 
 @dataclass(frozen=True)
 class Optimum:
-    """`mode` is over the coordinates of the objective's density. `mode.log` has every constant."""
+    """`mode` is over the coordinates of the objective's density. `mode.log_density` has every constant."""
 
     values: Values
     mode: Mode
@@ -108,7 +108,7 @@ class Objective:
         return point
 
     def finish(self, point: Floats) -> Optimum:
-        """The top of the hill that the point is on, given the discrete parameters."""
+        """The local maximum above the point, given the discrete parameters."""
         if self.continuous and self.updates.final:
             values = self.updates.sweep(self.values(point[None]))
             solved = self.density.points(values)[0]
@@ -117,8 +117,8 @@ class Objective:
         mode = find_mode(self.density, point)
         return Optimum(self.values(mode.point[None]), mode)
 
-    def climb(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Values:
-        """Near a top: one for each value of the discrete parameters, of which the best is kept."""
+    def optimise(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Values:
+        """Near a maximum: one for each value of the discrete parameters, of which the best is kept."""
         best, found, point = -math.inf, None, None
         for case in self._cases():
             self.density.give(case)
@@ -130,8 +130,8 @@ class Objective:
                         raise
                     continue
             point = maximise_density(self.density, point)
-            if (height := float(self.density(point))) > best:
-                best, found = height, self.values(point[None])
+            if (log_density := float(self.density(point))) > best:
+                best, found = log_density, self.values(point[None])
         if found is None:
             cause = "no starting values were found at which the data are possible"
             raise PplError("no-start", cause, self.roles.parameters[0].span, "give some with `--init`")
@@ -171,9 +171,9 @@ class Objective:
         ]
         return [(add(*listed), axes) for listed, axes in parts if listed]
 
-    def height(self, values: Mapping[Variable, Floats]) -> float:
+    def log_density(self, values: Mapping[Variable, Floats]) -> float:
         return float(self.density(self.point(values)))
 
     def maximise(self, rng: np.random.Generator, starts: int = 4) -> Optimum:
-        """The best of several climbs."""
-        return self.finish(self.point(max((self.climb(rng) for _ in range(starts)), key=self.height)))
+        """The best of several starts."""
+        return self.finish(self.point(max((self.optimise(rng) for _ in range(starts)), key=self.log_density)))

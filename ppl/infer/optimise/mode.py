@@ -24,14 +24,14 @@ _OFF_PARABOLA = np.eye(12) - np.vander(_UNEVEN, 3) @ np.linalg.pinv(np.vander(_U
 
 @dataclass(frozen=True)
 class Mode:
-    """Near `point`, the log density at point + `axes` @ z is about `log` − ½|z|².
+    """Near `point`, the log density at point + `axes` @ z is about `log_density` − ½|z|².
 
     The columns of `axes` are the principal axes, a standard deviation long. Those along which the density
     does not fall as that parabola says are not `regular`: it is flat there, has a corner, or still rises.
     """
 
     point: Floats
-    log: float
+    log_density: float
     axes: Floats
     regular: np.ndarray
     converged: bool
@@ -50,7 +50,11 @@ class Mode:
     @property
     def log_integral(self) -> float:
         """Laplace's approximation: f(mode) (2π)^(d/2) / √det H."""
-        return self.log + len(self.point) / 2 * math.log(2 * math.pi) + float(np.linalg.slogdet(self.axes)[1])
+        return (
+            self.log_density
+            + len(self.point) / 2 * math.log(2 * math.pi)
+            + float(np.linalg.slogdet(self.axes)[1])
+        )
 
 
 def roughness(density: Density, point: Floats) -> float:
@@ -143,7 +147,7 @@ def find_mode(density: Density, start: Floats) -> Mode:
     mode = _optimise(density, start)
     for _ in range(3):
         if mode.regular.all() or not _is_above(
-            density, point := maximise_density(density, mode.interior_point), mode.log + 1e-6
+            density, point := maximise_density(density, mode.interior_point), mode.log_density + 1e-6
         ):
             break
         mode = _optimise(density, point)
@@ -182,9 +186,9 @@ def _past_corners(density: Density, mode: Mode) -> Mode:
     from scipy.optimize import minimize
 
     size = len(mode.point)
-    if size > 30 or not math.isfinite(mode.log):
+    if size > 30 or not math.isfinite(mode.log_density):
         return mode
-    point, log_density = mode.point, mode.log
+    point, log_density = mode.point, mode.log_density
     for _ in range(5):
         corners = point + np.eye(size + 1, size, -1) * 0.1 * (1 + abs(point))
         options = {"initial_simplex": corners, "xatol": 1e-9, "fatol": 1e-10, "adaptive": size > 2}

@@ -146,13 +146,13 @@ def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.G
     data = {name: column for name, column in graph.data.items() if name not in null}
     objective = objective_of(replace(graph, data=data), prior=False)
     optimum, parameters = objective.maximise(rng), objective.roles.parameters
-    if not math.isfinite(optimum.mode.log):
+    if not math.isfinite(optimum.mode.log_density):
         raise PplError("no-maximum", "the likelihood has no finite maximum")
     free = objective.density.size + sum(
         unknown.variable.size for unknown in objective.discrete if unknown.chooses is None
     )
     names = list(dict.fromkeys(u.name for u in parameters))
-    return Maximum(optimum.mode.log, names, free, size, bool(optimum.mode.regular.all()))
+    return Maximum(optimum.mode.log_density, names, free, size, bool(optimum.mode.regular.all()))
 
 
 def _informative(result: Result, units: Ints) -> int:

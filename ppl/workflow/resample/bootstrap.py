@@ -12,10 +12,10 @@ from scipy import special
 
 from ppl.errors import Message, PplError
 from ppl.infer.estimate.errors import evaluate
+from ppl.infer.estimate.estimator import Estimator
 from ppl.infer.estimate.fit import Estimate
 from ppl.infer.estimate.latents import plugged_in
 from ppl.infer.estimate.objective import Values
-from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import names_of
 from ppl.infer.tasks import Runner
 from ppl.ir.expr import Floats
@@ -50,7 +50,7 @@ class Resamples:
         return evaluate(value, self._stacked([own.values for own in replicates]))
 
     def of_expression(self, quantity: Quantity) -> Floats:
-        graph = self.found.recipe.graph
+        graph = self.found.estimator.graph
         if quantity.name not in self.job.statistics and is_statistic(graph, quantity):
             cause = f"`{quantity.name}` is computed from the data, and the resamples' data were not kept"
             raise PplError("not-a-parameter", cause, fix="pass it as a `query`")
@@ -97,7 +97,7 @@ class Resamples:
             for number, own in enumerate(self.replicates, 1)
             for listed in (own.values, own.fresh or own.values)
         ]
-        heights = [objective.height(values) for _, values in candidates]
+        heights = [objective.log_density(values) for _, values in candidates]
         best = int(np.argmax(heights))
         objective.point(original.values)  # which puts the discrete parameters back
         return candidates[best][1], {
@@ -124,7 +124,7 @@ def bootstrap(
     run: Runner,
 ) -> Resamples:
     """`scheme` has `parametric`, `by`, `observed` and `bump`."""
-    graph, parameters = found.recipe.graph, found.objective.roles.parameters
+    graph, parameters = found.estimator.graph, found.objective.roles.parameters
     observed, names = observed_names(graph), names_of(parameters)
     if scheme["parametric"]:
         check_replicable(graph, observed)
@@ -134,9 +134,9 @@ def bootstrap(
     shown = [rows.quantity for rows in found.reported(queries)]
     data = plugged_in(found)
     statistics = tuple(dict.fromkeys(own.name for own in shown if is_statistic(graph, own)))
-    options = replace(found.recipe.options, over=tuple(names))
+    options = replace(found.estimator.options, over=tuple(names))
     job = Resampling(
-        Recipe.of(graph, options, statistics, [scheme["by"]] if scheme["by"] else []),
+        Estimator.of(graph, options, statistics, [scheme["by"]] if scheme["by"] else []),
         [found.optimum.values[unknown.variable][0] for unknown in parameters],
         {name: data[name] for name in names},
         *_start(found),
@@ -191,7 +191,7 @@ def _warnings(
                 f"{lost:,} resamples have no data on some of `{unknown.name}`, whose figures use the others"
             )
             found.append(Message("failed-resamples", cause, unknown.span, "use `--parametric`"))
-    graph = job.recipe.graph
+    graph = job.estimator.graph
     if job.parametric:
         return found + trick_warnings(graph, observed_names(graph))
     held = (

@@ -10,13 +10,13 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.infer.estimate.errors import evaluate
+from ppl.infer.estimate.estimator import Estimator
 from ppl.infer.estimate.fit import estimate
 from ppl.infer.estimate.marginal import IntractableError
 from ppl.infer.estimate.objective import Objective, Values
-from ppl.infer.estimate.recipe import Recipe
 from ppl.infer.estimate.roles import Roles, assign_roles, quoted
 from ppl.infer.optimise.mode import maximise_density
-from ppl.infer.tasks import Portable, Runner, Task
+from ppl.infer.tasks import Picklable, Runner, Task
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
 from ppl.model.build import build_graph
@@ -38,8 +38,8 @@ class Replicate:
 
 
 @dataclass
-class Resampling(Portable):
-    recipe: Recipe  # whose `over` names the parameters
+class Resampling(Picklable):
+    estimator: Estimator  # whose `over` names the parameters
     estimate: list[Floats]
     as_data: Dataset  # the same, by name
     start: Floats  # for each climb, with the scales to expect around it
@@ -53,7 +53,7 @@ class Resampling(Portable):
 
     @functools.cached_property
     def roles(self) -> Roles:
-        return assign_roles(self.recipe.graph, self.recipe.over, self.recipe.options.prior)
+        return assign_roles(self.estimator.graph, self.estimator.over, self.estimator.options.prior)
 
     @functools.cached_property
     def values(self) -> Values:
@@ -61,7 +61,7 @@ class Resampling(Portable):
 
     @functools.cached_property
     def units(self) -> Units:
-        units = Units.of(self.recipe.graph, self.by, self.observed)
+        units = Units.of(self.estimator.graph, self.by, self.observed)
         by_row = {name for table in units.tables for name in table.arrays}
         if own := [unknown for unknown in self.roles.parameters if unknown.name in by_row]:
             cause = f"{quoted(own)} has a value for each row, so it means something else in each resample"
@@ -71,7 +71,7 @@ class Resampling(Portable):
     @functools.cached_property
     def compiled(self) -> Weighted | Simulated | None:
         """None where each data set changes the model's structure, or needs a whole search, and so is built anew."""
-        graph, options = self.recipe.graph, self.recipe.options
+        graph, options = self.estimator.graph, self.estimator.options
         simple = (
             options.method not in ("mcem", "anneal")
             and not options.approximate
@@ -100,12 +100,12 @@ class Resampling(Portable):
     def _listed(self, values: Values, objective: Objective) -> list[Floats]:
         return [values[unknown.variable][0] for unknown in objective.roles.parameters]
 
-    def climbed(self, objective: Objective, data: Dataset | None, rng: np.random.Generator) -> Replicate:
+    def optimised(self, objective: Objective, data: Dataset | None, rng: np.random.Generator) -> Replicate:
         """From the original estimate, which keeps a mixture's labels. A parameter left with no data is NaN."""
         density = objective.density
         if objective.discrete:
             chosen = {unknown.variable: self.values[unknown.variable][0] for unknown in objective.continuous}
-            values, score = objective.climb(rng, chosen), None
+            values, score = objective.optimise(rng, chosen), None
         else:
             score, point = (
                 density.with_gradient(self.start)[1],
@@ -120,30 +120,30 @@ class Resampling(Portable):
                 slope = density.with_gradient(self.start + idle * shift)[1]
                 idle &= (slope == 0) | np.isnan(slope)
             values = objective.values(np.where(idle, np.nan, point)[None])
-        fresh = self._listed(objective.climb(rng), objective) if self.bump else None
-        graph = data and build_graph(self.recipe.program, data)
+        fresh = self._listed(objective.optimise(rng), objective) if self.bump else None
+        graph = data and build_graph(self.estimator.program, data)
         statistics = [self._statistic(graph, text, values) for text in self.statistics] if graph else []
         return Replicate(self._listed(values, objective), statistics, fresh, score)
 
     def _statistic(self, graph: Graph, text: str, values: Values) -> Floats:
         value = graph.query(text).value
-        own = [unknown for unknown in graph.unknowns if unknown.name in self.recipe.over]
+        own = [unknown for unknown in graph.unknowns if unknown.name in self.estimator.over]
         moved = {new.variable: values[old.variable] for new, old in zip(own, self.roles.parameters)}
         return np.asarray(evaluate(value, moved)[0])
 
     def rebuilt(self, data: Dataset, seed: np.random.SeedSequence) -> Replicate:
-        options = self.recipe.options
+        options = self.estimator.options
         starts = [replace(options, init=(self.as_data,), restarts=1)] + [
             replace(options, init=())
         ] * self.bump
-        fits, graph = [], build_graph(self.recipe.program, data)
+        fits, graph = [], build_graph(self.estimator.program, data)
         for own, own_seed in zip(starts, seed.spawn(2)):
             try:
-                found = estimate(Recipe.of(graph, own), own_seed, Runner())
+                found = estimate(Estimator.of(graph, own), own_seed, Runner())
             except PplError as error:  # the old estimate may be outside the new range
                 if error.message.code != "bad-init":
                     raise
-                found = estimate(Recipe.of(graph, replace(own, init=())), own_seed, Runner())
+                found = estimate(Estimator.of(graph, replace(own, init=())), own_seed, Runner())
             fits.append(self._listed(found.optimum.values, found.objective))
         if [value.shape for value in fits[0]] != [value.shape for value in self.estimate]:
             raise PplError("shape-mismatch", "the parameters have other shapes in this resample")
@@ -153,10 +153,10 @@ class Resampling(Portable):
 
     def with_units(self, times: Ints, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
         if not isinstance(self.compiled, Weighted):
-            return self.rebuilt(self.units.dataset(self.recipe.graph.data, times), seed)
+            return self.rebuilt(self.units.dataset(self.estimator.graph.data, times), seed)
         self.compiled.use(times)
-        data = self.units.dataset(self.recipe.graph.data, times) if self.statistics else None
-        return self.climbed(self.compiled.objective, data, rng)
+        data = self.units.dataset(self.estimator.graph.data, times) if self.statistics else None
+        return self.optimised(self.compiled.objective, data, rng)
 
 
 def resample(job: Resampling, task: Task) -> Replicate | PplError:
@@ -164,9 +164,9 @@ def resample(job: Resampling, task: Task) -> Replicate | PplError:
     try:
         if isinstance(compiled, Simulated):
             compiled.use(job.values, rng)
-            return job.climbed(compiled.objective, None, rng)
+            return job.optimised(compiled.objective, None, rng)
         if job.parametric:
-            graph = job.recipe.graph
+            graph = job.estimator.graph
             fake = simulate(graph, job.as_data, observed_names(graph), rng)
             return job.rebuilt(graph.data | {name: fake.data[name] for name in fake.outcomes}, task[1])
         return job.with_units(job.units.draw(rng), task[1], rng)

@@ -10,7 +10,7 @@ from ppl.frontend import tree
 from ppl.infer.estimate.objective import Objective, Values
 from ppl.infer.estimate.roles import default_parameters
 from ppl.infer.initial import Chosen, starting_values
-from ppl.infer.tasks import Portable
+from ppl.infer.tasks import Picklable
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph
@@ -32,7 +32,7 @@ class Options:
 
 
 @dataclass
-class Recipe(Portable):
+class Estimator(Picklable):
     program: tree.Program
     data: Dataset
     options: Options
@@ -40,10 +40,10 @@ class Recipe(Portable):
     @staticmethod
     def of(
         graph: Graph, options: Options, queries: Sequence[str] = (), columns: Sequence[str] = ()
-    ) -> Recipe:
-        recipe = Recipe(graph.program, data_read(graph, queries, columns=columns), options)
-        recipe.graph = graph
-        return recipe
+    ) -> Estimator:
+        estimator = Estimator(graph.program, data_read(graph, queries, columns=columns), options)
+        estimator.graph = graph
+        return estimator
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -70,11 +70,11 @@ class Recipe(Portable):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Restart:
     """Where one restart ended: a value for each parameter, in their order."""
 
     values: list[Floats]
-    height: float
+    log_density: float
     trace: list[float] = field(default_factory=list)
     collapsed: bool = False
 
