@@ -198,7 +198,7 @@ class Calibration(Answer):
 class Evidence(Answer):
     """`error` is the Monte Carlo standard error of `log`: 0 for a closed form, and None for Laplace's method."""
 
-    def __init__(self, estimate: evidence.Estimate, seed: int) -> None:
+    def __init__(self, estimate: evidence.EvidenceEstimate, seed: int) -> None:
         super().__init__(estimate.warnings, seed)
         self.log, self.error, self.method = estimate.log, finite(estimate.error), estimate.method
 

@@ -13,7 +13,7 @@ from ppl.ir.expr import Variable
 from ppl.model.model import Latent
 
 
-class Sampler(NamedTuple):
+class SamplerRule(NamedTuple):
     integrates: Literal["nothing", "finite", "all"]  # what the passes may take out before it runs
     moves: Callable[[Component], list[Step]]
 
@@ -21,7 +21,7 @@ class Sampler(NamedTuple):
 @dataclass
 class Component(Joint):
     plan: Plan  # which collects the notes and the closed forms
-    sampler: Sampler
+    sampler: SamplerRule
     without: Collection[str] = ()
     rough: frozenset[Variable] = frozenset()  # in which the density jumps, or ends at a wall
     moves: list[Step] = field(default_factory=list, init=False)

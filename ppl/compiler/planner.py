@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import cast
 
 from ppl.compiler import domain_checks, structure
-from ppl.compiler.component import Component, Pass, Sampler
+from ppl.compiler.component import Component, Pass, SamplerRule
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import NoClosedFormError
 from ppl.compiler.conditionals.compound import averaged
@@ -41,7 +41,7 @@ def make_plan(
     walled = frozenset(v for check in broken if not check.implied for v in check.holds.body.variables)
     sampler = FROM_PRIOR if from_prior and method == "importance" else SAMPLERS[method]
     if own_proposal and method != "rejection":
-        sampler = Sampler("nothing", jointly(cast(Method, method), "proposed as the user wrote"))
+        sampler = SamplerRule("nothing", jointly(cast(Method, method), "proposed as the user wrote"))
     whole = Component(graph.unknowns, [], plan, sampler, without, walled)
     unobserved = structure.unobserved_below(graph)
     # What its parents fix has no density to sample from.

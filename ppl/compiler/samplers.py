@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ppl.compiler.component import Component, Sampler
+from ppl.compiler.component import Component, SamplerRule
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.conditionals.conjugacy import conjugate
@@ -117,27 +117,31 @@ def jointly(method: Method, why: str) -> Callable[[Component], list[Step]]:
     return lambda component: [Step(method, tuple(component.unknowns), why)]
 
 
-AUTO = Sampler("all", _auto)
-BLOCKED_GIBBS = Sampler("nothing", _blocked_gibbs)
-FROM_PRIOR = Sampler("nothing", jointly("importance", "drawn from the prior, and weighted by the likelihood"))
+AUTO = SamplerRule("all", _auto)
+BLOCKED_GIBBS = SamplerRule("nothing", _blocked_gibbs)
+FROM_PRIOR = SamplerRule(
+    "nothing", jointly("importance", "drawn from the prior, and weighted by the likelihood")
+)
 SAMPLERS = {
     "auto": AUTO,
     "exact": AUTO,  # reached only with the `exact` pass switched off
-    "gibbs": Sampler("nothing", _gibbs),
-    "mh": Sampler("nothing", _metropolis),
-    "nuts": Sampler("finite", _nuts),
-    "importance": Sampler(
+    "gibbs": SamplerRule("nothing", _gibbs),
+    "mh": SamplerRule("nothing", _metropolis),
+    "nuts": SamplerRule("finite", _nuts),
+    "importance": SamplerRule(
         "finite", jointly("importance", "drawn from a t distribution fitted in warm-up, and weighted")
     ),
-    "rejection": Sampler(
+    "rejection": SamplerRule(
         "nothing", jointly("rejection", "each proposal is kept with the chance that the envelope gives it")
     ),
-    "inversion": Sampler(
+    "inversion": SamplerRule(
         "nothing", jointly("inversion", "a uniform draw is put through the inverse of its CDF")
     ),
-    "laplace": Sampler("all", _laplace),
-    "grid": Sampler("all", jointly("grid", "the density is evaluated in every cell of a grid")),
-    "smc": Sampler("all", jointly("smc", "particles are tempered from across the prior to the posterior")),
-    "vi": Sampler("all", jointly("vi", "the normal nearest the posterior, on the unconstrained scale")),
+    "laplace": SamplerRule("all", _laplace),
+    "grid": SamplerRule("all", jointly("grid", "the density is evaluated in every cell of a grid")),
+    "smc": SamplerRule(
+        "all", jointly("smc", "particles are tempered from across the prior to the posterior")
+    ),
+    "vi": SamplerRule("all", jointly("vi", "the normal nearest the posterior, on the unconstrained scale")),
 }
 METHODS = tuple(SAMPLERS)

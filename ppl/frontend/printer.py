@@ -84,7 +84,7 @@ def _head(statement: Statement) -> str:
 
 def format_program(program: tree.Program, comments: Sequence[Span] = ()) -> str:
     """Each comment goes beside or above the statement that it stood by, and blank lines are kept."""
-    writer = _Writer(program.source.text, deque(comments))
+    writer = _Printer(program.source.text, deque(comments))
     start = program.statements[0].span.start if program.statements else 0
     if program.prepared:
         # Statements that were moved here out of the model leave their comments behind.
@@ -99,7 +99,7 @@ def format_program(program: tree.Program, comments: Sequence[Span] = ()) -> str:
     return "\n".join(writer.lines).strip("\n") + "\n"
 
 
-class _Writer:
+class _Printer:
     def __init__(self, text: str, comments: deque[Span]) -> None:
         self.text, self.comments = text, comments
         self.lines: list[str] = []

@@ -19,7 +19,7 @@ from ppl.ir.expr import Floats
 from ppl.model.model import log_density
 from ppl.results import weights
 from ppl.results.draws import Draws, check_room, draw_back
-from ppl.results.result import Evidence, Result
+from ppl.results.result import LogEvidence, Result
 
 # Methods with a loop of their own. Each module has `sample(plan, settings, rng) -> Outcome`.
 _MODULES = {
@@ -105,7 +105,7 @@ def _result_of(outcome: Outcome, draws: Draws, chains: int, seed: int, seconds: 
     evidence = _evidence(replace(plan, sampled=[]))  # of the other parts
     if evidence.log is not None:
         log = None if outcome.log_integral is None else evidence.log + outcome.log_integral
-        evidence = Evidence(log, outcome.error, outcome.note)
+        evidence = LogEvidence(log, outcome.error, outcome.note)
     warnings, times = [*plan.warnings, *outcome.warnings], {"compile": 0.0, "sample": seconds}
     result = Result(
         plan, chains, draws, seed, evidence, outcome.log_weights, outcome.diagnostics, warnings, times
@@ -115,17 +115,17 @@ def _result_of(outcome: Outcome, draws: Draws, chains: int, seed: int, seconds: 
     return result
 
 
-def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = False) -> Evidence:
+def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = False) -> LogEvidence:
     for unknown in plan.graph.unknowns:
         if unknown.distribution and not unknown.distribution.normalised:
-            return Evidence(
+            return LogEvidence(
                 note=f"the prior of `{unknown.name}` is improper or not normalised, so its scale is arbitrary"
             )
     known = plan.log_constant + sum(solution.log_evidence for solution in plan.exact)
     if not plan.sampled:
-        return Evidence(known, 0.0)
+        return LogEvidence(known, 0.0)
     if log_weights is None:
-        return Evidence(note="a Markov chain does not estimate it; `--method importance` does")
+        return LogEvidence(note="a Markov chain does not estimate it; `--method importance` does")
     # A fitted proposal weighs only the terms that move with it.
     fixed = [
         term for problem in plan.sampled for term in problem.terms if term.body.static and not from_prior
@@ -134,7 +134,9 @@ def _evidence(plan: Plan, log_weights: Floats | None = None, from_prior: bool = 
         priors = [term for problem in plan.sampled for unknown in problem.unknowns for term in unknown.terms]
         known -= number(log_density([term for term in priors if term.body.static])())
     estimate, error = weights.log_mean_weight(log_weights)
-    return Evidence(known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None)
+    return LogEvidence(
+        known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None
+    )
 
 
 def _judge_weights(result: Result, log_weights: Floats) -> None:

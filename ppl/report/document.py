@@ -10,13 +10,13 @@ from ppl.ir.formula import Formula
 
 
 @dataclass(frozen=True)
-class Code:
+class InlineCode:
     """A user's own text."""
 
     text: str
 
 
-Inline: TypeAlias = str | Code | Formula
+Inline: TypeAlias = str | InlineCode | Formula
 Prose: TypeAlias = Inline | Sequence[Inline]
 
 
@@ -49,12 +49,12 @@ class Equations:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     header: Sequence[Prose]
     rows: Sequence[Sequence[Prose]]
 
 
-Block: TypeAlias = Heading | Paragraph | Equations | Table
+Block: TypeAlias = Heading | Paragraph | Equations | TableBlock
 
 
 def say(*prose: Inline) -> Paragraph:
@@ -62,12 +62,12 @@ def say(*prose: Inline) -> Paragraph:
 
 
 def inlines(prose: Prose) -> Sequence[Inline]:
-    return (prose,) if isinstance(prose, str | Code | Formula) else prose
+    return (prose,) if isinstance(prose, str | InlineCode | Formula) else prose
 
 
 def quoted(message: str) -> list[Inline]:
     """One of the compiler's messages, which put names and terms between backticks."""
-    return [Code(part) if place % 2 else part for place, part in enumerate(message.split("`"))]
+    return [InlineCode(part) if place % 2 else part for place, part in enumerate(message.split("`"))]
 
 
 def series(items: Sequence[Prose]) -> list[Inline]:

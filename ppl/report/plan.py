@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ppl.compiler.plan import Plan
-from ppl.report.document import Block, Code, Heading, Paragraph, Table, quoted
+from ppl.report.document import Block, Heading, InlineCode, Paragraph, TableBlock, quoted
 
 METHOD_NAMES = {
     "exact": "exact",
@@ -30,8 +30,8 @@ METHOD_NAMES = {
 def plan_section(plan: Plan) -> Iterator[Block]:
     yield Heading("The plan")
     rows = [
-        (Code(", ".join(step.names)), METHOD_NAMES.get(step.method, step.method), quoted(step.reason))
+        (InlineCode(", ".join(step.names)), METHOD_NAMES.get(step.method, step.method), quoted(step.reason))
         for step in plan.steps
     ]
-    yield Table(("variable", "method", "why"), rows) if rows else Paragraph("The model has no unknowns.")
+    yield TableBlock(("variable", "method", "why"), rows) if rows else Paragraph("The model has no unknowns.")
     yield from (Paragraph(quoted(note)) for note in plan.notes)

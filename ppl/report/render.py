@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from ppl.errors import printable
 from ppl.ir import formula as f
-from ppl.report.document import Block, Code, Equations, Heading, Inline, Line, Paragraph, Prose, inlines
+from ppl.report.document import Block, Equations, Heading, Inline, InlineCode, Line, Paragraph, Prose, inlines
 
 _WIDTH = 100  # of the terminal's text
 _FORMULA_WIDTH, _LONGEST_LEFT = 72, 36
@@ -53,8 +53,8 @@ class Renderer(ABC):
 
 
 def _printable(item: Inline) -> Inline:
-    if isinstance(item, Code):
-        return Code(printable(item.text))
+    if isinstance(item, InlineCode):
+        return InlineCode(printable(item.text))
     return printable(item) if isinstance(item, str) else item
 
 
@@ -67,7 +67,7 @@ def _broken(line: Line) -> Iterator[Line]:
     yield from (Line(None, "", f.row(f.INDENT, piece)) for piece in rest)
 
 
-class Text(Renderer):
+class PlainText(Renderer):
     def inline(self, item: Inline) -> str:
         # A formula's spaces do not break, so that it stays on one line.
         return item if isinstance(item, str) else item.text.replace(" ", "\xa0")
@@ -133,7 +133,7 @@ class Markdown(Renderer):
     def inline(self, item: Inline) -> str:
         if isinstance(item, f.Formula):
             return f"${item.latex.strip()}$"
-        if isinstance(item, Code) and not re.search(r"[`|$<]", item.text):
+        if isinstance(item, InlineCode) and not re.search(r"[`|$<]", item.text):
             return f"`{item.text}`"
         text = html.escape(item if isinstance(item, str) else item.text, quote=False)
         return re.sub(r"([\\`*_\[\]|$#~])", r"\\\1", text)
@@ -183,7 +183,7 @@ class Latex(Renderer):
     def inline(self, item: Inline) -> str:
         if isinstance(item, f.Formula):
             return f"${item.latex}$"
-        if isinstance(item, Code):
+        if isinstance(item, InlineCode):
             return f"\\texttt{{{self.inline(item.text)}}}"
         return "".join(_TEXT_SIGNS.get(c, c) for c in item)
 
@@ -224,7 +224,7 @@ class Html(Renderer):
     def inline(self, item: Inline) -> str:
         if isinstance(item, f.Formula):
             return f"<math>{item.mathml}</math>"
-        return f"<code>{html.escape(item.text)}</code>" if isinstance(item, Code) else html.escape(item)
+        return f"<code>{html.escape(item.text)}</code>" if isinstance(item, InlineCode) else html.escape(item)
 
     def heading(self, title: str, level: int) -> str:
         return f"<h{level + 2}>{title}</h{level + 2}>"
@@ -254,4 +254,4 @@ class Html(Renderer):
         return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 
 
-RENDERERS = {"text": Text(), "markdown": Markdown(), "latex": Latex(), "html": Html()}
+RENDERERS = {"text": PlainText(), "markdown": Markdown(), "latex": Latex(), "html": Html()}

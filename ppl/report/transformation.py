@@ -22,7 +22,7 @@ from ppl.ir.tensor import Tensor
 from ppl.model.model import Quantity
 from ppl.report.columns import columns
 from ppl.report.document import Line
-from ppl.results.marginal import Table
+from ppl.results.marginal import FiniteMarginal
 from ppl.results.result import Result
 
 _INVERSES: dict[Op, Callable[[Expr], Expr]] = {
@@ -101,7 +101,7 @@ class Transformed:
         reads = [node for node in walk(body) if node.op == Op.READ and not node.static]
         base = result.marginal(Tensor((), reads[0])) if len(reads) == 1 and not body.axes else None
         marginal = result.marginal(quantity.value) if base and not base.integer else None
-        if base is None or marginal is None or isinstance(marginal, Table):
+        if base is None or marginal is None or isinstance(marginal, FiniteMarginal):
             cause = (
                 f"`{quantity.name}` is not a smooth, invertible function of one number with an exact density"
             )

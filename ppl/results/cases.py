@@ -16,7 +16,7 @@ from ppl.ir.rewrite import replace_variables
 from ppl.ir.tensor import Tensor
 from ppl.results.closed import marginal_of
 from ppl.results.functions import exact_function
-from ppl.results.marginal import Marginal, Table, list_text, number_text
+from ppl.results.marginal import FiniteMarginal, Marginal, list_text, number_text
 
 MAX_CASES = 8
 
@@ -73,7 +73,7 @@ class Mixed(Marginal):
     def texts(self) -> Sequence[str | None]:
         each = [
             [f"Exactly({number_text(x)})" for x in part.values[0].tolist()]
-            if isinstance(part, Table) and len(part.values) == 1
+            if isinstance(part, FiniteMarginal) and len(part.values) == 1
             else part.texts()
             for part in self.parts
         ]
@@ -128,17 +128,17 @@ def exact_marginal(value: Tensor, of: Callable[[Variable], Marginal | None]) -> 
     if not value.body.static:
         return exact_function(value, of)
     values = known(value.body, value.axes).reshape(1, -1)
-    return Table(values, np.ones(values.shape)) if np.isfinite(values).all() else None
+    return FiniteMarginal(values, np.ones(values.shape)) if np.isfinite(values).all() else None
 
 
 def _merged(shares: Floats, parts: list[Marginal]) -> Marginal | None:
-    tables = [part for part in parts if isinstance(part, Table)]
+    tables = [part for part in parts if isinstance(part, FiniteMarginal)]
     if len(tables) < len(parts):
         return (
             None
-            if any(part.integer and not isinstance(part, Table) for part in parts)
+            if any(part.integer and not isinstance(part, FiniteMarginal) for part in parts)
             else Mixed(shares, parts)
         )
     values = np.concatenate([table.values for table in tables])
     masses = np.concatenate([share * table.masses for share, table in zip(shares, tables)])
-    return Table(values, masses).mapped(lambda same: same)
+    return FiniteMarginal(values, masses).mapped(lambda same: same)

@@ -38,7 +38,7 @@ from ppl.ir.expr import (
 )
 from ppl.ir.growth import Series, UnknownGrowthError, approach, constant, expand
 from ppl.ir.tensor import Tensor
-from ppl.results.marginal import Marginal, Table, list_text, normal_scores, number_text
+from ppl.results.marginal import FiniteMarginal, Marginal, list_text, normal_scores, number_text
 
 MAX_LISTED = 20_000_000  # values times elements times components, in a table
 MAX_AT_ONCE = 50_000  # points times elements times components, in one evaluation
@@ -366,7 +366,7 @@ def _whole_numbers(marginal: Parametric) -> Marginal | None:
         return marginal if _moment_formulas(marginal.distribution) else None
     values = lowest + np.arange(span)[:, None]
     unnamed = isinstance(marginal.distribution, FamilyDistribution) and marginal.distribution.family is Listed
-    return Table(values, marginal.density(values), None if unnamed else marginal)
+    return FiniteMarginal(values, marginal.density(values), None if unnamed else marginal)
 
 
 def frozen_draw(form: ClosedForm, stats: Any) -> Any | None:

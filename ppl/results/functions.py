@@ -26,7 +26,7 @@ from ppl.ir.interval import bounds, is_positive
 from ppl.ir.rewrite import replace
 from ppl.ir.rows import flatten
 from ppl.ir.tensor import Tensor
-from ppl.results.marginal import Marginal, Table, least, normal_scores
+from ppl.results.marginal import FiniteMarginal, Marginal, least, normal_scores
 
 _LARGEST = 1e300
 _ACCURACY = 1e-7  # relative; a moment that is less sure than this is left to the draws
@@ -190,7 +190,7 @@ def _log_size(body: Expr, leaf: Callable[[Expr], Series | None]) -> Series:
     return Series() if found.size <= BOUNDED.size else found.abs().log()
 
 
-def _lists_enough(base: Table, function: _Function) -> bool:
+def _lists_enough(base: FiniteMarginal, function: _Function) -> bool:
     """A count with no upper end is listed only as far as its own mass matters. f may weigh the rest more."""
     if base.source is None or np.isfinite(base.source.ends()).all() or _is_bounded(function):
         return True
@@ -220,7 +220,7 @@ def _crossings(function: _Function, target: Floats, ends: tuple[Floats, Floats])
     return None if None in found else [point for some in found for point in some or ()]
 
 
-def _stepwise(base: Marginal, function: _Function) -> Table | None:
+def _stepwise(base: Marginal, function: _Function) -> FiniteMarginal | None:
     """The probability between each two points at which a comparison changes, and the value there."""
     cuts, ends = [], base.ends()
     comparing = (Op.LT, Op.LE, Op.EQ)
@@ -243,7 +243,7 @@ def _stepwise(base: Marginal, function: _Function) -> Table | None:
         right - 1 - abs(right),
         np.where(np.isinf(right), left + 1 + abs(left), (left + right) / 2),
     )
-    return Table(np.nan_to_num(inside), masses).mapped(function)
+    return FiniteMarginal(np.nan_to_num(inside), masses).mapped(function)
 
 
 def exact_function(value: Tensor, marginal_of: Callable[[Variable], Marginal | None]) -> Marginal | None:
@@ -272,8 +272,8 @@ def exact_function(value: Tensor, marginal_of: Callable[[Variable], Marginal | N
     )
     function = _Function(replace(body, {reads[0]: x}), x, row, np.arange(row.size))
     with np.errstate(all="ignore"):
-        if isinstance(base, Table):
-            found: Table | None = base.mapped(function) if _lists_enough(base, function) else None
+        if isinstance(base, FiniteMarginal):
+            found: FiniteMarginal | None = base.mapped(function) if _lists_enough(base, function) else None
         elif base.integer:
             return None
         elif function.direction():

@@ -208,7 +208,7 @@ class Marginal(ABC):
 
 
 @dataclass
-class Table(Marginal):
+class FiniteMarginal(Marginal):
     """Finitely many values. They increase down each column."""
 
     values: Floats
@@ -219,11 +219,11 @@ class Table(Marginal):
         self.size, self.integer = self.values.shape[1], True
         self.masses = self.masses / self.masses.sum(axis=0)
 
-    def mapped(self, function: Callable[[Floats], Floats]) -> Table:
+    def mapped(self, function: Callable[[Floats], Floats]) -> FiniteMarginal:
         values = np.where(self.masses > 0, function(self.values), np.nan)
         values = np.where(self.masses > 0, values, np.fmin.reduce(values, axis=0))
         order = values.argsort(axis=0)
-        return Table(np.take_along_axis(values, order, 0), np.take_along_axis(self.masses, order, 0))
+        return FiniteMarginal(np.take_along_axis(values, order, 0), np.take_along_axis(self.masses, order, 0))
 
     def moments(self) -> tuple[Floats, Floats]:
         mean = (self.values * self.masses).sum(axis=0)
@@ -257,8 +257,8 @@ class Table(Marginal):
         empirical = self._empirical()
         return empirical.histograms(empirical.whole_rows())
 
-    def take(self, elements: Ints) -> Table:
-        return Table(
+    def take(self, elements: Ints) -> FiniteMarginal:
+        return FiniteMarginal(
             self.values[:, elements], self.masses[:, elements], self.source and self.source.take(elements)
         )
 

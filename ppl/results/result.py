@@ -26,7 +26,7 @@ from ppl.results.weights import normalised_weights
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LogEvidence:
     """The log marginal likelihood and its Monte Carlo error; or, in `note`, why there is none."""
 
     log: float | None = None
@@ -57,7 +57,7 @@ class Result:
     chains: int
     draws: Draws
     seed: int
-    evidence: Evidence
+    evidence: LogEvidence
     log_weights: Floats | None = None  # (chain, draw), if the draws are an importance sample
     diagnostics: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)

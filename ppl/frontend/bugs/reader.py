@@ -63,7 +63,7 @@ def _grammar() -> lark.Lark:
 
 
 def read(source: Source) -> Written:
-    builder = _Builder(Written(source))
+    builder = _BugsBuilder(Written(source))
     try:
         builder.transform(_grammar().parse(source.text))
     except lark.UnexpectedInput as error:
@@ -89,7 +89,7 @@ def _mistake(source: Source, error: Any) -> PplError:
 
 
 @lark.v_args(meta=True)
-class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
+class _BugsBuilder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
     """One method for each rule of the grammar."""
 
     def __init__(self, written: Written) -> None:

@@ -12,7 +12,7 @@ from ppl.frontend import tree
 from ppl.frontend.bugs import vocabulary
 from ppl.frontend.bugs.reader import Written
 from ppl.frontend.bugs.transformations import split_transformations
-from ppl.frontend.bugs.vocabulary import DISTRIBUTIONS, FOLDS, FUNCTIONS, Entry
+from ppl.frontend.bugs.vocabulary import DISTRIBUTIONS, FOLDS, FUNCTIONS, Translation
 from ppl.frontend.parser import parse_expression
 from ppl.frontend.tree import Assign, Call, Draw, Index, Name, Node, Operation, Plate, Statement
 
@@ -24,7 +24,7 @@ def translate(written: Written) -> tree.Program:
         if isinstance(statement, Draw):
             fix = "Simulate the data first, and give them with --data."
             raise PplError("unsupported", "A `~` in the `data` block is not supported.", statement.span, fix)
-    translator = _Translator(written)
+    translator = _BugsTranslator(written)
     transformations, model = split_transformations(written.model)
     return tree.Program(
         written.source,
@@ -58,7 +58,7 @@ def _fill(text: str, span: Span, flat: Container[str] = (), **arguments: Node) -
     return visit(_template(text))
 
 
-class _Translator:
+class _BugsTranslator:
     def __init__(self, written: Written) -> None:
         self.declared, self.edition_1 = written.declared, written.source.edition == 1
         statements = list(tree.leaves((*written.data, *written.model)))
@@ -149,7 +149,7 @@ class _Translator:
             raise _unknown("distribution", call.function, DISTRIBUTIONS)
         return self._entry(DISTRIBUTIONS[name], call)
 
-    def _entry(self, entry: Entry, call: Call, leading: tuple[str, ...] = ()) -> Node:
+    def _entry(self, entry: Translation, call: Call, leading: tuple[str, ...] = ()) -> Node:
         name, wanted = call.function.name, (*leading, *entry.parameters)
         if len(call.arguments) != len(wanted):
             cause = (

@@ -10,19 +10,21 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Entry:
+class Translation:
     """`meaning` is an expression of the language in the `parameters`."""
 
     parameters: tuple[str, ...]
     meaning: str
 
 
-def _entries(table: dict[str, str]) -> dict[str, Entry]:
+def _entries(table: dict[str, str]) -> dict[str, Translation]:
     """A key gives the names, then the parameters in brackets."""
-    found: dict[str, Entry] = {}
+    found: dict[str, Translation] = {}
     for usage, meaning in table.items():
         names, _, parameters = usage.removesuffix(")").partition("(")
-        found |= dict.fromkeys(names.split(), Entry(tuple(parameters.replace(",", " ").split()), meaning))
+        found |= dict.fromkeys(
+            names.split(), Translation(tuple(parameters.replace(",", " ").split()), meaning)
+        )
     return found
 
 
@@ -122,8 +124,8 @@ EDITION_1 = _entries(
 # Each gives a vector.
 VECTORS = ("c", "dim", "order", "rep", "sort", "ddirch", "ddirich", "dmulti", "dmultinom")
 
-EXACT_EQUALS = Entry(("a", "b"), "a == b")
-WINBUGS_RANK = Entry(("x", "k"), "sum(x <= x[k])")
+EXACT_EQUALS = Translation(("a", "b"), "a == b")
+WINBUGS_RANK = Translation(("x", "k"), "sum(x <= x[k])")
 
 # These take any number of arguments: each is reduced, and the results are joined by the operator or function.
 FOLDS = {"sum": "a + b", "prod": "a * b", "max": "max(a, b)", "min": "min(a, b)"}

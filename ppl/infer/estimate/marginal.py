@@ -27,7 +27,7 @@ class IntractableError(PplError):
 
 
 @dataclass
-class Marginal(Joint):
+class MarginalLikelihood(Joint):
     numerical: list[Latent] = field(default_factory=list)
 
     def integrate(self, conditional: Conditional) -> None:
@@ -46,8 +46,8 @@ def children_first(joint: Joint) -> Iterator[Candidate[Conditional]]:
         yield partial(finite.sum_out, [unknown]) if unknown in listed else partial(conjugate, unknown)
 
 
-def integrate_out(latents: Sequence[Latent], terms: Sequence[Term], nodes: int = NODES) -> Marginal:
-    marginal = Marginal(list(latents), list(terms))
+def integrate_out(latents: Sequence[Latent], terms: Sequence[Term], nodes: int = NODES) -> MarginalLikelihood:
+    marginal = MarginalLikelihood(list(latents), list(terms))
     while True:
         marginal.eliminate(partial(children_first, marginal))
         if not marginal.unknowns:

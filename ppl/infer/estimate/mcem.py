@@ -22,7 +22,7 @@ from ppl.compiler.planner import run_passes
 from ppl.compiler.samplers import SAMPLERS
 from ppl.errors import PplError
 from ppl.infer.estimate.estimator import Estimator
-from ppl.infer.estimate.marginal import Marginal
+from ppl.infer.estimate.marginal import MarginalLikelihood
 from ppl.infer.estimate.maximisation import Maximisation
 from ppl.infer.estimate.objective import Objective, Optimum, Values
 from ppl.infer.estimate.roles import Roles, assign_roles
@@ -108,7 +108,7 @@ def monte_carlo_em(
         program.memory.place(stack)
     program.compile()
     space, chain = Workspace(program, rng), _Chain(estimator.graph, roles, estimator.chosen(0), rng)
-    objective, values = Objective(roles, Marginal([], roles.terms)), chain.values()
+    objective, values = Objective(roles, MarginalLikelihood([], roles.terms)), chain.values()
     objective.density.give({u.variable: values[u.variable][0] for u in roles.latents})
     iterations, points = estimator.options.iterations or ITERATIONS, []
     for iteration in range(iterations):

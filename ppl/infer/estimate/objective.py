@@ -18,7 +18,7 @@ from ppl.compiler.conditionals import finite
 from ppl.compiler.forward import draw_forward
 from ppl.errors import PplError
 from ppl.infer.estimate.closed import Updates
-from ppl.infer.estimate.marginal import IntractableError, Marginal, integrate_out
+from ppl.infer.estimate.marginal import IntractableError, MarginalLikelihood, integrate_out
 from ppl.infer.estimate.roles import Roles, assign_roles, default_parameters, quoted
 from ppl.infer.initial import Chosen
 from ppl.infer.optimise.density import Density
@@ -46,7 +46,7 @@ class Optimum:
 class Objective:
     """The latents are integrated out, and there is no Jacobian. Discrete parameters are the density's inputs."""
 
-    def __init__(self, roles: Roles, marginal: Marginal | None = None) -> None:
+    def __init__(self, roles: Roles, marginal: MarginalLikelihood | None = None) -> None:
         self.roles, self.marginal = roles, marginal or integrate_out(roles.latents, roles.terms)
         self.terms = compress(self.marginal.terms)
         self.continuous = [unknown for unknown in roles.parameters if not unknown.variable.integer]

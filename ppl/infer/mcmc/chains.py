@@ -16,9 +16,9 @@ from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan, Step
 from ppl.errors import Message
 from ppl.infer.mcmc.chain import DONE, STOP, Chain
-from ppl.infer.mcmc.elliptical import Elliptical
+from ppl.infer.mcmc.elliptical import EllipticalSlice
 from ppl.infer.mcmc.metropolis import Proposing
-from ppl.infer.mcmc.move import Context, Draw, Move, windows
+from ppl.infer.mcmc.move import Context, GibbsMove, Move, windows
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.sites import SiteMove
 from ppl.infer.mcmc.statistics import per_draw, where_diverging
@@ -89,9 +89,9 @@ class Weigh(Move):
 
 def _move(context: Context, step: Step) -> Move:
     if step.conditional is not None:
-        return Draw(context, step)
+        return GibbsMove(context, step)
     if step.method == "elliptical":
-        return Elliptical(context, step)
+        return EllipticalSlice(context, step)
     if step.method == "nuts":
         return Nuts(context, step)
     if step.method == "importance":

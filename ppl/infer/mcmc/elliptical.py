@@ -15,7 +15,7 @@ from ppl.codegen.program import Workspace
 from ppl.codegen.routine import INF, Kernel, copy, cos, gamma, log, normal, routine, sin, sqrt, uniform
 from ppl.compiler.plan import Step
 from ppl.errors import Message
-from ppl.infer.mcmc.move import Context, History, Target, next_row
+from ppl.infer.mcmc.move import Context, History, TargetDensity, next_row
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.trajectory import Statistics
 from ppl.ir.expr import Floats, Variable
@@ -32,7 +32,7 @@ _PROBED = (5, -5, 9, -9)  # standard deviations
 _STICKY, _NEGLIGIBLE = math.log(20), math.log(1e-5)  # of the density: over the t's, and over its own top
 
 
-class Ellipse(Target):
+class Ellipse(TargetDensity):
     """The target, with a t around it: the point is `centre` + `factor` z."""
 
     centre: Floats
@@ -109,7 +109,7 @@ def sweep(
     e.evaluations += statistics.steps
 
 
-class Elliptical(Nuts):
+class EllipticalSlice(Nuts):
     def __init__(self, context: Context, step: Step) -> None:
         super().__init__(context, step)
         program, size = context.program, self.size

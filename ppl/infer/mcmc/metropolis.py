@@ -13,7 +13,7 @@ from ppl.codegen.program import Workspace
 from ppl.codegen.routine import INF, copy, exp, gamma, log, normal, routine, sqrt, uniform
 from ppl.compiler.plan import Step
 from ppl.errors import Message
-from ppl.infer.mcmc.move import Context, History, PackedMove, Target, next_row
+from ppl.infer.mcmc.move import Context, History, PackedMove, TargetDensity, next_row
 from ppl.ir.expr import Floats, Variable
 from ppl.model.model import log_density
 
@@ -23,7 +23,7 @@ MAX_DENSE = 200  # dimensions, past which only variances are fitted
 _WALK, _INDEPENDENT, _IMPORTANCE = 0, 1, 2
 
 
-class Metropolis(Target):
+class Metropolis(TargetDensity):
     """The target, with a proposal: `factor` z, about the current point or about `centre`."""
 
     kind: int

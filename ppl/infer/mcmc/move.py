@@ -22,7 +22,7 @@ from ppl.ir.tensor import tabulate
 MAX_HISTORY = 4_000_000  # values
 
 
-class Target(Record):
+class TargetDensity(Record):
     """`evaluate` sets `log_density[0]` at `point`, and the gradient if the move uses one."""
 
     evaluate: Kernel
@@ -70,7 +70,7 @@ class Move:
         return {}, []
 
 
-class Draw(Move):
+class GibbsMove(Move):
     """A Gibbs step: one draw from a full conditional."""
 
     def __init__(self, context: Context, step: Step) -> None:
@@ -118,7 +118,7 @@ class PackedMove(FreeMove):
         self.size, self.log_density = self.packed.size, Variable("density")
 
     def target(self, record: type[R], length: int, evaluate: Code, **fields: object) -> Instance[R]:
-        """Lays out a record that extends `Target`."""
+        """Lays out a record that extends `TargetDensity`."""
         fields |= {"point": self.packed.point, "log_density": self.log_density, "size": self.size}
         return self.context.program.record(record, length, evaluate=evaluate, **fields)
 

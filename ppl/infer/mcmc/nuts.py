@@ -17,8 +17,8 @@ from ppl.infer.mcmc import metric
 from ppl.infer.mcmc.move import Context, History, PackedMove, next_row
 from ppl.infer.mcmc.trajectory import (
     Hamiltonian,
+    Momenta,
     PhasePoint,
-    Span,
     Statistics,
     Trajectory,
     assign,
@@ -143,7 +143,7 @@ class Nuts(PackedMove):
         rows = {name: Variable(name, (metric.max_rank(self.size), n)) for name in ("directions", "stretched")}
         self.hamiltonian = h = self.target(Hamiltonian, n, self.evaluate, gradient=self.gradient, n=n, **rows)
         self.statistics, self.tuning = program.record(Statistics), program.record(DualAveraging)
-        ends, spans = program.record(PhasePoint, n, 2), program.record(Span, n, context.settings.max_depth)
+        ends, spans = program.record(PhasePoint, n, 2), program.record(Momenta, n, context.settings.max_depth)
         self.path = program.record(
             Trajectory, n, hamiltonian=h, ends=ends, subspans=spans, statistics=self.statistics
         )

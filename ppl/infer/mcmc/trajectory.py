@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from ppl.codegen.record import Record
 from ppl.codegen.routine import INF, exp, lanes, normal, routine, uniform
-from ppl.infer.mcmc.move import Target
+from ppl.infer.mcmc.move import TargetDensity
 from ppl.ir.expr import Floats
 
 MAX_ENERGY_ERROR = 1000.0  # Hoffman and Gelman's Δmax
 
 
-class Hamiltonian(Target):
+class Hamiltonian(TargetDensity):
     """The target, with the metric T."""
 
     n: int
@@ -32,7 +32,7 @@ class PhasePoint(Record):
     force: Floats  # Tᵀ∇log p
 
 
-class Span(Record):
+class Momenta(Record):
     """The momenta of consecutive states: their sum, which is Betancourt's ρ, and those at either end."""
 
     total: Floats
@@ -68,9 +68,9 @@ class Trajectory(Record):
     initial_energy: float
     ends: list[PhasePoint]  # backward and forward
     tree: Tree  # between transitions, its draw is the chain's state
-    span: Span
+    span: Momenta
     subtree: Tree  # what the current doubling adds
-    subspans: list[Span]  # one for each depth
+    subspans: list[Momenta]  # one for each depth
     statistics: Statistics
 
 
@@ -123,7 +123,9 @@ def extend(work: Floats, path: Trajectory, side: int) -> bool:
 
 
 @routine
-def build_tree(work: Floats, path: Trajectory, end: PhasePoint, step: float, depth: int, span: Span) -> bool:
+def build_tree(
+    work: Floats, path: Trajectory, end: PhasePoint, step: float, depth: int, span: Momenta
+) -> bool:
     """Add 2^depth states to the subtree, and set `span` to theirs. Whether none diverges and no part turns."""
     if depth == 0:
         return add_leaf(work, path, end, leapfrog(work, path.hamiltonian, end, step), span)
@@ -136,7 +138,7 @@ def build_tree(work: Floats, path: Trajectory, end: PhasePoint, step: float, dep
 
 
 @routine
-def add_leaf(work: Floats, path: Trajectory, z: PhasePoint, energy: float, span: Span) -> bool:
+def add_leaf(work: Floats, path: Trajectory, z: PhasePoint, energy: float, span: Momenta) -> bool:
     """Weigh the state just reached, and make it the subtree's draw with its share. False if it diverges."""
     h, subtree, statistics = path.hamiltonian, path.subtree, path.statistics
     statistics.steps += 1.0
@@ -174,7 +176,7 @@ def leapfrog(work: Floats, h: Hamiltonian, z: PhasePoint, step: float) -> float:
 
 
 @routine
-def merge(n: int, earlier: Span, later: Span) -> bool:
+def merge(n: int, earlier: Momenta, later: Momenta) -> bool:
     """Make `earlier` cover both, unless together they turn. Whether it did."""
     if is_turning(n, earlier, later):
         return False
@@ -184,7 +186,7 @@ def merge(n: int, earlier: Span, later: Span) -> bool:
 
 
 @routine
-def is_turning(n: int, earlier: Span, later: Span) -> bool:
+def is_turning(n: int, earlier: Momenta, later: Momenta) -> bool:
     """A span turns when ρ·r ≤ 0 at either end. Test the whole, and each half with one state of the other."""
     a, b, c, d, e, f = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for i in lanes(n):

@@ -13,7 +13,7 @@ from ppl.codegen.routine import Routine, copy, routine
 from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
 from ppl.infer.initial import Chosen
-from ppl.infer.mcmc.move import Target
+from ppl.infer.mcmc.move import TargetDensity
 from ppl.infer.start import Starter
 from ppl.ir.evaluate import number, over_draws
 from ppl.ir.expr import Floats, Variable
@@ -25,7 +25,9 @@ _FURTHEST = 700.0  # on the scale of a log or a logit
 
 
 @routine
-def _at_each(work: Floats, target: Target, count: int, points: Floats, logs: Floats, slopes: Floats) -> None:
+def _at_each(
+    work: Floats, target: TargetDensity, count: int, points: Floats, logs: Floats, slopes: Floats
+) -> None:
     for row in range(count):
         copy(target.point, points[row * target.size :], target.size)
         target.evaluate(work)
@@ -75,7 +77,9 @@ class Density:
         self._plain = program.assign((self._value, total))
         both = program.differentiate(self._value, total, {point: gradient}) if self.smooth else self._plain
         fields = {"point": point, "log_density": self._value, "gradient": gradient, "size": self.size}
-        self._targets = [program.record(Target, evaluate=code, **fields) for code in (self._plain, both)]
+        self._targets = [
+            program.record(TargetDensity, evaluate=code, **fields) for code in (self._plain, both)
+        ]
         for variable in inputs:
             program.memory.place(variable)
         program.export(_at_each, *routines)

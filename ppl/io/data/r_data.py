@@ -40,13 +40,13 @@ class _Call:
     function: str
     arguments: list[Any]  # each an `_Entry`, a `_Call` or a `_Values`
 
-    def named(self, *names: str) -> _Entry | None:
-        return next((a for a in self.arguments if isinstance(a, _Entry) and a.name in names), None)
+    def named(self, *names: str) -> _Assignment | None:
+        return next((a for a in self.arguments if isinstance(a, _Assignment) and a.name in names), None)
 
     @property
     def content(self) -> Any:
         """What a `structure` or a conversion wraps."""
-        plain = [argument for argument in self.arguments if not isinstance(argument, _Entry)]
+        plain = [argument for argument in self.arguments if not isinstance(argument, _Assignment)]
         if not plain and not (plain := [entry.value for entry in [self.named(".Data")] if entry]):
             raise PplError("bad-r-data", f"This `{self.function}` holds no values.", self.span)
         return plain[0]
@@ -59,7 +59,7 @@ class _Values:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Assignment:
     span: Span
     name: str
     value: _Call | _Values
@@ -75,7 +75,7 @@ def parse_r(text: str, origin: str) -> Dataset:
     source, dataset = Source(origin, text), Dataset()
     try:
         lists = 0
-        for part in _Builder(source).transform(_grammar().parse(text)):
+        for part in _DumpBuilder(source).transform(_grammar().parse(text)):
             # WinBUGS has no assignments: its data are one bare list.
             by_rows = isinstance(part, _Call) and part.function == "list"
             if (lists := lists + by_rows) > 1:  # starting values would silently become observations
@@ -105,18 +105,18 @@ def parse_r(text: str, origin: str) -> Dataset:
     return dataset
 
 
-def _entries(part: _Entry | _Call | _Values) -> list[_Entry]:
+def _entries(part: _Assignment | _Call | _Values) -> list[_Assignment]:
     """A list or a data frame stands for its members."""
-    value = part.value if isinstance(part, _Entry) else part
+    value = part.value if isinstance(part, _Assignment) else part
     names = None
     if isinstance(value, _Call) and value.function == "structure":
         names, value = value.named(".Names", "names"), value.content
     if isinstance(value, _Call) and value.function == "list":
         members = value.arguments
-        if names and not any(isinstance(member, _Entry) for member in members):
-            members = [_Entry(m.span, str(name), m) for name, m in zip(_items(names.value), members)]
+        if names and not any(isinstance(member, _Assignment) for member in members):
+            members = [_Assignment(m.span, str(name), m) for name, m in zip(_items(names.value), members)]
         return [entry for member in members for entry in _entries(member)]
-    if not isinstance(part, _Entry):
+    if not isinstance(part, _Assignment):
         raise PplError("bad-r-data", "This value has no name.", part.span, "Write `name = value`.")
     return [part]
 
@@ -139,9 +139,9 @@ def _array(value: _Call | _Values, by_rows: bool) -> Any:
     return array.reshape(shape, order="C" if by_rows else "F")
 
 
-def _items(value: _Entry | _Call | _Values) -> list[float | str]:
+def _items(value: _Assignment | _Call | _Values) -> list[float | str]:
     """The elements in the order written. A factor gives its codes, as it does in JAGS."""
-    if isinstance(value, _Entry):
+    if isinstance(value, _Assignment):
         return _items(value.value)
     if isinstance(value, _Values):
         return value.items
@@ -160,7 +160,7 @@ def _items(value: _Entry | _Call | _Values) -> list[float | str]:
 
 
 @lark.v_args(meta=True)
-class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
+class _DumpBuilder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
     """One method for each rule of the grammar."""
 
     def __init__(self, source: Source) -> None:
@@ -173,8 +173,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
     def start(self, meta: Any, parts: list[Any]) -> list[Any]:
         return parts
 
-    def entry(self, meta: Any, parts: list[Any]) -> _Entry:
-        return _Entry(self._span(meta), canonical(_unquoted(parts[0])), parts[1])
+    def entry(self, meta: Any, parts: list[Any]) -> _Assignment:
+        return _Assignment(self._span(meta), canonical(_unquoted(parts[0])), parts[1])
 
     def call(self, meta: Any, parts: list[Any]) -> _Call:
         return _Call(self._span(meta), str(parts[0]), parts[1:])

@@ -23,7 +23,7 @@ _BLOCK_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Cells that are not yet numbers. The text that they came from can be freed before they become so."""
 
     origin: str
@@ -56,7 +56,7 @@ def parse_table(text: str, origin: str) -> Dataset:
     return split_table(text, origin).take_dataset(DataFile(origin))
 
 
-def split_table(text: str, origin: str, separator: str | None = None) -> Table:
+def split_table(text: str, origin: str, separator: str | None = None) -> RawTable:
     if not separator and re.match(r'".*"[ \t,;]"', text) and re.search(r'\\"[^ \t,;\n]', text):
         text = text.replace('\\"', '""')  # as R's write.table writes a quote inside a cell
     layout = find_layout(text, origin, separator)
@@ -76,7 +76,7 @@ def split_table(text: str, origin: str, separator: str | None = None) -> Table:
             cause = f"Column {position + 1} of {origin} has values, but no name in row {layout.header_row}."
             raise PplError("no-header", cause, fix="Name it or delete it.")
     names = distinct_names(filter(None, layout.header), f"the header of {origin} (row {layout.header_row})")
-    return Table(
+    return RawTable(
         origin, layout.separator, dict(zip(names, named)), rows, None if layout.header[0] else columns[0]
     )
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ppl.errors import Message, PplError
 from ppl.io.saved import OPTIONAL_GROUPS
 from ppl.io.saved.labelling import Labeller, as_integers, input_array, positional, sampled
-from ppl.io.saved.netcdf import Array, Group, add
+from ppl.io.saved.netcdf import Group, StoredArray, add
 from ppl.ir import rows
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Ints, Variable, count
@@ -134,7 +134,7 @@ class Export:
 
     def _labelled(
         self, quantity: Quantity, flat: Floats, cells: Ints | None, part: str, chains: int
-    ) -> Array:
+    ) -> StoredArray:
         values = _typed(quantity, flat).reshape(chains, len(flat) // chains, flat.shape[1])
         return sampled(self.labeller.elements(quantity, values, cells, part))
 
@@ -162,7 +162,7 @@ class Export:
             for term in terms:
                 total += over_draws(Tensor(term.axes, term.body).sum(), (), values, self._count)
             statistics["lp"] = total.reshape(self.result.chains, -1)
-        return {name: sampled(Array((), values)) for name, values in statistics.items()}
+        return {name: sampled(StoredArray((), values)) for name, values in statistics.items()}
 
     def _log_likelihood(self) -> Group:
         graph = self.graph

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ppl.frontend import tree
 from ppl.io.data import Column
-from ppl.io.saved.netcdf import RESERVED, SAMPLE_DIMS, Array, legal, storable
+from ppl.io.saved.netcdf import RESERVED, SAMPLE_DIMS, StoredArray, legal, storable
 from ppl.ir.expr import Floats, Ints
 from ppl.model.model import Graph, Quantity
 from ppl.model.values import Labels, is_text
@@ -35,18 +35,18 @@ def _coordinates(labels: Labels | None, size: int) -> NDArray[Any]:
     return _texts(labels) if is_text(labels) else as_integers(np.array(labels, float))
 
 
-def sampled(array: Array) -> Array:
+def sampled(array: StoredArray) -> StoredArray:
     """The array, whose values have a chain and a draw before its own dimensions."""
     counts = {dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, array.values.shape)}
     return replace(array, dims=(*SAMPLE_DIMS, *array.dims), coords=counts | dict(array.coords))
 
 
-def positional(name: str, values: NDArray[Any], shape: tuple[int, ...]) -> Array:
+def positional(name: str, values: NDArray[Any], shape: tuple[int, ...]) -> StoredArray:
     coords = {f"{legal(name)}_dim_{axis}": np.arange(1, size + 1) for axis, size in enumerate(shape)}
-    return Array(tuple(coords), values, coords)
+    return StoredArray(tuple(coords), values, coords)
 
 
-def input_array(name: str, column: Column) -> Array:
+def input_array(name: str, column: Column) -> StoredArray:
     """Text is written out, and where it is missing it is empty."""
     values = column.values
     if column.labels:
@@ -73,21 +73,25 @@ class Labeller:
             found[next(name for name in names if name not in found)] = _coordinates(labels, size)
         return found
 
-    def elements(self, quantity: Quantity, values: NDArray[Any], cells: Ints | None, part: str) -> Array:
+    def elements(
+        self, quantity: Quantity, values: NDArray[Any], cells: Ints | None, part: str
+    ) -> StoredArray:
         """`values` end in an axis over `cells`, by default all. Unless all are there, it is called `name_part`."""
         attrs = {"labels": json.dumps(list(quantity.texts))} if quantity.texts else {}
         shape = quantity.value.shape
         if cells is None or len(cells) == math.prod(shape):
             coords = self._dimensions(quantity)
-            return Array(tuple(coords), values.reshape((*values.shape[:-1], *shape)), coords, attrs)
+            return StoredArray(tuple(coords), values.reshape((*values.shape[:-1], *shape)), coords, attrs)
         if len(shape) == 1:
             labels = _coordinates(quantity.labels[0], shape[0])[cells]
         else:
             labels = _texts([name[len(quantity.name) + 1 : -1] for name in quantity.element_names(cells)])
         dim = f"{legal(quantity.name)}_{part}"
-        return Array((dim,), values, {dim: labels}, attrs)
+        return StoredArray((dim,), values, {dim: labels}, attrs)
 
-    def observations(self, quantity: Quantity, values: Floats, firsts: Ints, event: tuple[int, ...]) -> Array:
+    def observations(
+        self, quantity: Quantity, values: Floats, firsts: Ints, event: tuple[int, ...]
+    ) -> StoredArray:
         """A value for each observation, which is a block of shape `event` that starts at one of `firsts`."""
         shape = quantity.value.shape
         outer = len(shape) - len(event)
@@ -95,7 +99,7 @@ class Labeller:
             firsts, np.arange(0, math.prod(shape), math.prod(event))
         ):
             coords = dict(list(self._dimensions(quantity).items())[:outer])
-            return Array(tuple(coords), values.reshape((*values.shape[:-1], *shape[:outer])), coords)
+            return StoredArray(tuple(coords), values.reshape((*values.shape[:-1], *shape[:outer])), coords)
         return replace(self.elements(quantity, values, firsts, "observed"), attrs={})
 
 

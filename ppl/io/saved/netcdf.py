@@ -16,14 +16,14 @@ RESERVED = (*SAMPLE_DIMS, "sample")  # ArviZ stacks the first two into the third
 
 
 @dataclass(frozen=True)
-class Array:
+class StoredArray:
     dims: tuple[str, ...]
     values: NDArray[Any]
     coords: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     attrs: Mapping[str, str] = field(default_factory=dict)
 
 
-Group = dict[str, Array]
+Group = dict[str, StoredArray]
 
 
 def storable(text: str) -> str:
@@ -41,7 +41,7 @@ def _coords(group: Group) -> dict[str, NDArray[Any]]:
     return {dim: labels for array in group.values() for dim, labels in array.coords.items()}
 
 
-def add(group: Group, name: str, array: Array) -> str:
+def add(group: Group, name: str, array: StoredArray) -> str:
     """Gives the name that the array takes, which must not be that of a dimension or of another array."""
     name = legal(name)
     while name in group or name in RESERVED or any(name in own.dims for own in (array, *group.values())):
@@ -59,7 +59,7 @@ def write(path: Path, groups: Mapping[str, Group], attrs: Mapping[str, Any], eac
     with path.open("w+b") as stream, h5netcdf.File(stream, "w") as file:
         file.attrs.update({key: storable(own) if isinstance(own, str) else own for key, own in attrs.items()})
         for title, group in groups.items():
-            arrays = {dim: Array((dim,), labels) for dim, labels in _coords(group).items()} | group
+            arrays = {dim: StoredArray((dim,), labels) for dim, labels in _coords(group).items()} | group
             target = file.create_group(title)
             target.attrs.update(each)
             target.dimensions = {d: n for own in arrays.values() for d, n in zip(own.dims, own.values.shape)}

@@ -21,7 +21,7 @@ from ppl.infer.settings import Settings, stored_variables
 from ppl.io.data import Column, digest
 from ppl.io.saved import FORMAT
 from ppl.io.saved.groups import Export
-from ppl.io.saved.netcdf import Array, Group
+from ppl.io.saved.netcdf import Group, StoredArray
 from ppl.io.saved.sharing import Shared
 from ppl.model.model import Latent
 from ppl.results.result import Result
@@ -55,7 +55,7 @@ class _Writer:
     def put(self, kind: str, values: NDArray[Any]) -> Json:
         """The arrays are flat, so that no tool takes them for draws to select from."""
         name = f"{kind}_{len(self.group)}"
-        self.group[name] = Array((f"{name}_cell",), values.reshape(-1))
+        self.group[name] = StoredArray((f"{name}_cell",), values.reshape(-1))
         return _reference(f"{GROUP}/{name}", values)
 
     def span(self, span: Span | None) -> Json | None:
@@ -165,6 +165,6 @@ def record(export: Export, shared: Shared, warnings: Sequence[Message]) -> Group
         "seconds": result.seconds,
     }
     text = json.dumps(fields).encode("ascii")
-    own = Array(("record_byte",), np.frombuffer(text, np.uint8))
-    check = Array((), np.array(zlib.crc32(text), np.int64))
+    own = StoredArray(("record_byte",), np.frombuffer(text, np.uint8))
+    check = StoredArray((), np.array(zlib.crc32(text), np.int64))
     return {"record": own, "record_crc32": check, **writer.group}

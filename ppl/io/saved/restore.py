@@ -28,7 +28,7 @@ from ppl.ir.expr import Floats, Ints, Variable
 from ppl.model.build import build_graph
 from ppl.model.model import Graph
 from ppl.results.draws import Draws
-from ppl.results.result import Evidence, Result
+from ppl.results.result import LogEvidence, Result
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -200,7 +200,7 @@ def restore(path: str | os.PathLike[str], more_data: Iterable[Dataset] = ()) -> 
         chains,
         StoredDraws(plan, chains * each, fields["seed"], _by_variable(graph, read.draws)),
         fields["seed"],
-        Evidence(**fields["evidence"]),
+        LogEvidence(**fields["evidence"]),
         log_weights=read.log_weights,
         diagnostics=fields["diagnostics"],
         warnings=[read.message(own) for own in fields["warnings"] if own["of"] == "run"],

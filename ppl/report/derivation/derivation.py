@@ -15,7 +15,7 @@ from ppl.report.derivation.model import DIGITS, Symbolic, density, names
 from ppl.report.derivation.sampled import conditionals_section, rewrites_section
 from ppl.report.derivation.statement import model_section
 from ppl.report.derivation.symbols import Symbol
-from ppl.report.document import Block, Equations, Heading, Line, Prose, Table, say
+from ppl.report.document import Block, Equations, Heading, Line, Prose, TableBlock, say
 from ppl.report.plan import plan_section
 from ppl.results.closed import marginal_of
 
@@ -98,4 +98,4 @@ def _closed_forms(plan: Plan) -> Iterator[Block]:
         rows += [[f"and {len(cells) - MAX_ROWS:,} more", "", "", ""]] * (len(cells) > MAX_ROWS)
     if rows:
         yield Heading("The result")
-        yield Table(("variable", "distribution", "mean", "sd"), rows)
+        yield TableBlock(("variable", "distribution", "mean", "sd"), rows)

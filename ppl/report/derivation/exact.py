@@ -31,7 +31,7 @@ from ppl.report.derivation.normals import Normals, normal_block
 from ppl.report.derivation.symbols import Abbreviation, Range, Symbol, reduced, reindexed, value_of
 from ppl.report.derivation.tidy import tidy
 from ppl.report.derivation.updates import Worked, agree, natural, set_off
-from ppl.report.document import Block, Equations, Heading, Line, Prose, Table, say
+from ppl.report.document import Block, Equations, Heading, Line, Prose, TableBlock, say
 
 _LONGEST_EVIDENCE = 260
 MAX_PREDICTIVES = 6  # that differ from row to row, and are given in numbers
@@ -201,7 +201,7 @@ class _Exact:
             posterior = np.exp(table.sum(1) - np.logaddexp(*table.sum(1)))
             columns = np.column_stack([(0, 1), prior, likelihood, prior * likelihood, posterior]).tolist()
             header = (symbol.formula, "prior", "likelihood", "product", "posterior")
-            yield Table(header, [[f.number(value, DIGITS) for value in row] for row in columns])
+            yield TableBlock(header, [[f.number(value, DIGITS) for value in row] for row in columns])
 
     def _figure(self, formula: Formula, expr: Expr | Tensor, ranges: Sequence[Range] = ()) -> Formula:
         value = None if ranges else value_of(expr, given=self.known)

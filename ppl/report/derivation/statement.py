@@ -20,7 +20,7 @@ from ppl.model.site import Site
 from ppl.report.derivation.factors import Factor, Rows
 from ppl.report.derivation.model import DIGITS, Symbolic, density, names
 from ppl.report.derivation.symbols import Symbol, value_of
-from ppl.report.document import Block, Equations, Heading, Inline, Line, Prose, Table, say
+from ppl.report.document import Block, Equations, Heading, Inline, Line, Prose, TableBlock, say
 
 _STRUCTURES = {
     "simplex": "positive, with sum 1",
@@ -48,7 +48,7 @@ def model_section(model: Symbolic) -> Iterator[Block]:
     for size, (meaning, name) in model.sizes.items():
         if size in model.printed:
             rows.append([size.formula, "size", "", [*_equals(size), f"{meaning} ", f.name(name)]])
-    yield Table(("name", "role", "shape", "values"), rows)
+    yield TableBlock(("name", "role", "shape", "values"), rows)
     if joint:
         weighted = any(factor.symbol is None for factor in model.joint)
         yield say("The joint density has one factor for each random statement:")

@@ -53,7 +53,7 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class _Prior:
+class _PriorCurve:
     density: Function
     draws: Floats | None
     exact: bool
@@ -149,22 +149,22 @@ def _formula(unknown: Latent, body: Expr) -> Function | None:
     return lambda x: marginal.take(np.array([cell])).density(x[:, None])[:, 0]
 
 
-def _prior(result: Result, element: Element) -> _Prior | None:
+def _prior(result: Result, element: Element) -> _PriorCurve | None:
     graph, body = result.plan.graph, element.value.body
     if body.static or not _is_below_no_data(graph, body):
         return None
     unknown, draws = _unknown_read_by(graph, body), _prior_draws(graph, body, result.seed)
     if formula := unknown and _formula(unknown, body):
-        return _Prior(
+        return _PriorCurve(
             formula, draws, True, not (unknown and unknown.distribution and unknown.distribution.normalised)
         )
     if draws is None or element.discrete:
-        return None if draws is None else _Prior(_frequencies(draws), draws, False)
+        return None if draws is None else _PriorCurve(_frequencies(draws), draws, False)
     smooth = draws[~np.isin(draws, list(_fixed_branches(body)))]
     if len(smooth) < MIN_PRIOR_DRAWS or _frequencies(smooth)(smooth).max() > _LARGEST_ATOM:
         return None
     density = _kernel_estimate(smooth, *bounds(body)[:2])
-    return _Prior(lambda x: density(x) * len(smooth) / len(draws), draws, False)
+    return _PriorCurve(lambda x: density(x) * len(smooth) / len(draws), draws, False)
 
 
 def _fixed_branches(body: Expr) -> Iterator[float]:
@@ -198,7 +198,7 @@ def _direct_log_likelihood(graph: Graph, body: Expr) -> Function | None:
     return lambda x: np.nan_to_num(over_draws(total, (), {variable: x}, len(x)), nan=-np.inf, neginf=-np.inf)
 
 
-def _range(element: Element, prior: _Prior | None, direct: Function | None) -> tuple[float, float]:
+def _range(element: Element, prior: _PriorCurve | None, direct: Function | None) -> tuple[float, float]:
     """The posterior's bulk; and the prior's, the likelihood's and the whole support, where they are near."""
     draws, (lower, upper, *_) = element.finite, bounds(element.value.body)
     low, first, third, high = np.quantile(draws, [0.001, 0.25, 0.75, 0.999])

@@ -19,7 +19,7 @@ from ppl.model.build import build_graph
 from ppl.model.model import Graph
 from ppl.model.reads import data_read
 from ppl.results.result import Result
-from ppl.workflow.compare.evidence import Estimate, improper
+from ppl.workflow.compare.evidence import EvidenceEstimate, improper
 from ppl.workflow.compare.scores import Score, Scoring, fit_and_score, score
 from ppl.workflow.compare.units import Units, match
 from ppl.workflow.fitting import finite, finite_list
@@ -49,7 +49,7 @@ class ModelScores:
         return [*self.units.warnings, *own]
 
     @property
-    def evidences(self) -> list[Estimate | None]:
+    def evidences(self) -> list[EvidenceEstimate | None]:
         """Between a model and its own null, the scale of an improper prior cancels."""
         return [own.mass if self.nested else own.evidence for own in self.scores]
 

@@ -26,7 +26,7 @@ MIN_DRAWS = 20  # in each chain
 
 
 @dataclass(frozen=True)
-class Estimate:
+class EvidenceEstimate:
     """`error` is the Monte Carlo standard error: 0 for a closed form, and NaN where it would mislead."""
 
     log: float
@@ -34,9 +34,9 @@ class Estimate:
     method: str
     warnings: list[Message] = field(default_factory=list)
 
-    def __sub__(self, other: Estimate) -> Estimate:
+    def __sub__(self, other: EvidenceEstimate) -> EvidenceEstimate:
         method = other.method if self.method == "exact" else self.method
-        return Estimate(
+        return EvidenceEstimate(
             self.log - other.log, math.hypot(self.error, other.error), method, self.warnings + other.warnings
         )
 
@@ -59,19 +59,19 @@ def solved_part(plan: Plan) -> float:
 _LogDensity = Callable[[Floats], Floats]
 
 
-def _importance(density: _LogDensity, points: Floats, rng: np.random.Generator) -> Estimate:
+def _importance(density: _LogDensity, points: Floats, rng: np.random.Generator) -> EvidenceEstimate:
     """The mean of p/q over draws from q, a t fitted to the posterior's points of (chain, draw, size)."""
     pooled = points.reshape(math.prod(points.shape[:2]), -1)
     bell = GaussianApproximation.fitted(pooled, degrees=4)
     logs = density(drawn := bell.draw(rng, len(pooled))) - bell.log_density(drawn)
-    estimate = Estimate(*weights.log_mean_weight(logs), "importance")
+    estimate = EvidenceEstimate(*weights.log_mean_weight(logs), "importance")
     if (k := weights.pareto_k(logs)) > 0.7:
         cause = f"the importance weights have a Pareto k of {k:.2f}, so the estimate and its error are not reliable"
         estimate.warnings.append(Message("collapsed-weights", cause, fix="use bridge sampling"))
     return estimate
 
 
-def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> Estimate:
+def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> EvidenceEstimate:
     """Meng and Wong's optimal bridge, between the posterior and a normal q fitted to half of each chain.
 
     With l = log p − log q, and as many draws from q as from the other half, log Z is the z at which
@@ -84,7 +84,7 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
     at_own, at_drawn = (density(own) - bell.log_density(own) for own in (second, bell.draw(rng, len(second))))
     ends = np.concatenate([at_own, at_drawn])
     if not (np.isfinite(at_drawn).any() and np.isfinite(at_own).any()):
-        return Estimate(math.nan, math.nan, "bridge")
+        return EvidenceEstimate(math.nan, math.nan, "bridge")
 
     def sides(z: float) -> tuple[Floats, Floats]:
         return special.log_expit(at_drawn - z), special.log_expit(z - at_own)
@@ -98,12 +98,12 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
     log = brentq(gap, middle - reach, middle + reach, xtol=1e-10)
     from_q, from_p = (len(second) * weights.normalised_weights(side) for side in sides(log))
     spread = mean_error(from_p, len(points)) if from_p.std() else 0.0
-    return Estimate(log, math.sqrt(from_q.var() / len(second) + spread**2), "bridge")
+    return EvidenceEstimate(log, math.sqrt(from_q.var() / len(second) + spread**2), "bridge")
 
 
-def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator) -> Estimate:
+def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator) -> EvidenceEstimate:
     """The integral of the plan's density, whether or not its priors are normalised. `result` has the draws."""
-    total = Estimate(solved_part(plan), 0.0, method if plan.sampled else "exact")
+    total = EvidenceEstimate(solved_part(plan), 0.0, method if plan.sampled else "exact")
     for problem in plan.sampled:
         from ppl.infer.optimise.density import Density  # only now is LLVM needed
 
@@ -132,13 +132,13 @@ def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator
     return total
 
 
-def log_mass(result: Result, rng: np.random.Generator) -> Estimate:
+def log_mass(result: Result, rng: np.random.Generator) -> EvidenceEstimate:
     """What is solved is exact, and the rest is bridged, however the draws were made."""
     plan = result.plan if result.plan.method == "auto" else Fitter().plan(result.plan.graph)
     return from_draws(plan, result, "bridge", rng)
 
 
-def _harmonic(result: Result) -> Estimate:
+def _harmonic(result: Result) -> EvidenceEstimate:
     """1/p(y) = E[1/p(y | θ)] under the posterior. The variance of that mean is nearly always infinite."""
     graph, count = result.plan.graph, result.draws.count
     values, logs = draws_of(result, evidence_variables(graph)), np.zeros(count)
@@ -149,12 +149,14 @@ def _harmonic(result: Result) -> Estimate:
         "the harmonic mean is unreliable: its variance is usually infinite, so the error shown is too small; "
     )
     cause += "it hardly responds to the prior, and it overstates the evidence"
-    return Estimate(-estimate, error, "harmonic", [Message("unreliable", cause, fix="use bridge sampling")])
+    return EvidenceEstimate(
+        -estimate, error, "harmonic", [Message("unreliable", cause, fix="use bridge sampling")]
+    )
 
 
 def evidence(
     graph: Graph, method: str, fitter: Fitter, seed: SeedSequence, result: Result | None = None
-) -> Estimate:
+) -> EvidenceEstimate:
     """A method that is asked for by name is used even where there is a closed form, so the two can be compared."""
     for unknown in improper(graph):
         why = no_evidence(unknown)
@@ -163,12 +165,14 @@ def evidence(
     rng = np.random.default_rng(for_rest)
     if method == "exact" or not graph.evidence_terms:
         plan = Fitter("exact", without=fitter.without).plan(graph)
-        return Estimate(solved_part(plan), 0.0, "exact", list(plan.warnings))
+        return EvidenceEstimate(solved_part(plan), 0.0, "exact", list(plan.warnings))
     if method in ("laplace", "smc", "vi"):
         own = replace(fitter, method=method)(graph, for_fit)
         assert own.evidence.log is not None
         error = math.nan if own.evidence.error is None else own.evidence.error
-        return Estimate(own.evidence.log, error, method if own.plan.sampled else "exact", own.warnings)
+        return EvidenceEstimate(
+            own.evidence.log, error, method if own.plan.sampled else "exact", own.warnings
+        )
     cautions = []
     if result is None:
         cautions = fit_warnings(result := fitter(graph, for_fit))

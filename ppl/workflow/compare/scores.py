@@ -22,7 +22,14 @@ from ppl.model.observations import Mask, evidence_variables, places
 from ppl.model.reads import data_read
 from ppl.results.result import Result
 from ppl.workflow.compare.crossval import Scorer, Validation, Validator, Waic, waic, waic_warnings
-from ppl.workflow.compare.evidence import Estimate, evidence, improper, log_mass, no_evidence, solved_part
+from ppl.workflow.compare.evidence import (
+    EvidenceEstimate,
+    evidence,
+    improper,
+    log_mass,
+    no_evidence,
+    solved_part,
+)
 from ppl.workflow.compare.local import without_local_latents
 from ppl.workflow.compare.subsets import exact_masses, subset, subset_mass
 from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
@@ -69,13 +76,13 @@ class Maximum:
 class Score:
     """A figure is None where it was not asked for, or where a warning says why there is none."""
 
-    evidence: Estimate | None = None
-    mass: Estimate | None = None  # the evidence, but for the scale of any improper prior
+    evidence: EvidenceEstimate | None = None
+    mass: EvidenceEstimate | None = None  # the evidence, but for the scale of any improper prior
     given: float = 0.0  # the log density of the observations that are conditioned on, and not scored
     loo: Validation | None = None
     waic: Waic | None = None
     maximum: Maximum | None = None
-    clml: Estimate | None = None
+    clml: EvidenceEstimate | None = None
     warnings: list[Message] = field(default_factory=list)
 
     @contextlib.contextmanager
@@ -97,20 +104,20 @@ def _unpinned(graph: Graph, keep: Mask) -> list[Latent]:
 
 def _masses(
     result: Result, masks: list[Mask], scoring: Scoring, seed: SeedSequence, run: Runner
-) -> list[Estimate]:
+) -> list[EvidenceEstimate]:
     graph = result.plan.graph
     if not any(mask.any() for mask in masks):
-        return [Estimate(0.0, 0.0, "exact") for _ in masks]
+        return [EvidenceEstimate(0.0, 0.0, "exact") for _ in masks]
     if not improper(graph) and (exact := exact_masses(result.plan, masks, len(masks))) is not None:
-        return [Estimate(log, 0.0, "exact") for log in exact.tolist()]
+        return [EvidenceEstimate(log, 0.0, "exact") for log in exact.tolist()]
     tasks = zip(masks, seed.spawn(len(masks)))
     data = data_read(graph)
     return run(subset_mass, [(graph.program, data, mask, scoring.fitter, own) for mask, own in tasks])
 
 
 def _conditional(
-    result: Result, units: Ints, whole: Estimate, scoring: Scoring, seed: SeedSequence, run: Runner
-) -> Estimate:
+    result: Result, units: Ints, whole: EvidenceEstimate, scoring: Scoring, seed: SeedSequence, run: Runner
+) -> EvidenceEstimate:
     """Σₙ log p(yₙ | y₁ … yₙ₋₁) from n = K is log p(y) − log p(y₁ … y_{K−1}) (Lotfi and others 2022)."""
     assert scoring.clml is not None
     size, rng = int(units.max()) + 1, np.random.default_rng([scoring.shared_seed, 1])
@@ -126,7 +133,7 @@ def _conditional(
     # The spread between orderings includes each one's own error.
     error = float(logs.std(ddof=1)) / math.sqrt(len(logs)) if len(logs) > 1 else parts[0].error
     warnings = {warning.code: warning for part in parts for warning in part.warnings}
-    return replace(whole, warnings=[]) - Estimate(
+    return replace(whole, warnings=[]) - EvidenceEstimate(
         float(logs.mean()), error, parts[0].method, list(warnings.values())
     )
 

@@ -27,7 +27,7 @@ from ppl.ir.expr import Floats, Interval, Variable, count, positions, sizes, wal
 from ppl.model.build import build_graph
 from ppl.model.model import Graph, Observation, log_density
 from ppl.model.observations import Mask, evidence_variables, keeping, observation_count, places
-from ppl.workflow.compare.evidence import Estimate, log_mass, solved_part
+from ppl.workflow.compare.evidence import EvidenceEstimate, log_mass, solved_part
 from ppl.workflow.fitting import Fitter, fit_warnings
 from ppl.workflow.transfer import behind
 
@@ -52,7 +52,7 @@ def bounds_an_unknown(observation: Observation) -> bool:
 
 def subset_mass(
     program: tree.Program, data: Dataset, keep: Mask, fitter: Fitter, seed: SeedSequence
-) -> Estimate:
+) -> EvidenceEstimate:
     for_fit, for_rest = seed.spawn(2)
     result = fitter(subset(build_graph(program, data), keep), for_fit)
     estimate = log_mass(result, np.random.default_rng(for_rest))

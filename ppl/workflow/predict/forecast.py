@@ -22,7 +22,7 @@ from ppl.model.observations import evidence_variables, pointwise_log_likelihood
 from ppl.model.values import Labels, label_text
 from ppl.results.convergence import convergence_warnings
 from ppl.results.diagnostics import summarise_draws
-from ppl.results.marginal import Marginal, Table
+from ppl.results.marginal import FiniteMarginal, Marginal
 from ppl.results.result import Result
 from ppl.results.summary import Summary
 from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
@@ -53,7 +53,9 @@ class Predictive:
         codes, marginal = np.arange(1.0, len(self.texts) + 1), None
         if self.marginal:
             chance = self.marginal.density(np.tile(codes[:, None], len(self.names))).T.ravel()
-            marginal = Table(np.outer([0.0, 1.0], np.ones(len(chance))), np.stack([1 - chance, chance]))
+            marginal = FiniteMarginal(
+                np.outer([0.0, 1.0], np.ones(len(chance))), np.stack([1 - chance, chance])
+            )
         quoted = [json.dumps(text, ensure_ascii=False) for text in self.texts]
         names = [f"{name} == {text}" for name in self.names for text in quoted]
         return Predictive(names, (self.draws[..., None] == codes).astype(float), marginal)
