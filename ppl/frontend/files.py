@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
+import codecs
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
+import webencodings
 
 from ppl.errors import PplError
-
-# No Western text has these: a stray piece of UTF-8, a run of accents, or a symbol or accented capital inside a word.
-_GARBLED = re.compile(
-    r"Ã[^\0-\x7fÀ-ÿ]|Â[\xa0-¿]|â€|[^\0-\x7f\xa0–—…]{4}|[A-Za-z][ƒ†‡ˆ‰˜¡-¬¯³¶¸¹¼-¿ŠŒŽŸ][a-z]|[a-z](?:[À-Ö][a-z]|[ŠŽŸ])"
-)
 
 
 @contextmanager
@@ -32,30 +27,28 @@ def opening(name: str) -> Iterator[None]:
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    return decode(Path(path).read_bytes, os.fspath(path), None, "Save it as plain text in UTF-8.")
+    return decode(Path(path).read_bytes, os.fspath(path), "UTF-8", "Save it as plain text in UTF-8.")
 
 
 def decode(read: Callable[[], bytes], name: str, encoding: str | None, fix: str) -> str:
-    """Text with `\\n` for every line end.
-
-    A byte-order mark overrules `encoding`. With neither, it is UTF-8, or else Windows-1252.
-    """
-    allowed = [encoding.lower()] if encoding else ["utf-8", "windows-1252"]
+    """Text with `\\n` for every line end. A byte-order mark overrules `encoding`; None is UTF-8 or Windows-1252."""
     with opening(name):
+        content = read()
+    if encoding:
+        stated = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        try:
+            text: str = webencodings.decode(content, stated, errors="strict")[0]
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise PplError("not-utf8", f"{name} is not {encoding} text (line {line}).", fix=fix) from None
+    else:
+        from bs4.dammit import UnicodeDammit  # slow to import
+
         # Latin-1 takes any bytes, so the library never goes on to guess, or to replace characters.
-        result = UnicodeDammit(read(), user_encodings=[*allowed, "latin-1"])
-    text, used, marked = (
-        result.unicode_markup or "",
-        result.original_encoding,
-        result.detector.sniffed_encoding,
-    )
-    problem = f"{name} is not {marked or encoding or 'UTF-8 or Windows-1252'} text"
-    if text and used not in map(result.find_codec, [marked] if marked else allowed):
-        raise PplError("not-utf8", f"{problem}.", fix=fix)
+        result = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
+        text, marked = result.unicode_markup or "", result.detector.sniffed_encoding
+        if text and result.original_encoding not in ([marked] if marked else ["utf-8", "windows-1252"]):
+            raise PplError("not-utf8", f"{name} is not {marked or 'UTF-8 or Windows-1252'} text.", fix=fix)
     if "\0" in text:
-        raise PplError("not-utf8", f"{problem}: it holds zero bytes.", fix=fix)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if not encoding and used == "windows-1252" and (garbled := _GARBLED.search(text)):
-        line = text.count("\n", 0, garbled.start()) + 1
-        raise PplError("not-utf8", f'{problem}: line {line} would hold "{garbled[0]}".', fix=fix)
-    return text
+        raise PplError("not-utf8", f"{name} is not {encoding or 'plain'} text: it holds zero bytes.", fix=fix)
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -37,6 +37,9 @@ class Cells:
     def extend(self, cells: Sequence[str]) -> None:
         self.packed.append("\0".join(cells))
 
+    def has(self, pattern: str) -> bool:
+        return any(re.search(pattern, block) for block in self.packed)
+
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(block.split("\0") for block in self.packed)
 
@@ -118,6 +121,11 @@ def column_from_cells(
         return Column(values, origin, stray=stray)
     label_of = {cell: None if cell.strip() in MISSING_ANYWHERE else canonical(cell) for cell in set(cells)}
     codes, labels = encode(cells, label_of)
+    # Rows joined from files in two encodings would split a group.
+    twin = {cell.encode().decode("cp1252", "replace"): cell for cell in label_of if not cell.isascii()}
+    if garbled := min(twin.keys() & label_of, default=None):
+        problem, spoiled = f"which is {quoted(twin[garbled].strip())} in another encoding", True
+        stray = error("ambiguous-label", garbled, problem, "Spell them alike.")
     return Column(codes, origin, labels, stray=stray, spoiled=spoiled)
 
 
