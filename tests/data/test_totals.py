@@ -32,6 +32,13 @@ def file(tmp_path):
         ("year,y/2001,3/2002,5/2003,1/Samtals,9", 5),
         ("year,y/2001,3/2002,5/2003,1/,9", 5),
         ("g,y/a,3/a,5/b,1/b,2/Samtals,11", 6),
+        ("g,y/North,120/South,85/East,40/West,65/Company,310", 6),
+        ("g,y/UK,66/England,56/Scotland,5/Wales,3/NI,2", 2),
+        ("g,y/England,56/Scotland,5/Wales,3/NI,2/UK,66", 6),
+        ("year,y/2019,12/2020,15/2021,9/2019-21,36", 5),
+        ("g,y/men,1234/women,1377/both,2611", 4),
+        ("g,y/a,2/b,6/Mean,4", 4),
+        ("g,y/a,2.31/b,6.17/Average,4.24", 4),
         ("y/12.3/4.56/7.1/23.96", 5),
         ("x,y/3,10/5,21/4,7/12,38", 5),
         ("g,y/a,1.26/b,2.31/c,4.12/,7.7", 5),
@@ -56,6 +63,12 @@ def test_refused_until_called_data(file, rows, row):
     "rows",
     [
         "y/10/20/30",
+        "y/0/1/0/2/3",
+        "g,y/a,1/b,2/c,3",
+        "x,y/1,12/2,19/3,31",
+        "g,y/low,2/high,6/average,4",
+        "g,y/baja,2/alta,6/media,4",
+        "g,y/low,10/high,30/average,20",
         "g,y/a,1/b,2/c,4/d,7",
         "y/1/1/2/4/8/16",
         "x,y/1,2/2,4/3,NA",
@@ -83,6 +96,17 @@ def test_random_tables_are_seldom_refused_and_their_totals_nearly_always():
             except PplError:
                 refused[total] += 1
     assert refused[False] <= 1 and refused[True] >= 297
+
+
+@pytest.mark.parametrize("law", [("poisson", 2), ("geometric", 0.1), ("lognormal", 2, 1)])
+def test_ordinary_counts_are_seldom_refused(law):
+    rng, refused = np.random.default_rng(1), 0
+    for n in rng.integers(3, 10, 500):
+        try:
+            load(pl.DataFrame({"y": getattr(rng, law[0])(*law[1:], n).round()}))
+        except PplError:
+            refused += 1
+    assert refused < 5
 
 
 def test_frames_and_other_formats(tmp_path):

@@ -20,6 +20,9 @@ from ppl.io.data.totals import refuse_summary_rows
 
 _BLOCK_CELLS = 20_000  # few enough for their strings to stay in the processor's cache
 _BLOCK_CHARACTERS = 100_000
+_WHOLE = r"(?<![^\0])[^\0\d.,]*[1-9]\d*[^\0\d.,]*(?![^\0])"
+# 0.5, 1234.567, 1,234.5 and 12,5 are quantities. 2.1 or 24.12 may be a code or a date, and 1,2 a list.
+_MEASURED = r"(?<![\d.,])0[.,]\d|\d{4}\.\d{3}\b|,\d{3}\.|\d\d,\d|\d,(0|\d\d)"
 
 
 @dataclass(frozen=True)
@@ -149,19 +152,20 @@ def _ragged(row: list[str], number: int, layout: Layout, origin: str) -> PplErro
 
 
 def _decimal_marks(columns: list[Cells], separator: str) -> list[str | None]:
-    """A column's own numbers decide, and failing that the other columns do. None is for an open question."""
+    """A column's own numbers decide, and failing that the other columns may. None is for an open question."""
     proven = [proven_decimal_mark(column) for column in columns]
     in_file = {mark for mark in proven if mark}
+    others_decide = separator not in ", " or (separator == " " and in_file == {","})
+    shown = {mark for mark, cells in zip(proven, columns) if others_decide and mark and cells.has(_MEASURED)}
 
     def unproven(cells: Cells) -> str | None:
-        if len(columns) == 1:
-            # No program writes both 1.200 and 950, unless the point separates thousands.
-            shapes = (r"\.\d\d0\b", r"(?<![^\0]) *-?[1-9]\d* *(?![^\0])")
-            if all(any(re.search(shape, block) for block in cells.packed) for shape in shapes):
-                return None
-        elif separator not in ", " or (separator == " " and in_file == {","}):
-            return min(in_file) if len(in_file) == 1 else None
+        # No program writes both 1.200 and 950, unless the point separates thousands.
+        if len(columns) == 1 and cells.has(r"\.\d\d0\b") and cells.has(_WHOLE):
+            return None
+        if others_decide and len(columns) > 1:
+            sure = len(shown) == 1 and not (cells.has(f"[{min(shown)}]") and cells.has(_WHOLE))
+            return min(shown) if sure else None
         # Between commas or spaces a point is a decimal point, and a cell such as "1,2" says nothing of other columns.
-        return "." if in_file == {"."} or not any("," in block for block in cells.packed) else None
+        return "." if in_file == {"."} or not cells.has(",") or cells.has(r"(?<!\w)[$£¥₹]\d") else None
 
     return [mark or unproven(cells) for mark, cells in zip(proven, columns)]

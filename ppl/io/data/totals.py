@@ -19,12 +19,14 @@ from ppl.io.data.labels import quoted
 from ppl.io.data.numerals import is_numeral
 
 _UNLIKELY = 1e-3
-# How often an ordinary row is called a summary, alone has no label, or alone has a label of its own.
-_NAMED, _UNLABELLED, _LONE = 0.002, 0.005, 0.02
+# How often an ordinary row is called a summary, alone has no label, alone has a label of its own, is the
+# "average" among three grades, or is like any other but for its place at an end of the table.
+_NAMED, _UNLABELLED, _LONE, _GRADED, _END = 0.0015, 0.005, 0.02, 0.03, 0.3
 _MISMATCH = 10  # the odds on an ordinary row, for each of its numbers that sums up nothing
 _FOOTER = 3  # a total may have a mean and a note below it
 _TRIED = 5  # of the rows that are labelled alike
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum) *:?")
+_GRADE = re.compile(r"(?i)average|mittel|moyenne|m[eé]dia|gemiddeld|średnia|среднее")
 _SUMMARY = re.compile(
     r"(?i)\b((sub|sous)?tota+l(s|es?|t|i|en|ny)?|totaux|sum(me|ma|a)?|som(me|ma|a)?|all|overall|combined|"
     r"(ins)?gesamt\w*|\w+summe|ensemble|i alt|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|toplam|jumlah|"
@@ -85,14 +87,15 @@ def _suspects(columns: list[Column], step: int) -> Iterator[tuple[Mask, Mask, fl
     for column in (column for column in columns if column.labels):
         values, named = column.values[::step], _codes(column, _SUMMARY.search)
         apart = np.isin(values, named)
+        grades = _codes(column, _GRADE.fullmatch) if len(column.labels or ()) == 3 else []
         for code in named[:100]:
-            yield values == code, apart, _NAMED
+            yield values == code, apart, _GRADED if code in grades else _NAMED
         for alike in (np.isnan(values), values == values[-1]):  # subtotals
             if alike[-1] and alike.sum() > 1:
                 yield alike, alike, 1 if values[-1] > 0 else _LONE
     for place in range(last, max(last - _FOOTER, 1), -1):
         chance = min(_label_chance(column, step, place, column is columns[0]) for column in columns)
-        if chance < 1 or place == last > 2:
+        if chance < _END or place == last:
             yield order == place, order == place, chance
 
 
@@ -100,7 +103,7 @@ def _label_chance(column: Column, step: int, place: int, is_first: bool) -> floa
     above, own = column.values[::step][:place], column.values[::step][place]
     if not column.labels:
         counts_rows = is_first and place > 2 and math.isnan(own) and (np.diff(above) == step).all()
-        return _UNLABELLED if counts_rows else 1
+        return _UNLABELLED if counts_rows else _END if is_first else 1
     if np.isnan(above).any():
         return _LONE if np.isnan(above).all() and own > 0 else 1
     if math.isnan(own):
@@ -112,7 +115,7 @@ def _label_chance(column: Column, step: int, place: int, is_first: bool) -> floa
         is_numeral(column.labels[c - 1]) for c in codes[:100]
     ):
         return _UNLABELLED
-    return _LONE if counts.min() > 1 else 1
+    return _LONE if counts.min() > 1 else _END
 
 
 def _blocks_chances(numbers: list[Floats], place: int, apart: Mask, label: float) -> Iterator[float]:
@@ -126,8 +129,9 @@ def _blocks_chances(numbers: list[Floats], place: int, apart: Mask, label: float
             if len(parts) < 2 or (parts == own).all():
                 continue
             with np.errstate(over="ignore", invalid="ignore"):
-                chance = _match_chance(own, parts, means=label <= _UNLABELLED)
-            if chance < 1:
+                chance = _match_chance(own, parts, means=label in (_NAMED, _UNLABELLED, _GRADED))
+            # Even steps, as in 1, 2, 3, account for the match.
+            if chance < 1 and (label < _END or own - parts[-1] != parts[-1] - parts[-2] or len(parts) > 2):
                 matches.add(chance)
             elif label != _NAMED:
                 mismatches += 1
@@ -147,7 +151,9 @@ def _match_chance(own: float, parts: Floats, means: bool) -> float:
         return 1
     sample = parts[:: count // 50 + 1].tolist()
     unit, own_unit = min(map(_last_digit, sample)), _last_digit(own)
-    grid = unit * math.gcd(*(round(value / unit) for value in sample)) or unit
+    steps = [abs(round(value / unit)) for value in sample]
+    # A common divisor is a design if it is round or is one of the values. In 12, 15, 9 it is luck.
+    grid = unit * math.gcd(*steps, 0 if math.gcd(*steps) in steps else 10**6) or unit
     targets = [(total / count, 0.0, (high - low) / spread)] if means and high > low else []
     if np.count_nonzero(parts) > 1:
         size = abs(own) / max(high, -low)
@@ -158,8 +164,9 @@ def _match_chance(own: float, parts: Floats, means: bool) -> float:
     chances = [1.0]
     for target, rounding, weight in targets:
         gap = abs(own - target)
-        widths = [width for width in (own_unit, rounding) if gap <= 0.501 * width]
-        if rounding and gap <= 1e-12 * spread:
+        # Few totals miss their sum through the rounding of the parts, so such a match counts for less.
+        widths = [width * odds for width, odds in ((own_unit, 1), (rounding, 5)) if gap <= 0.501 * width]
+        if gap <= 1e-12 * spread and (rounding or count == 2):
             widths = [grid]
         chances += [width / spread / weight for width in widths if width]
     return float(f"{min(chances):.6g}")
