@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.compiler.limits import Limits
 from ppl.infer.estimate.objective import Objective, Optimum, Values
-from ppl.infer.optimise.mode import roughness
+from ppl.infer.optimise.mode import DISTRUST, roughness
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.tensor import Tensor
@@ -75,7 +75,7 @@ class Errors:
         step = np.asarray(0.5 * own @ np.linalg.lstsq(own, point)[0]) if own.size else 0 * point
         further, back = density(point + step), density(point - 2 * step)
         overflows = np.isinf(further) and abs(step).max() > 10
-        level = further > log_density - _LEVEL - roughness(density, point + step)
+        level = further > log_density - _LEVEL - DISTRUST * roughness(density, point + step)
         return step * ((level or overflows) and back < log_density - _LEVEL)
 
     def slopes(self, value: Tensor) -> Floats:

@@ -17,7 +17,7 @@ _STEP = 1e-3  # of the differences behind the curvature, in standard deviations
 _LONGEST_AXIS = 1e6  # in units of 1 + |point|, since a flat direction has no length
 MAX_NEWTON_STEPS = 100
 # A search that ends among rounding errors goes back along its path.
-_ROUGH, _DISTRUST, _REMEMBERED = 1e-7, 30, 40
+_ROUGH, DISTRUST, _REMEMBERED = 1e-7, 30, 40
 _UNEVEN = 4 * np.sqrt(np.arange(12))  # even steps can all round alike
 _OFF_PARABOLA = np.eye(12) - np.vander(_UNEVEN, 3) @ np.linalg.pinv(np.vander(_UNEVEN, 3))
 
@@ -60,12 +60,14 @@ class Mode:
 def roughness(density: Density, point: Floats) -> float:
     """How far rounding can move the log density here. Far out, as in log Γ(r + y) − log Γ(r), it makes false peaks."""
     logs = density(point * (1 + 1e-12 * _UNEVEN[:, None]))
+    if (logs == logs[0]).all():  # coarse rounding can hide every one of such short steps
+        logs = density(point * (1 + 1e-8 * _UNEVEN[:, None]))
     return 3 * float(np.ptp(_OFF_PARABOLA @ (logs - logs[0]))) if np.isfinite(logs).all() else 0.0
 
 
 def _is_above(density: Density, point: Floats, log_density: float) -> bool:
     gain = float(density(point)) - log_density
-    return gain > 0 and gain > _DISTRUST * roughness(density, point)
+    return gain > 0 and gain > DISTRUST * roughness(density, point)
 
 
 def maximise_density(
@@ -102,7 +104,7 @@ def maximise_density(
         return start
     if roughness(density, top) < _ROUGH:
         return top
-    return max([top, *path, start], key=lambda p: float(density(p)) - _DISTRUST * roughness(density, p))
+    return max([top, *path, start], key=lambda p: float(density(p)) - DISTRUST * roughness(density, p))
 
 
 def _whitened(density: Density, point: Floats, axes: Floats) -> Floats:
