@@ -13,16 +13,17 @@ from ppl.api import pictures
 from ppl.api.guard import fraction, guarded, one_of, warn
 from ppl.api.saving import check_format
 from ppl.errors import Message, PplError, printable
-from ppl.io.plain import JSON_FORMAT
+from ppl.io import files
+from ppl.io.plain import JSON_FORMAT, document, plain
 from ppl.ir.expr import Floats
 from ppl.report import verdicts
-from ppl.results import files
+from ppl.report.columns import aligned
+from ppl.report.table import table
 from ppl.results.summary import Summary
 from ppl.workflow import EVIDENCE_METHODS
 from ppl.workflow.compare import comparison as compare
 from ppl.workflow.compare import evidence
 from ppl.workflow.criticise import calibrate, checks
-from ppl.workflow.fitting import finite
 from ppl.workflow.predict import forecast as predict
 from ppl.workflow.predict import simulate
 from ppl.workflow.predict.average import Blend
@@ -38,8 +39,7 @@ class Answer:
         self.warnings, self.seed = list(dict.fromkeys(warnings)), seed
 
     def _document(self, **fields: object) -> dict[str, Any]:
-        warnings = [warning.to_dict() for warning in self.warnings]
-        return {"format": JSON_FORMAT, **fields, "warnings": warnings, "seed": self.seed}
+        return document(self.warnings, **fields) | {"seed": self.seed}
 
     def to_dict(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -104,7 +104,7 @@ class Prediction(Answer):
     @guarded
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
         """For an outcome that is text, there is a row for each label, whose mean is its probability."""
-        return self._forecast.summary(fraction("interval", interval), hdi)
+        return table(self._forecast.summary(fraction("interval", interval), hdi))
 
     def _targets(self) -> dict[str, predict.Predictive]:
         if not self._forecast.targets:
@@ -134,12 +134,12 @@ class Prediction(Answer):
             names = [name for own in targets for name in own.names]
             files.write_draws(draft, names, np.concatenate([own.flat for own in targets], axis=2))
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         cells = [[name, f"{weight:.3f}"] for name, weight in (self.weights or {}).items()]
-        return [verdicts.laid_out([["model", "weight"], *cells]), ""] if cells else []
+        return [aligned([["model", "weight"], *cells]), ""] if cells else []
 
     def __repr__(self) -> str:
-        return "\n".join([*self._heading(), repr(self.summary()), *map(printable, self.notes)])
+        return "\n".join([*self.heading(), repr(self.summary()), *map(printable, self.notes)])
 
 
 class PredictiveCheck(Answer):
@@ -159,13 +159,11 @@ class PredictiveCheck(Answer):
             figures = {"observed": float(np.nanmean(own.observed)), "mean": float(np.nanmean(own.replicated))}
             figures |= dict(zip(("lower", "upper"), verdicts.replicated_range(own)))
             figures |= {"p_value": own.p_value, "p_lower": own.p_lower, "mcse": own.mcse}
-            statistics[own.name] = {key: finite(value) for key, value in figures.items()} | {
-                "extreme": own.extreme
-            }
+            statistics[own.name] = plain(figures) | {"extreme": own.extreme}
         return self._document(passed=self.passed, statistics=statistics)
 
     def __repr__(self) -> str:
-        table = verdicts.laid_out(verdicts.check_cells(self._criticism), (0, 5))
+        table = aligned(verdicts.check_cells(self._criticism), (0, 5))
         return f"{table}\n\n{verdicts.check_verdict(self._criticism)}"
 
 
@@ -200,12 +198,10 @@ class Evidence(Answer):
 
     def __init__(self, estimate: evidence.EvidenceEstimate, seed: int) -> None:
         super().__init__(estimate.warnings, seed)
-        self.log, self.error, self.method = estimate.log, finite(estimate.error), estimate.method
+        self.log, self.error, self.method = estimate.log, plain(estimate.error), estimate.method
 
     def to_dict(self) -> dict[str, Any]:
-        return self._document(
-            method=self.method, log_evidence=finite(self.log), log_evidence_error=self.error
-        )
+        return self._document(method=self.method, log_evidence=plain(self.log), log_evidence_error=self.error)
 
     def __repr__(self) -> str:
         return f"log evidence: {verdicts.with_error(self.log, self.error, '.4f')} ({EVIDENCE_METHODS[self.method]})"

@@ -14,9 +14,7 @@ from ppl.infer.estimate.errors import evaluate
 from ppl.infer.tasks import Runner
 from ppl.io.plain import JSON_FORMAT, plain
 from ppl.ir.expr import Floats
-from ppl.model.model import Quantity
 from ppl.report.fit import bootstrap_text
-from ppl.results.result import quantity_of
 from ppl.workflow.resample.bootstrap import bootstrap
 
 
@@ -43,22 +41,18 @@ class Bootstrap:
             fit,
             {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump},
         )
-        count, seed = whole_number("resamples", resamples, 2, 10**7), np.random.SeedSequence([fit._seed, 1])
-        self._resamples = bootstrap(fit._found, count, scheme, fit.queries, seed, run)
+        count, seed = whole_number("resamples", resamples, 2, 10**7), np.random.SeedSequence([fit.seed, 1])
+        self._resamples = bootstrap(fit.found, count, scheme, fit.queries, seed, run)
         self._bumped = self._resamples.bumped() if bump else None
 
     @property
     def warnings(self) -> list[Message]:
         return [*(w for w in self.fit.warnings if w.code != "no-curvature"), *self._resamples.warnings]
 
-    def _quantity(self, expression: str) -> Quantity:
-        self.fit[expression]  # which refuses what was not estimated
-        return quantity_of(self.fit.bound, expression)
-
     @guarded
     def __getitem__(self, expression: str) -> Floats:
         """The value in each resample of a name, an element, a query or any prediction, as (resample, …)."""
-        quantity = self._quantity(expression)
+        quantity = self.fit.quantity(expression)
         return self._resamples.of_expression(quantity).reshape(-1, *quantity.value.shape)
 
     def bagged(self, expression: str) -> Floats:
@@ -70,14 +64,14 @@ class Bootstrap:
         """Its value in the resampled fit that does best on the original data."""
         if self._bumped is None:
             raise OptionError("this bootstrap was run without bumping", "pass `bump=True`")
-        value = self._quantity(expression).value
+        value = self.fit.quantity(expression).value
         return evaluate(value, self._bumped[0]).reshape(value.shape)[()]
 
     @guarded
     def to_dict(self, interval: float = 0.95) -> dict[str, Any]:
         """The object that `ppl bootstrap --json` prints."""
         resamples, variables = self._resamples, dict[str, Any]()
-        for rows in self.fit._rows:
+        for rows in self.fit.table.rows:
             figures = resamples.figures(rows.quantity.name, rows.value, fraction("interval", interval))
             if self._bumped:
                 figures["bumped"] = evaluate(rows.value, self._bumped[0])[0]
@@ -100,7 +94,7 @@ class Bootstrap:
             "variables": variables,
             "bumping": self._bumped and self._bumped[1],
             "warnings": [warning.to_dict() for warning in self.warnings],
-            "seed": self.fit._seed,
+            "seed": self.fit.seed,
         }
         return plain(result)  # type: ignore[no-any-return]
 

@@ -11,7 +11,7 @@ from typing import Any
 from ppl.api.guard import OptionError, guarded, holding_warnings
 from ppl.api.model import Model, compile, load
 from ppl.errors import Message, PplError, render_all
-from ppl.io.plain import JSON_FORMAT
+from ppl.io.plain import document
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,11 +40,7 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `ppl check --json` prints."""
-        return {
-            "format": JSON_FORMAT,
-            "errors": [error.to_dict() for error in self.errors],
-            "warnings": [warning.to_dict() for warning in self.warnings],
-        }
+        return document(self.warnings, errors=[error.to_dict() for error in self.errors])
 
     def tally(self) -> str:
         counts = {"error": len(self.errors), "warning": len(self.warnings)}

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl.api.guard import OptionError, one_of, whole_number
-from ppl.errors import Message, PplError, printable
+from ppl.errors import Message, PplError
 from ppl.infer.estimate import markov
 from ppl.io.plain import JSON_FORMAT
 from ppl.ir.expr import Floats
 from ppl.model.model import Graph
-from ppl.report.columns import MAX_ROWS, columns
+from ppl.report.markov import markov_text
 
 _ROUNDING = 1e-6
 
@@ -47,6 +47,10 @@ class MarkovChain:
         self.warnings: list[Message] = []
         self._classes = markov.classes(self.matrix)
 
+    @functools.cached_property
+    def _stationaries(self) -> list[Floats]:
+        return [markov.stationary(self.matrix, states) for states, closed, _ in self._classes if closed]
+
     @property
     def irreducible(self) -> bool:
         return len(self._classes) == 1
@@ -55,15 +59,6 @@ class MarkovChain:
     def period(self) -> int | None:
         """The gcd of the cycles' lengths. Each class of a reducible chain has its own, so this is None."""
         return self._classes[0][2] if self.irreducible else None
-
-    @functools.cached_property
-    def _stationaries(self) -> list[Floats]:
-        """One for each closed class. Every stationary distribution is a mixture of them."""
-        found = []
-        for states in (states for states, closed, _ in self._classes if closed):
-            found.append(np.zeros(len(self.states)))
-            found[-1][states] = markov.stationary(self.matrix[np.ix_(states, states)])
-        return found
 
     @property
     def stationary(self) -> Floats | None:
@@ -115,35 +110,7 @@ class MarkovChain:
         }
 
     def text(self, steps: int | None = None, start: str | int | ArrayLike | None = None) -> str:
-        found, states = self.to_dict(steps, start), self.states[:MAX_ROWS]
-        rows = {f"from {state}": row for state, row in zip(states, found["matrix"])}
-        rows |= {
-            "stationary" + f" {n}" * (self.stationary is None): own.tolist()
-            for n, own in enumerate(self._stationaries[:MAX_ROWS], 1)
-        }
-        if steps is not None:
-            later = zip((f"{steps:,} steps from {state}" for state in states), found["after"])
-            rows |= dict(later) if start is None else {f"after {steps:,} steps": found["after"]}
-        table = columns(
-            {name: dict(zip(states, row)) for name, row in rows.items()},
-            {s: printable(f"to {s}") for s in states},
-            None,
-        )
-        lines = [f"… and {len(self.states) - MAX_ROWS:,} more states"] * (len(self.states) > MAX_ROWS) + [""]
-        if self.irreducible:
-            settles = (
-                "aperiodic, so it settles from any start"
-                if self.period == 1
-                else f"period {self.period}, so it need not settle"
-            )
-            lines.append(f"irreducible; {settles}")
-        else:
-            lines.append(f"reducible, with {len(self._classes):,} classes")
-            for own in found["classes"][:MAX_ROWS]:
-                kind = f"closed, period {own['period']}" if own["closed"] else "transient"
-                lines.append(f"  {', '.join(own['states'][:MAX_ROWS])}: {kind}")
-        lines.append(f"detailed balance {'holds' if self.detailed_balance else 'does not hold'}")
-        return "\n".join([table, *map(printable, lines)])
+        return markov_text(self.to_dict(steps, start), start is not None)
 
     def __repr__(self) -> str:
         return self.text()

@@ -19,10 +19,10 @@ from ppl.infer.mcmc.checkpoint import Checkpoint
 from ppl.infer.settings import PROPOSALS, RunControl, Settings
 from ppl.infer.tasks import Progress
 from ppl.io import data as datasets
+from ppl.io.files import check_writable
 from ppl.model.elaborate import suggestion
 from ppl.model.model import Graph
 from ppl.model.values import MAX_ELEMENTS
-from ppl.results.files import check_writable
 from ppl.workflow.fitting import Fitter
 
 Names = str | Collection[str]

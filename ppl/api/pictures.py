@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ppl.api.guard import OptionError, guarded
-from ppl.results.files import replacing
+from ppl.io.files import replacing
 
 if TYPE_CHECKING:
     from ppl.frontend import tree

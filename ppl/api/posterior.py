@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.random import SeedSequence
 
 from ppl.api import pictures, saving
@@ -16,15 +15,15 @@ from ppl.api.options import Names, checked_rows, checked_seed
 from ppl.errors import Message, PplError
 from ppl.io import data as datasets
 from ppl.io.plain import JSON_FORMAT
-from ppl.ir.expr import Floats, positions
+from ppl.ir.expr import Floats
 from ppl.model.model import Quantity
 from ppl.report import plots
+from ppl.report.table import table
 from ppl.results import stationarity
 from ppl.results.advice.priors import prior_warnings
 from ppl.results.advice.reach import reach_warnings
 from ppl.results.advice.switching import switching_warnings
-from ppl.results.closed import frozen_draw
-from ppl.results.result import Result, quantity_of
+from ppl.results.result import Result, frozen_distribution, quantity_of
 from ppl.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ class Posterior:
         """A row for each latent element, deterministic scalar and query. `hdi` asks for shortest intervals."""
         key = (fraction("interval", interval), hdi)
         if key not in self._summaries:
-            self._summaries[key] = self.result.summary(self.queries, *key)
+            self._summaries[key] = table(self.result.summary(self.queries, *key))
         return self._summaries[key]
 
     def _quantity(self, text: str) -> Quantity:
@@ -81,28 +80,7 @@ class Posterior:
     @guarded
     def distribution(self, expression: str) -> Any:
         """The exact posterior of a name or an element, as a frozen `scipy.stats` distribution."""
-        from scipy import stats
-
-        value, result = self._quantity(expression).value, self.result
-        for variable, form in result.plan.marginals.items() if value.axes else ():
-            is_all_of_it = value.shape == variable.shape and value.body is variable(*positions(value.axes))
-            if is_all_of_it and (frozen := frozen_draw(form, stats)) is not None:
-                return frozen
-        marginal = result.marginal(value)
-        if marginal is None:
-            raise PplError(
-                "not-exact",
-                f"`{expression}` has no closed form in this run",
-                fix=f"use its draws, posterior[{expression!r}]",
-            )
-        if value.axes:
-            first = self._quantity(expression).element_names(np.zeros(1, np.int64))[0]
-            raise PplError(
-                "not-exact",
-                f"SciPy has no one distribution for all of `{expression}`",
-                fix=f"ask for an element, such as `{first}`",
-            )
-        return marginal.frozen(stats)
+        return frozen_distribution(self.result, self._quantity(expression), expression)
 
     @guarded
     def update(self, more_data: object) -> Posterior:

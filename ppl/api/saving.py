@@ -14,10 +14,10 @@ import numpy as np
 from ppl.api.guard import OptionError, as_list, one_of, warn
 from ppl.errors import Message, PplError
 from ppl.infer.settings import Settings
+from ppl.io import files
 from ppl.io.saved import OPTIONAL_GROUPS, SUFFIX
 from ppl.model.elaborate import suggestion
 from ppl.model.model import Graph, Quantity
-from ppl.results import files
 from ppl.results.result import Result
 
 if TYPE_CHECKING:

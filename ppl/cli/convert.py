@@ -13,7 +13,7 @@ from ppl.cli import options, output
 from ppl.errors import PplError, printable
 from ppl.frontend import bugs, read_model
 from ppl.frontend.printer import format_program
-from ppl.results.files import check_writable, replacing
+from ppl.io.files import check_writable, replacing
 
 
 def convert(

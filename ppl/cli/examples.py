@@ -14,9 +14,9 @@ import typer
 from ppl.api.guard import OptionError
 from ppl.cli import output
 from ppl.errors import PplError, printable
+from ppl.io.files import replacing
 from ppl.model.elaborate import suggestion
 from ppl.resources import models_folder
-from ppl.results.files import replacing
 
 
 def examples(

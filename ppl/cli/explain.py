@@ -12,7 +12,7 @@ from ppl.api.guard import one_of
 from ppl.cli import options, output
 from ppl.frontend import read_model
 from ppl.io import data as datasets
-from ppl.results.files import check_writable, replacing
+from ppl.io.files import check_writable, replacing
 
 _FORMATS = ("text", "markdown", "latex")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
@@ -47,7 +47,7 @@ def explain(
         check_writable(out)
     sources = [*(data or ()), *map(datasets.from_setting, values or ())]
     explanation = explain_program(read_model(model), sources, observed or (), method, without or (), proposal)
-    text = explanation._rendered(style)
+    text = explanation.rendered(style)
     if out is None:
         output.show(text)
     else:

@@ -13,8 +13,8 @@ from ppl.cli import options, output, sampling, saved
 from ppl.errors import Message, PplError
 from ppl.frontend import read_model
 from ppl.io import data as datasets
+from ppl.io.files import check_writable
 from ppl.report.plots import KINDS
-from ppl.results.files import check_writable
 
 
 def graph(

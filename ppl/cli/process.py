@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from ppl.errors import PplError
-from ppl.results import files
+from ppl.io import files
 
 INTERRUPTED = 130
 _PATIENCE = 0.7  # seconds for Python to notice Ctrl-C

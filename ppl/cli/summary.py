@@ -11,11 +11,11 @@ from ppl.api import saving
 from ppl.api.guard import fraction, holding_warnings
 from ppl.api.posterior import Posterior
 from ppl.cli import options, output
+from ppl.io.files import check_writable
 from ppl.report.columns import chains_text
 from ppl.report.footer import footer
-from ppl.results.files import check_writable
+from ppl.report.table import table
 from ppl.results.stationarity import chain_figures
-from ppl.results.table import table
 
 Density = Annotated[
     list[str] | None,

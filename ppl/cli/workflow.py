@@ -14,8 +14,8 @@ from ppl.cli import options, output, sampling, saved
 from ppl.cli.cluster import connected
 from ppl.errors import printable
 from ppl.io import data as datasets
-from ppl.results.files import check_writable
-from ppl.results.table import table
+from ppl.io.files import check_writable
+from ppl.report.table import table
 
 if TYPE_CHECKING:
     from ppl.api.answers import Answer, Calibration, Prediction, PredictiveCheck
@@ -67,7 +67,7 @@ def show_prediction(context: typer.Context, prediction: Prediction) -> None:
             prediction.summary(given["interval"], given["hdi"]), None if given["every_row"] else _ROWS_SHOWN
         )
         notes = [*prediction.notes, *[f"Seed {prediction.seed}."] * (not prediction.exact)]
-        output.show(*prediction._heading(), rows, *[""] * bool(notes), *map(printable, notes))
+        output.show(*prediction.heading(), rows, *[""] * bool(notes), *map(printable, notes))
     output.warn(prediction.warnings)
     if given["out"] is not None:
         prediction.save(given["out"])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from ppl.errors import Message
 
 JSON_FORMAT = 1
 
@@ -19,3 +22,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def document(warnings: Iterable[Message], **fields: object) -> dict[str, Any]:
+    """What `--json` prints."""
+    return {"format": JSON_FORMAT, **fields, "warnings": [warning.to_dict() for warning in warnings]}

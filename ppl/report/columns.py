@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from ppl.errors import printable
@@ -13,9 +13,30 @@ from ppl.errors import printable
 MAX_ROWS = 10
 
 
+def text_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def padded(cells: Sequence[str], widths: Sequence[int], left: Container[int], gap: int = 2) -> str:
+    """One line of a table. The columns in `left` are set to the left, and the others to the right."""
+    room = (" " * (width - text_width(text)) for text, width in zip(cells, widths))
+    parts = (text + own if n in left else own + text for n, (text, own) in enumerate(zip(cells, room)))
+    return (" " * gap).join(parts).rstrip()
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(text_width, column)) for column in zip(*rows)]
+    return "\n".join(padded(row, widths, left) for row in rows)
+
+
 def cell(value: object) -> str:
     if not isinstance(value, float):
-        return "" if value is None else printable(str(value))
+        return "" if value is None else str(value)
     if not math.isfinite(value):
         return "" if math.isnan(value) else "∞" if value > 0 else "-∞"
     return f"{value:.{5 if abs(value) < 1e5 else 12}g}"
@@ -31,27 +52,20 @@ def columns(
     rows: Mapping[str, Mapping[str, Any]], headings: Mapping[str, str], most: int | None = MAX_ROWS
 ) -> str:
     """The figures under `headings`' keys, for at most `most` elements of each plate. Empty columns are left out."""
-    from rich.cells import cell_len
-
     keys = [key for key in headings if any(cell(row.get(key)) for row in rows.values())]
     lines: list[Sequence[str]] = [["", *(headings[key] for key in keys)]]
     sizes, seen = Counter(map(_plate, rows)), Counter[str]()
     for name, row in rows.items():
         seen[plate := _plate(name)] += 1
         if most is None or seen[plate] <= most:
-            lines.append([printable(name), *(cell(row.get(key)) for key in keys)])
+            lines.append([name, *(cell(row.get(key)) for key in keys)])
         elif seen[plate] == most + 1:
             lines.append([f"… {sizes[plate] - most:,} more", *[""] * len(keys)])
-    widths = [max(map(cell_len, column)) for column in zip(*lines)]
-    gaps = [[" " * (width - cell_len(text)) for text, width in zip(line, widths)] for line in lines]
-    return "\n".join(
-        "  ".join([line[0] + gap[0], *map(str.__add__, gap[1:], line[1:])]).rstrip()
-        for line, gap in zip(lines, gaps)
-    )
+    return aligned(lines)
 
 
 def matrix(names: Sequence[str], values: Sequence[Sequence[float]]) -> str:
-    shown = {name: printable(name) for name in names[:MAX_ROWS]}
+    shown = {name: name for name in names[:MAX_ROWS]}
     rows = {name: dict(zip(shown, row)) for name, row in zip(shown, values)}
     return columns(rows, shown, None) + f"\n… and {len(names) - MAX_ROWS:,} more" * (len(names) > MAX_ROWS)
 

@@ -40,6 +40,11 @@ class Line:
     right: Formula
     note: Prose = ""
 
+    def __str__(self) -> str:
+        return f"{self.left and self.left.text} {self.relation} {self.right.text}" + f", {self.note}" * bool(
+            self.note
+        )
+
 
 @dataclass(frozen=True)
 class Equations:

@@ -48,25 +48,25 @@ class Explanation:
             ]
         return Explanation(derivation(outline, plan, graph), warnings)
 
-    def _rendered(self, style: str) -> str:
+    def rendered(self, style: str) -> str:
         from ppl.report.render import RENDERERS
 
         return RENDERERS[style](self._blocks)
 
     def __repr__(self) -> str:
-        return self._rendered("text")
+        return self.rendered("text")
 
     def markdown(self) -> str:
         """With its mathematics between dollar signs."""
-        return self._rendered("markdown")
+        return self.rendered("markdown")
 
     def latex(self) -> str:
         """A whole document, for pdflatex or any other engine."""
-        return self._rendered("latex")
+        return self.rendered("latex")
 
     def html(self) -> str:
         """A fragment with MathML, and no scripts. Its headings are `h3` and `h4`."""
-        return self._rendered("html")
+        return self.rendered("html")
 
     def _repr_html_(self) -> str:
         return self.html()

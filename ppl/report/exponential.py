@@ -12,6 +12,7 @@ from ppl.ir.evaluate import known
 from ppl.ir.expr import ZERO, Floats
 from ppl.ir.show import figure, show
 from ppl.ir.tensor import Tensor
+from ppl.report.columns import aligned
 
 Value = float | Floats | str  # the formula, where other unknowns enter
 
@@ -59,7 +60,5 @@ class ExponentialFamily:
             ["total", *map(_text, self.totals)],
             *([["pseudo-count", *map(_text, self.pseudo_counts)]] if self.pseudo_counts else []),
         ]
-        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-        lines = ["  ".join(row).rstrip() for row in zip(*padded)]
-        lines += [f"log partition: {self.log_partition}"] * (self.log_partition != show(ZERO))
-        return "\n".join(map(printable, lines))
+        partition = [printable(f"log partition: {self.log_partition}")] * (self.log_partition != show(ZERO))
+        return "\n".join([aligned(list(zip(*columns)), range(len(columns))), *partition])

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from ppl.distributions.information import Entry, NoInformationError, information, slopes
-from ppl.infer.estimate.fisher import check_expectable
+from ppl.infer.estimate.fisher import INFORMATION, check_expectable
 from ppl.infer.estimate.fit import Estimate
 from ppl.ir import formula as f
 from ppl.ir import rewrite
@@ -24,6 +25,7 @@ from ppl.report.document import Line
 MAX_LINES, _LONGEST = 12, 200
 # For each position on the axes, the last expression adds to the entry for two elements.
 _Share = tuple[Axes, Expr, Expr, Expr]
+MAX_IN_MATRIX = 50
 
 
 class _Halves(Printer):
@@ -197,3 +199,22 @@ def sufficient_statistics(found: Estimate) -> list[Line]:
             ]
             return [Line(f.name("I"), "=", f.call("Cov", f.name("T")), note), *lines]
     return []
+
+
+def information_figures(found: Estimate) -> dict[str, Any]:
+    """Each kind's matrix and formulas; or, in its note, why there is none."""
+    quantities = found.estimator.graph.quantities
+    names = [name for u in found.objective.continuous for name in quantities[u.name].element_names(u.cells)]
+    result: dict[str, Any] = {"names": names[:MAX_IN_MATRIX]}
+    for kind, formulas in (("observed", observed_formulas), ("expected", expected_formulas)):
+        result |= {kind: None, f"{kind}_note": None, f"{kind}_formulas": []}
+        try:
+            if len(names) > MAX_IN_MATRIX:
+                raise NoInformationError(f"its {len(names):,} rows are too many to list")
+            result[f"{kind}_formulas"] = list(map(str, formulas(found)))
+            result[kind] = INFORMATION[kind](found)
+        except NoInformationError as reason:
+            result[f"{kind}_note"] = str(reason)
+    if result["expected_formulas"]:
+        result["expected_formulas"] += map(str, sufficient_statistics(found))
+    return result

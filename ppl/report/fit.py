@@ -144,10 +144,7 @@ def fit_text(fit: dict[str, Any], most: int | None = MAX_ROWS, working: bool = F
                 f"{name}[{n}]": {state: p and round(p, 4) for state, p in zip(fit["states"][name], row)}
                 for n, row in enumerate(table, 1)
             }
-            parts.append(
-                "Responsibilities\n"
-                + columns(rows, {key: printable(key) for key in rows[f"{name}[1]"]}, most)
-            )
+            parts.append("Responsibilities\n" + columns(rows, {key: key for key in rows[f"{name}[1]"]}, most))
     parts += _information(fit) if working else []
     return "\n\n".join([*parts, _test(fit["test"])] if fit.get("test") else parts)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
 from ppl.errors import Message, printable
+from ppl.report.table import TEXT_COLUMNS, abridged_rows, column_headings, shown_columns
 from ppl.results.summary import Summary
-from ppl.results.table import TEXT_COLUMNS, abridged_rows, column_headings, shown_columns
 
 if TYPE_CHECKING:
     from ppl.report.plots.style import Picture
@@ -62,16 +62,18 @@ def messages(warnings: Iterable[Message]) -> str:
     return "".join(f'<pre style="{look}">{escape(warning.render("warning"))}</pre>' for warning in warnings)
 
 
-def table(heads: Sequence[str], rows: Iterable[Sequence[str]], words: Iterable[int] = (0,)) -> str:
-    """The columns `words` are set to the left, and numbers to the right. Cells are HTML."""
-    sides = ["left" if column in set(words) else "right" for column in range(len(heads))]
+def table(rows: Sequence[Sequence[str]], left: Container[int], style: str = "") -> str:
+    """The first row is the heading. The columns in `left` are set to the left. Cells are HTML."""
+    sides = ["left" if column in left else "right" for column in range(len(rows[0]))]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        inner = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in zip(sides, cells))
+        inner = (
+            f'<{tag} style="text-align:{side}{style}">{cell}</{tag}>' for side, cell in zip(sides, cells)
+        )
         return f"<tr>{''.join(inner)}</tr>"
 
-    body = "\n".join(line("td", row) for row in rows)
-    head = line("th", list(map(text, heads)))
+    body = "\n".join(line("td", row) for row in rows[1:])
+    head = line("th", rows[0])
     return f'<div style="overflow-x:auto"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
 
 
@@ -92,4 +94,4 @@ def summary_table(summary: Summary, most_rows: int | None = 10) -> str:
         for row in rows
     )
     words = [0, *(place for place, column in enumerate(columns, 1) if column in TEXT_COLUMNS)]
-    return table(["", *(" ".join(names[column]).strip() for column in columns)], cells, words)
+    return table([["", *(" ".join(names[column]).strip() for column in columns)], *cells], words)

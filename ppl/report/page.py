@@ -107,8 +107,7 @@ def _checks(subject: Subject) -> str:
         criticism = check(result, (), (), SeedSequence(result.seed, spawn_key=[2]))
     except PplError as error:
         return markup.paragraph(f"The data cannot be replicated: {error.message.cause}.")
-    heads, *rows = verdicts.check_cells(criticism)
-    table = markup.table(heads, [list(map(markup.text, row)) for row in rows], (0, 5))
+    table = markup.table([list(map(markup.text, row)) for row in verdicts.check_cells(criticism)], (0, 5))
     caption = (
         "The data beside replicates from the fitted model. p is the share of replicates at or above the data."
     )

@@ -13,6 +13,8 @@ from dataclasses import replace
 
 from ppl.errors import printable
 from ppl.ir import formula as f
+from ppl.report import markup
+from ppl.report.columns import padded, text_width
 from ppl.report.document import Block, Equations, Heading, Inline, InlineCode, Line, Paragraph, Prose, inlines
 
 _WIDTH = 100  # of the terminal's text
@@ -97,10 +99,10 @@ class PlainText(Renderer):
     def table(self, rows: list[list[str]]) -> str:
         widths = _fitted([max(map(len, column)) for column in zip(*rows)], _WIDTH - 2 - 2 * len(rows[0]))
         cells = [[_wrapped(cell, width) for cell, width in zip(row, widths)] for row in rows]
-        widths = [max(len(line) for cell in column for line in cell) for column in zip(*cells)]
+        widths = [max(text_width(line) for cell in column for line in cell) for column in zip(*cells)]
         cells.insert(1, [["-" * width] for width in widths])
         lines = (line for row in cells for line in itertools.zip_longest(*row, fillvalue=""))
-        return "\n".join(("    " + "  ".join(map(str.ljust, line, widths))).rstrip() for line in lines)
+        return "\n".join(f"    {padded(line, widths, range(len(widths)))}".rstrip() for line in lines)
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -247,11 +249,7 @@ class Html(Renderer):
         return f'<div style="overflow-x:auto;padding:0.3em 0"><math display="block">{table}</math></div>'
 
     def table(self, rows: list[list[str]]) -> str:
-        lines = (
-            "".join(f'<{tag} style="text-align:left;padding-right:1em">{cell}</{tag}>' for cell in row)
-            for tag, row in zip(itertools.chain(["th"], itertools.repeat("td")), rows)
-        )
-        return "<table>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
+        return markup.table(rows, range(len(rows[0])), ";padding-right:1em")
 
 
 RENDERERS = {"text": PlainText(), "markdown": Markdown(), "latex": Latex(), "html": Html()}

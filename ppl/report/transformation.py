@@ -69,7 +69,7 @@ def inverse(body: Expr, x: Expr, y: Expr) -> Expr | None:
     return y
 
 
-def working(body: Expr, x: Expr, ends: tuple[float, float], at: Floats, wanted: Floats) -> list[Line]:
+def derivation(body: Expr, x: Expr, ends: tuple[float, float], at: Floats, wanted: Floats) -> list[Line]:
     """The rule in symbols. The inverse is shown only if it takes the values `at` back to those `wanted`."""
     show, name = Printer(), "y" if x.array.name != "y" else "w"
     y = Variable(name, (), Interval(*ends, True, True))()
@@ -109,11 +109,8 @@ class Transformed:
         self._name, self._marginal, self._points = quantity.name, marginal, marginal.quantile(_LEVELS).ravel()
         lower, upper = (float(end[0]) for end in marginal.ends())
         sources = base.quantile(_LEVELS, getattr(marginal, "falling", False)).ravel()
-        lines = working(body, reads[0], (lower, upper), self._points, sources)
-        self.formulas = [
-            f"{line.left and line.left.text} = {line.right.text}" + f", {line.note}" * bool(line.note)
-            for line in lines
-        ]
+        lines = derivation(body, reads[0], (lower, upper), self._points, sources)
+        self.formulas = list(map(str, lines))
         self._base = base.texts()[0]
 
     def __call__(self, values: ArrayLike) -> Floats:

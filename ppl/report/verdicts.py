@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import printable
+from ppl.report.columns import aligned
 from ppl.workflow import EVIDENCE_METHODS
 from ppl.workflow.compare.comparison import ModelScores
 from ppl.workflow.criticise.calibrate import LEVEL, MAX_RANK, Calibration
@@ -18,20 +19,6 @@ Cells = list[list[str]]  # the first row is the heading
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _LOO_NAMES = {"exact": "closed form", "psis": "PSIS", "importance": "importance sampling"}
-
-
-def laid_out(cells: Cells, text_columns: Sequence[int] = (0,)) -> str:
-    """Numbers go to the right of their columns, and text to the left."""
-    from rich.cells import cell_len
-
-    cells = [list(map(printable, row)) for row in cells]
-    widths = [max(map(cell_len, column)) for column in zip(*cells)]
-
-    def padded(column: int, cell: str) -> str:
-        room = " " * (widths[column] - cell_len(cell))
-        return cell + room if column in text_columns else room + cell
-
-    return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in cells)
 
 
 def with_error(value: float | None, error: float | None, form: str = ".2f") -> str:
@@ -71,7 +58,7 @@ def calibration_text(calibration: Calibration) -> str:
         cells.append([own.name, bars, f"{own.p_value:.2g}", f"{own.adjusted:.2g}", own.fault or ""])
     count = len(calibration.quantities[0].ranks)
     verdict = "passes: the ranks are uniform" if calibration.passed else "fails: some ranks are not uniform"
-    return f"{laid_out(cells, (0, 1, 4))}\n\nCalibration {verdict}, at the {LEVEL:.0%} level, in {count:,} simulations."
+    return f"{aligned(cells, (0, 1, 4))}\n\nCalibration {verdict}, at the {LEVEL:.0%} level, in {count:,} simulations."
 
 
 def _bayes_factor(row: dict[str, Any]) -> str:
@@ -133,5 +120,5 @@ def comparison_text(contest: ModelScores) -> str:
         lines.append(
             f"Savage-Dickey, for the null: posterior density {posterior} / prior density {prior} = {factor}."
         )
-    table = laid_out([["", *contest.titles], *(row for row in cells if any(row[1:]))])
+    table = aligned([["", *contest.titles], *(row for row in cells if any(row[1:]))])
     return "\n".join([table, "", *map(printable, lines)])

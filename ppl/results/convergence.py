@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from ppl.errors import Message, Span, printable
-from ppl.results.summary import Floats, Summary
+from ppl.ir.expr import Floats
+from ppl.results.summary import Summary
 
 R_HAT_LIMIT = 1.01
 ESS_WANTED = 400

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.ir.expr import Floats
 from ppl.results.empirical import Empirical
 from ppl.results.mixing import Chains
 from ppl.results.ranks import Singles, normal_scores, sort_rows
-from ppl.results.summary import Floats, Summary
+from ppl.results.summary import Summary
 from ppl.results.weights import normalised_weights
 
 Rows = NDArray[np.intp]

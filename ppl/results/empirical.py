@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.results.summary import HISTOGRAM_BINS, Floats
+from ppl.ir.expr import Floats
+from ppl.results.summary import HISTOGRAM_BINS
 
 
 @dataclass(frozen=True)

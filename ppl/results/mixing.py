@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ppl.ir.expr import Floats
 from ppl.results.ranks import Singles
-from ppl.results.summary import Floats
 
 # Most series are done within a few lags, and one FFT costs as much as several hundred direct ones.
 _DIRECT_LAGS = (16, 64, 256)

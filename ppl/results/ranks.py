@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from ppl.results.summary import Floats
+from ppl.ir.expr import Floats
 
 Positions = NDArray[np.int64]
 Singles = NDArray[np.float32]

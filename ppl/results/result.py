@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.compiler.plan import Plan
-from ppl.errors import Message
+from ppl.errors import Message, PplError
 from ppl.ir.expr import Floats, Ints, Variable, positions
 from ppl.ir.tensor import Tensor, whole
 from ppl.model.model import Graph, Latent, Quantity
 from ppl.results.cases import by_cases, exact_marginal
-from ppl.results.closed import marginal_of
+from ppl.results.closed import frozen_draw, marginal_of
 from ppl.results.convergence import convergence_warnings
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.draws import Draws
@@ -203,3 +203,29 @@ def quantity_of(graph: Graph, text: str) -> Quantity:
             element = quantity.value(*map(int, np.unravel_index(names.index(text), quantity.value.shape)))
             return Quantity(text, Tensor((), element), ())
     return graph.query(text)
+
+
+def frozen_distribution(result: Result, quantity: Quantity, expression: str) -> Any:
+    """As `scipy.stats` has it. Messages call it `expression`."""
+    from scipy import stats
+
+    value = quantity.value
+    for variable, form in result.plan.marginals.items() if value.axes else ():
+        is_all_of_it = value.shape == variable.shape and value.body is variable(*positions(value.axes))
+        if is_all_of_it and (frozen := frozen_draw(form, stats)) is not None:
+            return frozen
+    marginal = result.marginal(value)
+    if marginal is None:
+        raise PplError(
+            "not-exact",
+            f"`{expression}` has no closed form in this run",
+            fix=f"use its draws, posterior[{expression!r}]",
+        )
+    if value.axes:
+        first = quantity.element_names(np.zeros(1, np.int64))[0]
+        raise PplError(
+            "not-exact",
+            f"SciPy has no one distribution for all of `{expression}`",
+            fix=f"ask for an element, such as `{first}`",
+        )
+    return marginal.frozen(stats)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.errors import PplError, printable
-
-Floats = NDArray[np.float64]
+from ppl.ir.expr import Floats
 
 HISTOGRAM_BINS = 10
 FIGURES = ("mean", "sd", "median", "lower", "upper", "mode", "mcse", "ess_bulk", "ess_tail", "r_hat")
@@ -74,12 +73,11 @@ class Summary:
     def take(self, indices: Sequence[int] | NDArray[np.integer[Any]]) -> Summary:
         """A copy of the rows at these positions, which count from 0."""
         rows = np.asarray(indices, dtype=np.intp)
-        return Summary(
+        return replace(
+            self,
             names=[self.names[row] for row in rows.tolist()],
             distribution=[self.distribution[row] for row in rows.tolist()],
             histogram=self.histogram[rows],
-            interval=self.interval,
-            hdi=self.hdi,
             **{figure: getattr(self, figure)[rows] for figure in FIGURES},
         )
 
@@ -111,11 +109,6 @@ class Summary:
 
     def __len__(self) -> int:
         return len(self.names)
-
-    def __repr__(self) -> str:
-        from ppl.results.table import table  # That module imports this one.
-
-        return str(table(self))
 
     @cached_property
     def _row_of(self) -> dict[str, int]:

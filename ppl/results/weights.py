@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ppl.results.summary import Floats
+from ppl.ir.expr import Floats
 
 MIN_TAIL_WEIGHTS = 5
 _ROUNDING = 1e-9  # Weights closer than this share of the largest differ only by rounding.

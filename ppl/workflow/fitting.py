@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -68,12 +67,3 @@ def blocks(total: int, draws: int) -> list[Ints]:
 def fit_warnings(result: Result) -> list[Message]:
     """What `ppl run` would warn of, since all that is made from the draws shares their faults."""
     return [*result.warnings, *(result.draw_warnings(result.summary()) if result.plan.sampled else ())]
-
-
-def finite(value: float | None) -> float | None:
-    """For JSON, which has no NaN and no infinity."""
-    return float(value) if value is not None and math.isfinite(value) else None
-
-
-def finite_list(values: Floats) -> list[float | None]:
-    return list(map(finite, np.ravel(values).tolist()))

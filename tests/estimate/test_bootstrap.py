@@ -38,7 +38,7 @@ def test_intervals_agree_with_scipy():
 
 def test_the_acceleration_of_a_mean_is_its_skewness():
     boot = ppl.compile(MEAN, {"y": SKEWED}).bootstrap(resamples=2, seed=1)
-    found = boot._resamples.acceleration("m", boot.fit._rows[0].value)
+    found = boot._resamples.acceleration("m", boot.fit.table.rows[0].value)
     assert found == pytest.approx(stats.skew(SKEWED) / 6 / 30**0.5, rel=1e-3)
 
 
@@ -46,7 +46,7 @@ def test_parametric_resamples_have_the_known_distribution():
     boot = ppl.compile(MEAN, {"y": SKEWED}).bootstrap(resamples=1500, parametric=True, seed=1)
     assert stats.kstest(boot["m"], stats.gamma(30, scale=SKEWED.mean() / 30).cdf).pvalue > 0.001
     # The skewness of a gamma(30) is 2/√30, and its estimate from B draws has an error of about √(8/B).
-    acceleration = boot._resamples.acceleration("m", boot.fit._rows[0].value)
+    acceleration = boot._resamples.acceleration("m", boot.fit.table.rows[0].value)
     assert acceleration == pytest.approx(2 / 30**0.5 / 6, abs=4 * (8 / 1500) ** 0.5 / 6)
 
 

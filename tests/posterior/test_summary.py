@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from rich.console import Console
 
+from ppl.report.table import table
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.summary import Summary
-from ppl.results.table import table
 
 
 def exact(name="theta", distribution="Beta(9, 6)", **figures):
@@ -69,7 +69,7 @@ def test_exact_table_has_no_diagnostics():
     expected = (
         "        mean     sd   2.5%  97.5%  distribution\ntheta  0.600  0.122  0.351  0.823  Beta(9, 6)"
     )
-    assert str(exact()) == repr(exact()) == render(exact()).rstrip() == expected
+    assert str(table(exact())) == repr(table(exact())) == render(exact()).rstrip() == expected
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_exact_table_has_no_diagnostics():
 )
 def test_digits(figures, expected):
     summary = exact(distribution=None, **dict(zip(["mean", "sd", "lower", "upper"], figures)))
-    assert str(summary).splitlines()[1].split()[1:] == expected.split()
+    assert str(table(summary)).splitlines()[1].split()[1:] == expected.split()
 
 
 def test_long_plates_are_abridged_but_queries_are_not():

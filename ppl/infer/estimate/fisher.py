@@ -60,3 +60,6 @@ def expected_errors(found: Estimate) -> Errors:
         except np.linalg.LinAlgError:
             raise NoInformationError("it is singular, so the data cannot tell the parameters apart") from None
     return Errors(found.objective, found.optimum, axes)
+
+
+INFORMATION = {"observed": observed, "expected": expected}

@@ -13,6 +13,7 @@ from ppl.infer.estimate.errors import Errors, evaluate
 from ppl.infer.estimate.fit import Estimate
 from ppl.ir.expr import Floats
 from ppl.ir.tensor import Tensor
+from ppl.model.model import Quantity
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,12 @@ def _likelihood_ratio(
 
         # On a boundary the constraint loses its gradient, and SLSQP stops short in the other directions.
         return max(0.0, 2 * float(minimize(penalised, np.zeros(size), jac=True, method="BFGS").fun)), True
+
+
+def gap(found: Estimate, text: str, left: Quantity, right: Quantity) -> Tensor:
+    """What the equation `text` says is 0."""
+    found.reported([left, right])
+    if right.value.shape not in ((), left.value.shape):
+        raise PplError("bad-hypothesis", f"the two sides of `{text}` have different shapes")
+    other = right.value(*(axis.at for axis in left.value.axes[: len(right.value.axes)]))
+    return Tensor(left.value.axes, left.value.body - other)

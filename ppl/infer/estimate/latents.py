@@ -110,3 +110,14 @@ def plugged_in(found: Estimate) -> Dataset:
             values, "the estimates", tuple(map(str, quantity.texts)) if quantity.texts else None
         )
     return data
+
+
+def treatments(found: Estimate) -> dict[str, str]:
+    objective = found.objective
+    return {
+        unknown.name: "drawn" if found.noise is not None
+        else "integrated out by quadrature" if unknown in objective.marginal.numerical
+        else "summed out" if unknown.variable.integer
+        else "integrated out"
+        for unknown in objective.roles.latents
+    }  # fmt: skip

@@ -27,15 +27,18 @@ def classes(matrix: Floats) -> list[tuple[list[int], bool, int | None]]:
     return found
 
 
-def stationary(matrix: Floats) -> Floats:
-    """Of an irreducible chain, by state reduction (Grassmann, Taksar and Heyman 1985), which never subtracts."""
-    work, shares = matrix.copy(), np.ones(len(matrix))
+def stationary(matrix: Floats, states: list[int]) -> Floats:
+    """Of a closed class, by state reduction (Grassmann, Taksar and Heyman 1985), which never subtracts.
+
+    Every stationary distribution of the chain is a mixture of these.
+    """
+    work, shares = matrix[np.ix_(states, states)], np.ones(len(states))
     for last in range(len(work) - 1, 0, -1):
         work[:last, last] /= work[last, :last].sum()
         work[:last, :last] += np.outer(work[:last, last], work[last, :last])
     for state in range(1, len(work)):
         shares[state] = shares[:state] @ work[:state, state]
-    return np.asarray(shares / shares.sum())
+    return np.bincount(states, shares / shares.sum(), len(matrix)).astype(np.float64)
 
 
 def is_balanced(matrix: Floats, shares: Floats) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.infer.mcmc.chain import DONE, Chain
-from ppl.results.files import replacing
+from ppl.io.files import replacing
 
 FORMAT = 1
 _START_AFRESH = "delete it or name another file, to start afresh"

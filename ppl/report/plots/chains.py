@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ppl.ir.expr import Floats
+from ppl.report.cells import row_cells
 from ppl.report.plots import style
 from ppl.report.plots.elements import Element, Group, caption, choose
 from ppl.results import stationarity
-from ppl.results.cells import row_cells
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.result import Result
 

@@ -14,6 +14,7 @@ from scipy import special
 from ppl.errors import Message, PplError
 from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
+from ppl.io.plain import plain
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph
 from ppl.model.model import Graph
@@ -22,8 +23,7 @@ from ppl.results.result import Result
 from ppl.workflow.compare.evidence import EvidenceEstimate, improper
 from ppl.workflow.compare.scores import Score, Scoring, fit_and_score, score
 from ppl.workflow.compare.units import Units, match
-from ppl.workflow.fitting import finite, finite_list
-from ppl.workflow.predict.simulate import plain
+from ppl.workflow.predict import simulate
 from ppl.workflow.transfer import behind, with_fixed
 
 
@@ -104,14 +104,14 @@ class ModelScores:
             rows.append(
                 {
                     "name": title,
-                    **{key: finite(value) for key, value in figures.items()},
+                    **plain(figures),
                     "evidence_method": estimate and estimate.method,
                     "loo_method": loo and loo.method,
                     "parameters": top and top.parameters,
                     "parameter_count": top and top.size,
-                    "pointwise": loo and finite_list(loo.pointwise),
-                    "pareto_k": finite_list(loo.pareto_k) if loo and loo.pareto_k is not None else None,
-                    "n_eff": finite_list(loo.ess) if loo and loo.ess is not None else None,
+                    "pointwise": loo and plain(loo.pointwise),
+                    "pareto_k": loo and plain(loo.pareto_k),
+                    "n_eff": loo and plain(loo.ess),
                     "refitted": [self.units.names[unit] for unit in loo.refitted] if loo else [],
                 }
             )
@@ -135,7 +135,7 @@ class ModelScores:
                 )
             )
         figures |= {"log_bayes_factor": ratio.log, "log_bayes_factor_error": ratio.error}
-        return {key: finite(value) for key, value in figures.items()}
+        return dict(plain(figures))
 
 
 def _spread(pointwise: Floats) -> float:
@@ -168,7 +168,7 @@ def compare(
     """Graphs are fitted first. With a `null`, the one candidate is set against itself at those values."""
     if null:
         candidates = [null_model(graph_of(candidates[0]), null), candidates[0]]
-        titles = [", ".join(f"{name} = {plain(value)}" for name, value in null.items()), titles[0]]
+        titles = [", ".join(f"{name} = {simulate.plain(value)}" for name, value in null.items()), titles[0]]
         scoring = replace(scoring, null=frozenset(text.partition("[")[0].strip() for text in null))
     units = match(list(map(graph_of, candidates)), titles, observed, scoring.null)
     if scoring.clml and scoring.clml > len(units.names):

@@ -14,6 +14,7 @@ from ppl.errors import Message, PplError
 from ppl.frontend import tree
 from ppl.io.data import Column, Dataset, from_block
 from ppl.io.data.table import parse_table
+from ppl.io.files import as_text
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph
@@ -22,7 +23,6 @@ from ppl.model.observations import hiding, last_of, observed_names
 from ppl.model.reads import data_read
 from ppl.model.site import sites_in
 from ppl.model.table import recoded
-from ppl.results.files import as_text
 from ppl.workflow.generative import check_no_constraints, trick_warnings
 from ppl.workflow.transfer import Values, behind, check_drawable, completed, with_fixed
 

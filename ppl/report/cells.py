@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from ppl.errors import printable
-from ppl.results.summary import Floats, Summary
+from ppl.ir.expr import Floats
+from ppl.results.summary import Summary
 
 _BARS = "▁▂▃▄▅▆▇█"
 

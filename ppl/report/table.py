@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
 from ppl.errors import printable
-from ppl.results.cells import row_cells
+from ppl.report.cells import row_cells
+from ppl.report.columns import MAX_ROWS, padded, text_width
 from ppl.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -29,17 +30,19 @@ _TO_ASCII = str.maketrans({"…": "...", "∞": "inf", **dict(zip("▁▂▃▄�
 _Line = tuple[str, str]
 
 
-def table(summary: Summary, most_rows: int | None = 10) -> SummaryTable:
-    """A rich renderable that shows at most `most_rows` elements of each plate. `str` of it is plain text."""
-    return SummaryTable(summary, most_rows)
+def table(summary: Summary, most_rows: int | None = MAX_ROWS) -> SummaryTable:
+    return SummaryTable(
+        **{own.name: getattr(summary, own.name) for own in fields(Summary)}, most_rows=most_rows
+    )
 
 
-@dataclass(frozen=True)
-class SummaryTable:
-    summary: Summary
+@dataclass(eq=False, repr=False)
+class SummaryTable(Summary):
+    """A summary that prints itself, with at most `most_rows` elements of each plate."""
+
     most_rows: int | None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(text for text, _ in self._lines(80, ascii_only=False))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -49,13 +52,13 @@ class SummaryTable:
             yield Text(text, style=style, overflow="fold", no_wrap=False)
 
     def _lines(self, width: int, ascii_only: bool) -> Iterator[_Line]:
-        if not len(self.summary):
+        if not len(self):
             yield "(no variables)", "dim"
             return
-        rows = list(abridged_rows(self.summary, self.most_rows))
+        rows = list(abridged_rows(self, self.most_rows))
         if ascii_only:
             rows = [row.in_ascii() for row in rows]
-        headings = column_headings(self.summary)
+        headings = column_headings(self)
         columns = shown_columns(rows, headings)
         layouts = [
             _Layout(rows, headings, columns, width, gap=2, stacked=False),
@@ -137,10 +140,10 @@ class _Layout:
             for column in columns
         }
         self.widths = {
-            column: max(map(_width, [*heading, *(row.cells.get(column, "") for row in rows)]))
+            column: max(map(text_width, [*heading, *(row.cells.get(column, "") for row in rows)]))
             for column, heading in self.headings.items()
         }
-        name_widths = (_width(row.name) for row in rows if row.cells)
+        name_widths = (text_width(row.name) for row in rows if row.cells)
         self.name_width = max((w for w in name_widths if w <= min(_WIDEST_NAME, width // 2)), default=0)
         self.blocks: list[list[str]] = [[]]
         used = self.name_width
@@ -168,23 +171,13 @@ class _Layout:
     def _row_lines(self, row: _Row, block: list[str]) -> Iterator[_Line]:
         if not row.cells:
             yield row.name, "dim"
-        elif _width(row.name) > self.name_width:
+        elif text_width(row.name) > self.name_width:
             yield row.name, ""
             yield self._line("", row.cells, block), ""
         else:
             yield self._line(row.name, row.cells, block), ""
 
     def _line(self, name: str, cells: dict[str, str], block: list[str]) -> str:
-        parts = [name + " " * (self.name_width - _width(name))]
-        for column in block:
-            padding = " " * (self.widths[column] - _width(cells[column]))
-            parts.append(cells[column] + padding if column in TEXT_COLUMNS else padding + cells[column])
-        return (" " * self.gap).join(parts).rstrip()
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+        left = [0, *(place for place, column in enumerate(block, 1) if column in TEXT_COLUMNS)]
+        widths = [self.name_width, *(self.widths[column] for column in block)]
+        return padded([name, *(cells[column] for column in block)], widths, left, self.gap)
