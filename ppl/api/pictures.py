@@ -36,6 +36,10 @@ def write(path: str | os.PathLike[str], content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def save(path: str | os.PathLike[str], picture: Picture) -> None:
+    write(path, picture.encoded(format_of(path, IMAGE_FORMATS)))
+
+
 class Diagram:
     """A plate diagram. A notebook draws it."""
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated
 
 import typer
 
 import ppl
-from ppl.api.guard import OptionError
-from ppl.cli import options, output, sampling, saved, workflow
-from ppl.cli.cluster import connected
+from ppl.cli import calling, options, sampling, saved, workflow
+from ppl.cli.calling import long_call
+from ppl.cli.options import option
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
 _EVIDENCE, _PREDICTION = "Evidence", "Cross-validation"
@@ -20,40 +19,22 @@ _EVIDENCE_HELP = f"One of {', '.join(EVIDENCE_METHODS)}."
 ModelFiles = Annotated[
     list[str], typer.Argument(metavar="MODEL...", help="The model files, or .nc results.", show_default=False)
 ]
-PriorOdds = Annotated[
-    str | None, typer.Option(metavar="A:B:…", help="The models' prior odds. By default they are even.")
-]
-Refits = Annotated[
-    int,
-    typer.Option(
-        metavar="N", help="The most refits for a model's high Pareto k.", rich_help_panel=_PREDICTION
-    ),
-]
-
-
-def _odds(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in re.split("[:,]", text)]
-    except ValueError:
-        raise OptionError(
-            f"`{text}` are not prior odds", "write a number for each model, as in 9:1"
-        ) from None
+PriorOdds = Annotated[str | None, option("A:B:…", "The models' prior odds. By default they are even.")]
+Refits = Annotated[int, option("N", "The most refits for a model's high Pareto k.", _PREDICTION)]
 
 
 @sampling.with_options(*_SAMPLING, "without")
 def evidence(
     context: typer.Context,
     model: options.ModelFile,
-    method: Annotated[str, typer.Option(metavar="NAME", help=_EVIDENCE_HELP)] = "auto",
-    proposal: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For vi: mean-field or full-rank.")
-    ] = None,
+    method: Annotated[str, option("NAME", _EVIDENCE_HELP)] = "auto",
+    proposal: Annotated[str | None, option("NAME", "For vi: mean-field or full-rank.")] = None,
     data: options.DataFiles = None,
     values: options.Values = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the log probability of the data under a model."""
-    found = options.load_model(model, data, values).evidence(**sampling.given(context))
+    found = options.load_model(model, data, values).evidence(**calling.keywords(context, ppl.Model.evidence))
     workflow.show(found, as_json)
 
 
@@ -64,57 +45,27 @@ def compare(
     data: options.DataFiles = None,
     values: options.Values = None,
     prior_odds: PriorOdds = None,
-    evidence: Annotated[
-        str, typer.Option(metavar="NAME", help=_EVIDENCE_HELP, rich_help_panel=_EVIDENCE)
-    ] = "auto",
+    evidence: Annotated[str, option("NAME", _EVIDENCE_HELP, _EVIDENCE)] = "auto",
     null: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=VALUE", help="Test this point null within one model.", rich_help_panel=_EVIDENCE
-        ),
+        list[str] | None, option("NAME=VALUE", "Test this point null within one model.", _EVIDENCE)
     ] = None,
     clml: Annotated[
         int | None,
-        typer.Option(
-            metavar="K",
-            help="Add the log probability of observations K on, given those before.",
-            rich_help_panel=_EVIDENCE,
-        ),
+        option("K", "Add the log probability of observations K on, given those before.", _EVIDENCE),
     ] = None,
-    orderings: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Average that over random orders.", rich_help_panel=_EVIDENCE),
-    ] = None,
-    loo: Annotated[
-        str,
-        typer.Option(metavar="NAME", help=f"One of {', '.join(LOO_METHODS)}.", rich_help_panel=_PREDICTION),
-    ] = "auto",
-    folds: Annotated[int, typer.Option(metavar="N", help="For kfold.", rich_help_panel=_PREDICTION)] = 10,
+    orderings: Annotated[int | None, option("N", "Average that over random orders.", _EVIDENCE)] = None,
+    loo: Annotated[str, option("NAME", f"One of {', '.join(LOO_METHODS)}.", _PREDICTION)] = "auto",
+    folds: Annotated[int, option("N", "For kfold.", _PREDICTION)] = 10,
     refits: Refits = 100,
     observed: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Score only this, given whatever else is observed."),
+        list[str] | None, option("NAME", "Score only this, given whatever else is observed.")
     ] = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare models of the same data, by evidence and by how well they predict."""
-    with output.progress("comparing") as progress, connected(cluster) as executor:
-        comparison = ppl.compare(
-            saved.candidates(context),
-            prior_odds=_odds(prior_odds),
-            null=workflow.settings(null),
-            evidence=evidence,
-            loo=loo,
-            folds=folds,
-            refits=refits,
-            clml=clml,
-            orderings=orderings,
-            observed=observed or (),
-            executor=executor,
-            progress=progress,
-            **sampling.given(context),
-        )
+    with long_call(context, "comparing", ppl.compare) as keywords:
+        comparison = ppl.compare(saved.candidates(context), **keywords)
     workflow.show(comparison, as_json)
 
 
@@ -124,7 +75,7 @@ def average(
     models: ModelFiles,
     new: workflow.New = None,
     rows: workflow.Rows = None,
-    weights: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(WEIGHTS)}.")] = "stacking",
+    weights: Annotated[str, option("NAME", f"One of {', '.join(WEIGHTS)}.")] = "stacking",
     prior_odds: PriorOdds = None,
     refits: Refits = 100,
     observed: workflow.Observed = None,
@@ -139,17 +90,6 @@ def average(
 ) -> None:
     """Predict new rows from several models together."""
     workflow.check_draws_out(out, interval)
-    with output.progress("weighing") as progress, connected(cluster) as executor:
-        prediction = ppl.average(
-            saved.candidates(context),
-            options.load_init(new),
-            weights=weights,
-            prior_odds=_odds(prior_odds),
-            rows=rows,
-            refits=refits,
-            observed=observed or (),
-            executor=executor,
-            progress=progress,
-            **sampling.given(context),
-        )
+    with long_call(context, "weighing", ppl.average) as keywords:
+        prediction = ppl.average(saved.candidates(context), **keywords)
     workflow.show_prediction(context, prediction)

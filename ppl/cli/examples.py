@@ -13,6 +13,7 @@ import typer
 
 from ppl.api.guard import OptionError
 from ppl.cli import output
+from ppl.cli.options import option
 from ppl.errors import PplError, printable
 from ppl.io.files import replacing
 from ppl.model.elaborate import suggestion
@@ -27,7 +28,7 @@ def examples(
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Copy every model.")] = False,
-    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the copies go.")] = Path(),
+    to: Annotated[Path, option("FOLDER", "Where the copies go.")] = Path(),
 ) -> None:
     """List the example models, in the order of a course, or copy some to work on."""
     chapters = course()

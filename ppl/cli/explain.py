@@ -10,9 +10,9 @@ import typer
 from ppl.api.derivation import explain_program
 from ppl.api.guard import one_of
 from ppl.cli import options, output
+from ppl.cli.options import option
 from ppl.frontend import read_model
-from ppl.io import data as datasets
-from ppl.io.files import check_writable, replacing
+from ppl.io.files import replacing
 
 _FORMATS = ("text", "markdown", "latex")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
@@ -23,11 +23,8 @@ Format = Annotated[
         "--format", metavar="NAME", help="text, markdown or latex. By default, what --out ends in, or text."
     ),
 ]
-Out = Annotated[str | None, typer.Option(metavar="FILE", help="Write the working here.")]
-Observed = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="With no data for it, take this variable as observed."),
-]
+Out = Annotated[str | None, option("FILE", "Write the working here.")]
+Observed = Annotated[list[str] | None, option("NAME", "With no data for it, take this variable as observed.")]
 
 
 def explain(
@@ -43,9 +40,8 @@ def explain(
 ) -> None:
     """Show the working: the posterior or the full conditionals, and the plan. With no data, it is in symbols."""
     style = one_of("format", style or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "text"), _FORMATS)
-    if out is not None:
-        check_writable(out)
-    sources = [*(data or ()), *map(datasets.from_setting, values or ())]
+    options.check_out(out)
+    sources = options.load_data(data, values)
     explanation = explain_program(read_model(model), sources, observed or (), method, without or (), proposal)
     text = explanation.rendered(style)
     if out is None:

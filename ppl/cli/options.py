@@ -5,18 +5,21 @@ from __future__ import annotations
 import decimal
 import functools
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
 
 import ppl
 from ppl.api.guard import OptionError, as_list
+from ppl.api.pictures import format_of
 from ppl.api.saving import is_saved
 from ppl.cli import output
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.samplers import METHODS
 from ppl.io import data as datasets
+from ppl.io.files import check_writable
 
 _DATA, _SAMPLING = "Data", "Sampling"
 
@@ -26,6 +29,14 @@ def count(text: str) -> int:
     if not abs(number := float(text)) < 1e30 or not number.is_integer():
         raise typer.BadParameter(f"{text!r} is not a whole number that can be counted to.")
     return int(decimal.Decimal(text))
+
+
+def option(metavar: str, help: str, panel: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel)
+
+
+def count_option(help: str, panel: str | None = None) -> Any:
+    return typer.Option(metavar="N", parser=count, help=help, rich_help_panel=panel)
 
 
 def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
@@ -59,76 +70,44 @@ Values = Annotated[
         "--set", metavar="NAME=VALUE", help="One value, which wins over the files.", rich_help_panel=_DATA
     ),
 ]
-Method = Annotated[
-    str, typer.Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.", rich_help_panel=_SAMPLING)
-]
+Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.", _SAMPLING)]
 Proposal = Annotated[
     str | None,
-    typer.Option(
-        metavar="NAME|TEXT",
-        help="For mh: walk or independent. For importance: adapted or prior. For those and rejection: "
+    option(
+        "NAME|TEXT",
+        "For mh: walk or independent. For importance: adapted or prior. For those and rejection: "
         "statements such as 'theta ~ Beta(2, 2)', or a file of them. For vi: mean-field or full-rank.",
-        rich_help_panel=_SAMPLING,
+        _SAMPLING,
     ),
 ]
 Without = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PASS", help=f"Switch off a pass: {', '.join(PASS_NAMES)}.", rich_help_panel=_SAMPLING
-    ),
+    list[str] | None, option("PASS", f"Switch off a pass: {', '.join(PASS_NAMES)}.", _SAMPLING)
 ]
-Chains = Annotated[int, typer.Option(metavar="N", help="How many chains.", rich_help_panel=_SAMPLING)]
-Draws = Annotated[
-    int,
-    typer.Option(metavar="N", parser=count, help="Draws kept from each chain.", rich_help_panel=_SAMPLING),
-]
-Warmup = Annotated[
-    int,
-    typer.Option(
-        metavar="N", parser=count, help="Tuning iterations before the draws.", rich_help_panel=_SAMPLING
-    ),
-]
-Thin = Annotated[
-    int, typer.Option(metavar="N", parser=count, help="Keep one iteration in N.", rich_help_panel=_SAMPLING)
-]
-Seed = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="The same seed gives the same draws.", rich_help_panel=_SAMPLING),
-]
+Chains = Annotated[int, option("N", "How many chains.", _SAMPLING)]
+Draws = Annotated[int, count_option("Draws kept from each chain.", _SAMPLING)]
+Warmup = Annotated[int, count_option("Tuning iterations before the draws.", _SAMPLING)]
+Thin = Annotated[int, count_option("Keep one iteration in N.", _SAMPLING)]
+Seed = Annotated[int | None, option("N", "The same seed gives the same draws.", _SAMPLING)]
 Threads = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", help="How many chains run at once. By default, one a core.", rich_help_panel=_SAMPLING
-    ),
+    int | None, option("N", "How many chains run at once. By default, one a core.", _SAMPLING)
 ]
-TargetAccept = Annotated[
-    float, typer.Option(metavar="P", help="Higher makes NUTS take smaller steps.", rich_help_panel=_SAMPLING)
-]
+TargetAccept = Annotated[float, option("P", "Higher makes NUTS take smaller steps.", _SAMPLING)]
 Init = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="FILE|NAME=VALUE",
-        help="Starting values. A name that is given again goes to the next chain.",
-        rich_help_panel=_SAMPLING,
+    option(
+        "FILE|NAME=VALUE", "Starting values. A name that is given again goes to the next chain.", _SAMPLING
     ),
 ]
-StepSize = Annotated[
-    float | None,
-    typer.Option(
-        metavar="X", help="For mh and nuts: a fixed step, with no tuning.", rich_help_panel=_SAMPLING
-    ),
-]
+StepSize = Annotated[float | None, option("X", "For mh and nuts: a fixed step, with no tuning.", _SAMPLING)]
 Envelope = Annotated[
-    float | None,
-    typer.Option(
-        metavar="M", help="For rejection: a bound on p/q. By default it is found.", rich_help_panel=_SAMPLING
-    ),
+    float | None, option("M", "For rejection: a bound on p/q. By default it is found.", _SAMPLING)
 ]
 Queries = Annotated[
     list[str] | None, typer.Option("--query", metavar="EXPR", help="Also report this, as in 'theta > 0.5'.")
 ]
-Interval = Annotated[float, typer.Option(metavar="P", help="The probability inside each interval.")]
+Interval = Annotated[float, option("P", "The probability inside each interval.")]
 Hdi = Annotated[bool, typer.Option("--hdi", help="Give the shortest intervals, not those with equal tails.")]
+EveryRow = Annotated[bool, typer.Option("--all", help="Show every element of long plates.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -143,23 +122,12 @@ def _is_setting(given: str) -> bool:
 
 
 _LONG = "Long runs"
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAMES", help="Store and report only these names.", rich_help_panel=_LONG),
-]
+Keep = Annotated[list[str] | None, option("NAMES", "Store and report only these names.", _LONG)]
 Checkpoint = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE", help="Save the chains here as they run, and resume from it.", rich_help_panel=_LONG
-    ),
+    str | None, option("FILE", "Save the chains here as they run, and resume from it.", _LONG)
 ]
-CheckpointEvery = Annotated[
-    float, typer.Option(metavar="SECONDS", help="The time between saves.", rich_help_panel=_LONG)
-]
-Cluster = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler.", rich_help_panel=_LONG),
-]
+CheckpointEvery = Annotated[float, option("SECONDS", "The time between saves.", _LONG)]
+Cluster = Annotated[str | None, option("ADDRESS", "Run the tasks on this Dask scheduler.", _LONG)]
 
 
 def load_data(data: list[str] | None, values: list[str] | None) -> list[object]:
@@ -173,3 +141,24 @@ def load_model(path: str, data: list[str] | None, values: list[str] | None) -> p
     model = ppl.load(path, load_data(data, values))
     output.note(model.bound.program.notes)
     return model
+
+
+def load_values(texts: list[str] | None) -> datasets.Dataset:
+    return {name: own for text in texts or () for name, own in datasets.from_setting(text).items()}
+
+
+def read_odds(text: str) -> list[float]:
+    try:
+        return [float(part) for part in re.split("[:,]", text)]
+    except ValueError:
+        raise OptionError(
+            f"`{text}` are not prior odds", "write a number for each model, as in 9:1"
+        ) from None
+
+
+def check_out(path: str | None, formats: Sequence[str] = ()) -> None:
+    """Fail now, and not after the work is done."""
+    if path is not None:
+        if formats:
+            format_of(path, formats)
+        check_writable(path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -10,10 +9,10 @@ import typer
 from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
 from ppl.cli import options, output, sampling, saved
+from ppl.cli.options import option
 from ppl.errors import Message, PplError
 from ppl.frontend import read_model
 from ppl.io import data as datasets
-from ppl.io.files import check_writable
 from ppl.report.plots import KINDS
 
 
@@ -22,13 +21,11 @@ def graph(
     data: options.DataFiles = None,
     values: options.Values = None,
     out: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A .svg, .png, .pdf, .dot or .mmd file. With none, print DOT."),
+        str | None, option("FILE", "A .svg, .png, .pdf, .dot or .mmd file. With none, print DOT.")
     ] = None,
 ) -> None:
     """Draw a model's plate diagram."""
-    if out is not None:
-        _check_out(out, pictures.DIAGRAM_FORMATS)
+    options.check_out(out, pictures.DIAGRAM_FORMATS)
     try:
         diagram = options.load_model(model, data, values).diagram()
     except PplError as error:
@@ -49,18 +46,12 @@ def _from_text_alone(model: str) -> pictures.Diagram:
     return pictures.Diagram(program, datasets.from_block(program.data), None)
 
 
-def _check_out(path: str, formats: Sequence[str]) -> str:
-    format = pictures.format_of(path, formats)
-    check_writable(path)
-    return format
-
-
 @sampling.with_options()
 def plot(
     context: typer.Context,
     model: saved.ModelOrResult,
     out: Annotated[str, typer.Option(metavar="FILE", help="A .svg, .png or .pdf file.", show_default=False)],
-    kind: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(KINDS)}.")] = "posterior",
+    kind: Annotated[str, option("NAME", f"One of {', '.join(KINDS)}.")] = "posterior",
     variables: Annotated[
         list[str] | None,
         typer.Option(
@@ -72,10 +63,10 @@ def plot(
 ) -> None:
     """Find a model's posterior, and plot it."""
     one_of("plot", kind, KINDS)
-    format = _check_out(out, pictures.IMAGE_FORMATS)
+    options.check_out(out, pictures.IMAGE_FORMATS)
     posterior = sampling.posterior(context)
     output.warn(posterior.warnings)
-    pictures.write(out, posterior.plot(kind, variables or ()).encoded(format))
+    pictures.save(out, posterior.plot(kind, variables or ()))
 
 
 @sampling.with_options()
@@ -91,7 +82,7 @@ def report(
 ) -> None:
     """Write one web page with the model, its diagram, the posterior, plots, the derivation and diagnostics."""
     fraction("interval", interval)
-    _check_out(out, pictures.REPORT_FORMATS)
+    options.check_out(out, pictures.REPORT_FORMATS)
     posterior = sampling.posterior(context)
     posterior.report(out, interval, hdi)
     output.warn(posterior.warnings)

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from ppl.api.model import Model
 from ppl.api.saving import checked_columns
-from ppl.cli import options, output, sampling, summary
-from ppl.cli.cluster import connected
+from ppl.cli import options, sampling, summary
+from ppl.cli.calling import long_call
 from ppl.cli.watch import keep_running
 
 
@@ -27,7 +28,7 @@ def run(
     hdi: options.Hdi = False,
     density: summary.Density = None,
     diagnose: summary.Diagnose = False,
-    every_row: summary.EveryRow = False,
+    every_row: options.EveryRow = False,
     as_json: options.Json = False,
     out: summary.Out = None,
     columns: summary.Columns = None,
@@ -41,18 +42,10 @@ def run(
         keep_running(lambda: run(context=context, **once), [model, *(data or ())])
         return
     summary.check(context)
-    with output.progress() as progress, connected(cluster) as executor:
+    with long_call(context, "sampling", Model.run) as keywords:
         loaded = options.load_model(model, data, values)
         checked_columns(loaded.bound, out, columns or ())
-        posterior = loaded.run(
-            query=query or (),
-            keep=keep or None,
-            checkpoint=checkpoint,
-            checkpoint_every=checkpoint_every,
-            executor=executor,
-            progress=progress,
-            **sampling.given(context),
-        )
+        posterior = loaded.run(**keywords)
     summary.present(context, posterior)
     if any(warning.code == "interrupted" for warning in posterior.warnings):
         raise KeyboardInterrupt

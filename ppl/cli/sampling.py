@@ -10,7 +10,8 @@ from typing import Any
 import typer
 
 import ppl
-from ppl.cli import options, output, saved
+from ppl.cli import options, saved
+from ppl.cli.calling import long_call
 
 Command = Callable[..., None]
 
@@ -38,7 +39,7 @@ _OPTIONS = inspect.signature(_declared, eval_str=True).parameters
 
 
 def with_options(*names: str) -> Callable[[Command], Command]:
-    """Adds these options, by default all, to a command, which then finds their values with `given`."""
+    """Adds these options, by default all, to a command, which then finds their values in its context."""
 
     def add(command: Command) -> Command:
         own = inspect.signature(command, eval_str=True)
@@ -54,12 +55,6 @@ def with_options(*names: str) -> Callable[[Command], Command]:
     return add
 
 
-def given(context: typer.Context) -> dict[str, Any]:
-    """The command's sampling options, as keywords for the Python interface."""
-    values = {name: value for name, value in context.params.items() if name in _OPTIONS and value is not None}
-    return values | ({"init": options.load_init(values["init"])} if "init" in values else {})
-
-
 def posterior(context: typer.Context, seeded: bool = False) -> ppl.Posterior:
     """Of the model that the command names, or its saved result. `seeded` commands draw more even from that."""
     own = context.params
@@ -68,6 +63,5 @@ def posterior(context: typer.Context, seeded: bool = False) -> ppl.Posterior:
         refused |= {"data", "values"}
     if (opened := saved.opened(context, refused)) is not None:
         return opened
-    with output.progress() as progress:
-        model = options.load_model(own["model"], own["data"], own["values"])
-        return model.run(query=own.get("query") or (), progress=progress, **given(context))
+    with long_call(context, "sampling", ppl.Model.run) as keywords:
+        return options.load_model(own["model"], own["data"], own["values"]).run(**keywords)

@@ -11,6 +11,7 @@ from ppl.api import saving
 from ppl.api.guard import fraction, holding_warnings
 from ppl.api.posterior import Posterior
 from ppl.cli import options, output
+from ppl.cli.options import option
 from ppl.io.files import check_writable
 from ppl.report.columns import chains_text
 from ppl.report.footer import footer
@@ -18,19 +19,12 @@ from ppl.report.table import table
 from ppl.results.stationarity import chain_figures
 
 Density = Annotated[
-    list[str] | None,
-    typer.Option(metavar="EXPR", help="Derive the density of an invertible function, as in 'log(theta)'."),
+    list[str] | None, option("EXPR", "Derive the density of an invertible function, as in 'log(theta)'.")
 ]
 Diagnose = Annotated[bool, typer.Option("--diagnose", help="Add Geweke's z and autocorrelations.")]
-EveryRow = Annotated[bool, typer.Option("--all", help="Show every element of long plates.")]
-Out = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Save the whole result as .nc, or the draws as .csv.")
-]
+Out = Annotated[str | None, option("FILE", "Save the whole result as .nc, or the draws as .csv.")]
 Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAMES", help="Also store these columns in the .nc file, though nothing reads them."
-    ),
+    list[str] | None, option("NAMES", "Also store these columns in the .nc file, though nothing reads them.")
 ]
 
 
@@ -46,7 +40,7 @@ def summary(
     hdi: options.Hdi = False,
     density: Density = None,
     diagnose: Diagnose = False,
-    every_row: EveryRow = False,
+    every_row: options.EveryRow = False,
     as_json: options.Json = False,
     out: Out = None,
     columns: Columns = None,

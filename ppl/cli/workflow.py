@@ -9,9 +9,11 @@ import typer
 
 from ppl.api import pictures
 from ppl.api.guard import OptionError, fraction
+from ppl.api.model import Model
 from ppl.api.saving import check_format
 from ppl.cli import options, output, sampling, saved
-from ppl.cli.cluster import connected
+from ppl.cli.calling import long_call
+from ppl.cli.options import count_option, option
 from ppl.errors import printable
 from ppl.io import data as datasets
 from ppl.io.files import check_writable
@@ -20,27 +22,16 @@ from ppl.report.table import table
 if TYPE_CHECKING:
     from ppl.api.answers import Answer, Calibration, Prediction, PredictiveCheck
 
-Observed = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="The outcome that is meant, if there are several.")
-]
-New = Annotated[
-    list[str] | None, typer.Option(metavar="FILE|NAME=VALUE", help="The inputs of the rows to predict.")
-]
-Rows = Annotated[
-    int | None,
-    typer.Option(metavar="N", parser=options.count, help="How many rows to predict, if they need no inputs."),
-]
+Observed = Annotated[list[str] | None, option("NAME", "The outcome that is meant, if there are several.")]
+New = Annotated[list[str] | None, option("FILE|NAME=VALUE", "The inputs of the rows to predict.")]
+Rows = Annotated[int | None, count_option("How many rows to predict, if they need no inputs.")]
 EveryRow = Annotated[bool, typer.Option("--all", help="Show every row.")]
-DrawsOut = Annotated[str | None, typer.Option(metavar="FILE", help="Save the draws as CSV.")]
+DrawsOut = Annotated[str | None, option("FILE", "Save the draws as CSV.")]
 PlotOut = Annotated[
     str | None, typer.Option("--out", "--plot", metavar="FILE", help="Plot to a .svg, .png or .pdf.")
 ]
 
 _ROWS_SHOWN = 20
-
-
-def settings(texts: list[str] | None) -> datasets.Dataset:
-    return {name: own for text in texts or () for name, own in datasets.from_setting(text).items()}
 
 
 def show(answer: Answer, as_json: bool) -> None:
@@ -73,16 +64,10 @@ def show_prediction(context: typer.Context, prediction: Prediction) -> None:
         prediction.save(given["out"])
 
 
-def _check_plot_out(out: str | None) -> None:
-    if out is not None:
-        pictures.format_of(out, pictures.IMAGE_FORMATS)
-        check_writable(out)
-
-
 def _show_and_plot(answer: PredictiveCheck | Calibration, as_json: bool, out: str | None) -> None:
     show(answer, as_json)
     if out is not None:
-        pictures.write(out, answer.plot().encoded(pictures.format_of(out, pictures.IMAGE_FORMATS)))
+        pictures.save(out, answer.plot())
 
 
 def simulate(
@@ -90,23 +75,15 @@ def simulate(
     data: options.DataFiles = None,
     values: options.Values = None,
     fix: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Hold a parameter, or one element, at a value."),
+        list[str] | None, option("NAME=VALUE", "Hold a parameter, or one element, at a value.")
     ] = None,
-    draws: Annotated[
-        int,
-        typer.Option(
-            metavar="N", parser=options.count, help="With more than one, summarise the prior predictive."
-        ),
-    ] = 1,
+    draws: Annotated[int, count_option("With more than one, summarise the prior predictive.")] = 1,
     query: options.Queries = None,
     observed: Observed = None,
     seed: options.Seed = None,
     every_row: EveryRow = False,
     as_json: options.Json = False,
-    out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save the data as CSV or JSON, or many draws as CSV.")
-    ] = None,
+    out: Annotated[str | None, option("FILE", "Save the data as CSV or JSON, or many draws as CSV.")] = None,
 ) -> None:
     """Make fake data from a model, or see what its priors imply."""
     if draws == 1 and query:
@@ -117,7 +94,7 @@ def simulate(
     loaded = options.load_model(model, data, values)
     if draws != 1:
         prior = loaded.prior_predictive(
-            settings(fix), draws=draws, observed=observed or (), query=query or (), seed=seed
+            options.load_values(fix), draws=draws, observed=observed or (), query=query or (), seed=seed
         )
         if as_json:
             output.show_json(prior.to_dict())
@@ -125,7 +102,7 @@ def simulate(
             output.show(table(prior.summary(), None if every_row else 10))
         output.warn(prior.warnings)
         return None if out is None else prior.save(out)
-    fake = loaded.simulate(settings(fix), observed=observed or (), seed=seed)
+    fake = loaded.simulate(options.load_values(fix), observed=observed or (), seed=seed)
     if out is not None:
         fake.save(out)
     if as_json:
@@ -168,9 +145,7 @@ def predict(
 def ppc(
     context: typer.Context,
     model: saved.ModelOrResult,
-    stat: Annotated[
-        list[str] | None, typer.Option(metavar="EXPR", help="Also check this statistic, as in 'max(y)'.")
-    ] = None,
+    stat: Annotated[list[str] | None, option("EXPR", "Also check this statistic, as in 'max(y)'.")] = None,
     observed: Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
@@ -178,7 +153,7 @@ def ppc(
     out: PlotOut = None,
 ) -> None:
     """Check whether the fitted model gives data like the real ones."""
-    _check_plot_out(out)
+    options.check_out(out, pictures.IMAGE_FORMATS)
     posterior, seed = sampling.posterior(context, seeded=True), context.params["seed"]
     _show_and_plot(posterior.ppc(stat or (), observed=observed or (), seed=seed), as_json, out)
 
@@ -187,9 +162,7 @@ def ppc(
 def calibrate(
     context: typer.Context,
     model: options.ModelFile,
-    simulations: Annotated[
-        int, typer.Option(metavar="N", parser=options.count, help="How many data sets to simulate and fit.")
-    ] = 200,
+    simulations: Annotated[int, count_option("How many data sets to simulate and fit.")] = 200,
     observed: Observed = None,
     data: options.DataFiles = None,
     values: options.Values = None,
@@ -198,13 +171,7 @@ def calibrate(
     out: PlotOut = None,
 ) -> None:
     """Check that a method recovers the truth from data simulated by the model."""
-    _check_plot_out(out)
-    with output.progress("calibrating") as progress, connected(cluster) as executor:
-        calibration = options.load_model(model, data, values).calibrate(
-            simulations=simulations,
-            observed=observed or (),
-            executor=executor,
-            progress=progress,
-            **sampling.given(context),
-        )
+    options.check_out(out, pictures.IMAGE_FORMATS)
+    with long_call(context, "calibrating", Model.calibrate) as keywords:
+        calibration = options.load_model(model, data, values).calibrate(**keywords)
     _show_and_plot(calibration, as_json, out)
