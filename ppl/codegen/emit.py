@@ -20,17 +20,17 @@ from ppl.codegen import routine, special
 from ppl.codegen.ir import BOOL, FLOAT, FLOATS, INT, INTS, Function, Value
 from ppl.codegen.memory import Memory, padded
 from ppl.ir import build
+from ppl.ir.build import substitute
 from ppl.ir.compose import clip, flat_index
 from ppl.ir.evaluate import Evaluator, known, known_ints, number
 from ppl.ir.expr import RANDOM, REDUCTIONS, ZERO, Array, Axis, Expr, Ints, Op, Variable, count
 from ppl.ir.interval import bounds, is_integer
-from ppl.ir.rewrite import standard_axis, standardised, substitute
+from ppl.ir.rewrite import standard_axis, standardised
 
 T = TypeVar("T")
 
 _LARGE_TABLE = 1_000_000  # data are not crossed with one another into a table larger than this
 _TABLE_AXES = 1000  # standard axes from here up are bound nowhere
-_COMPARISONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
 
 
 @dataclass
@@ -174,43 +174,28 @@ class Emitter:
         return self._once(expr, expr, lambda: self._compute(expr))
 
     def _compute(self, node: Expr) -> Value:
-        f, op, args = self.f, node.op, node.args
         if node.static and not _is_large_crossing(node):
             if not node.axes:
-                return f.load(self.work, self.memory.scalar(number(node)))
-            return f.load(*self._tabulated(node, FLOATS), self._width(node))
-        if op in (Op.READ, Op.OWN):
-            return self._read(node)
-        if op in (Op.ADD, Op.MUL):
-            return self._combine(node)
-        if op in REDUCTIONS:
-            return self._reduce(node)
-        if (
-            op == Op.POW
-            and args[1].op == Op.CONST
-            and (2 * args[1].number).is_integer()
-            and abs(args[1].number) <= 8
-        ):
-            return self._power(args[0], args[1].number)
-        if op == Op.WHERE:
-            return f.select(self.value(args[0]), self.number(args[1]), self.number(args[2]))
-        if op == Op.LOG_INDICATOR:
-            return f.select(self.value(args[0]), 0.0, -math.inf)
-        if op == Op.NOT:
-            return f.negate(self.value(args[0]))
-        if op in (Op.AND, Op.OR):
-            return f.binary("&" if op == Op.AND else "|", *(f.cast(self.value(arg), BOOL) for arg in args))
-        if op == Op.XLOGY:
-            return self.value(build.where(build.equal(args[0], 0), 0, args[0] * Expr.make(Op.LOG, args[1:])))
-        if op in (Op.SOFTPLUS, Op.INV_LOGIT):
-            return self._logistic(op, args[0])
-        if op in RANDOM:
-            assert self._width(node) == 1
-            if op == Op.GAMMA:
-                return routine.gamma.emit_call(f, [self.work, self.number(args[0])])
-            return routine.draw(f, op, self.work)
-        operands = [self.number(arg) for arg in args]
-        return f.binary(_COMPARISONS[op], *operands) if op in _COMPARISONS else special.apply(op, *operands)
+                return self.f.load(self.work, self.memory.scalar(number(node)))
+            return self.f.load(*self._tabulated(node, FLOATS), self._width(node))
+        return RULES[node.op](self, node)
+
+    def _function(self, node: Expr) -> Value:
+        return special.FUNCTIONS[node.op](*map(self.number, node.args))
+
+    def _connective(self, node: Expr) -> Value:
+        operands = (self.f.cast(self.value(arg), BOOL) for arg in node.args)
+        return self.f.binary("&" if node.op == Op.AND else "|", *operands)
+
+    def _xlogy(self, node: Expr) -> Value:
+        x, y = node.args
+        return self.value(build.where(build.equal(x, 0), 0, x * Expr.make(Op.LOG, (y,))))
+
+    def _draw(self, node: Expr) -> Value:
+        assert self._width(node) == 1
+        if node.op == Op.GAMMA:
+            return routine.gamma.emit_call(self.f, [self.work, self.number(node.args[0])])
+        return routine.draw(self.f, node.op, self.work)
 
     def _read(self, node: Expr) -> Value:
         f, array = self.f, node.array
@@ -248,32 +233,51 @@ class Emitter:
         with self.loop(node.axis):
             term, so_far = self.number(node.args[0]), running.get()
             if node.op == Op.GREATEST:
-                running.set(special.apply(Op.MAX, so_far, term))
+                running.set(special.FUNCTIONS[Op.MAX](so_far, term))
             else:
                 running.set(so_far + term if node.op == Op.SUM else so_far * term)
         return running.get()
 
-    def _power(self, base: Expr, exponent: float) -> Value:
+    def _power(self, node: Expr) -> Value:
         """By multiplication, sharing one reciprocal and one square root among all powers of a base."""
+        base, exponent = build.split_power(node)
+        if base is node or not (2 * exponent).is_integer() or abs(exponent) > 8:
+            return self._function(node)
 
         def power(value: float) -> Value:
             return self.number(base if value == 1 else Expr.make(Op.POW, (base, build.add(value))))
 
         if exponent == 0.5:
-            return special.apply("sqrt", power(1))
+            return special.sqrt(power(1))
         if exponent in (-1, -0.5):
             return 1.0 / power(-exponent)
         half = math.trunc(exponent / 2) or math.copysign(1, exponent)
         return power(half) * power(exponent - half)
 
-    def _logistic(self, op: Op, x: Expr) -> Value:
+    def _logistic(self, node: Expr) -> Value:
         """Both log(1 + eˣ) and 1/(1 + e⁻ˣ) from the one small exponential e^−|x|."""
-        f, value = self.f, self.number(x)
+        f, value = self.f, self.number(x := node.args[0])
         unsigned = -x if build.split_number(x)[0] < 0 else x
         small = self.number(Expr.make(Op.EXP, (-Expr.make(Op.ABS, (unsigned,)),)))
-        if op == Op.SOFTPLUS:
+        if node.op == Op.SOFTPLUS:
             return f.select(value > 0.0, value, 0.0) + special.log1p_of_fraction(small)
         return f.select(value > 0.0, 1.0, small) / (small + 1.0)
+
+
+RULES: dict[Op, Callable[[Emitter, Expr], Value]] = {
+    **dict.fromkeys(special.FUNCTIONS, Emitter._function),
+    **dict.fromkeys(REDUCTIONS, Emitter._reduce),
+    **dict.fromkeys(RANDOM, Emitter._draw),
+    **dict.fromkeys([Op.READ, Op.OWN], Emitter._read),
+    **dict.fromkeys([Op.ADD, Op.MUL], Emitter._combine),
+    **dict.fromkeys([Op.AND, Op.OR], Emitter._connective),
+    **dict.fromkeys([Op.SOFTPLUS, Op.INV_LOGIT], Emitter._logistic),
+    Op.POW: Emitter._power,
+    Op.XLOGY: Emitter._xlogy,
+    Op.NOT: lambda e, node: e.f.negate(e.value(node.args[0])),
+    Op.WHERE: lambda e, node: e.f.select(e.value(node.args[0]), *map(e.number, node.args[1:])),
+    Op.LOG_INDICATOR: lambda e, node: e.f.select(e.value(node.args[0]), 0.0, -math.inf),
+}
 
 
 def _is_large_crossing(node: Expr) -> bool:

@@ -18,7 +18,13 @@ from ppl.errors import PplError
 
 _C_TYPES: dict[str, Any] = {FLOAT: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool, VOID: None}
 _C_TYPES |= dict.fromkeys([FLOATS, INTS, CODE], ctypes.c_void_p)
-_PASSES = ("sroa", "simplify_cfg", "loop_rotate", "instruction_combine", "global_dead_code_eliminate")
+_PASSES = (
+    llvm.ModulePassManager.add_sroa_pass,
+    llvm.ModulePassManager.add_simplify_cfg_pass,
+    llvm.ModulePassManager.add_loop_rotate_pass,
+    llvm.ModulePassManager.add_instruction_combine_pass,
+    llvm.ModulePassManager.add_global_dead_code_eliminate_pass,
+)
 _lock = threading.Lock()  # LLVM's global context is not safe across threads
 
 llvm.initialize_native_target()
@@ -46,8 +52,8 @@ def _optimised(text: str, machine: Any) -> Any:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
-    for name in _PASSES:
-        getattr(passes, f"add_{name}_pass")()
+    for add in _PASSES:
+        add(passes)
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
     return module
 
@@ -98,7 +104,8 @@ class Library:
 
     def __init__(self, module: Module) -> None:
         text = str(module)
-        key = "\n".join([text, *_PASSES, *host(), llvm.get_process_triple(), str(llvm.llvm_version_info)])
+        passes = (add.__name__ for add in _PASSES)
+        key = "\n".join([text, *passes, *host(), llvm.get_process_triple(), str(llvm.llvm_version_info)])
         with _lock:
             for symbol in module.declarations:
                 if not symbol.startswith("llvm."):

@@ -12,6 +12,7 @@ from ppl.codegen.matrices import Stack
 from ppl.errors import PplError
 from ppl.ir import build, rewrite
 from ppl.ir.arrays import Part, Scatter
+from ppl.ir.build import substitute
 from ppl.ir.compose import flat_index
 from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Array, Axes, Axis, Expr, Op, count, positions, sizes, walk
 from ppl.ir.interval import is_nonnegative
@@ -136,7 +137,7 @@ class Lowering:
         shape = sizes(batch + node.bound)
         # Name the axes alike, so that the inverse and the determinant of one matrix share its factor.
         standard = tuple(rewrite.standard_axis(*item) for item in enumerate(shape))
-        body = rewrite.substitute(body, dict(zip(batch + node.bound, positions(standard))))
+        body = substitute(body, dict(zip(batch + node.bound, positions(standard))))
         key = (body, shape, node.function.definite)
         if key not in self._stacks:
             source = self._array(tabulate(standard, body))

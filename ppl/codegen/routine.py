@@ -21,7 +21,7 @@ import numpy as np
 from ppl.codegen import special
 from ppl.codegen.ir import BOOL, CODE, FLOAT, INT, VOID, Function, Local, Module, Value
 from ppl.codegen.record import KINDS, Field, Record, resolve
-from ppl.ir.expr import Floats
+from ppl.ir.expr import Floats, Op
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -330,7 +330,7 @@ class _Translator:
         if name in ("min", "max"):  # as in Python, the first wins if either is NaN
             a, b = arguments
             return f.select(b < a if name == "min" else b > a, b, a)
-        return special.apply(name, f.cast(arguments[0], FLOAT))
+        return (special.sqrt if name == "sqrt" else special.FUNCTIONS[Op(name)])(f.cast(arguments[0], FLOAT))
 
 
 @routine

@@ -29,10 +29,6 @@ _SHIFT = 8  # Stirling's series is good to 1e-15 from here up
 # Differences of log-gamma past this lose all their digits, and the noise would look like probability.
 LARGEST_LGAMMA_ARGUMENT = 1e13
 
-C_LIBRARY = frozenset({"exp", "log", "log1p", "expm1", "pow", "sin", "cos", "tan", "atan", "tanh"})
-_SCIPY_NAMES = {"Phi": "ndtr", "log_Phi": "log_ndtr", "probit": "ndtri"}
-_INTRINSICS = {"abs": "fabs", "floor": "floor", "ceil": "ceil", "round": "rint", "sqrt": "sqrt"}
-
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Σ cₖxᵏ, as even and odd halves that run side by side."""
@@ -57,7 +53,7 @@ def exp(x: Value) -> Value:
     """eˣ = 2ᵏ eʳ with |r| ≤ ½ ln 2, and Taylor's series for eʳ."""
     f = x.function
     if x.lanes == 1:
-        return _outside(Op.EXP, x)
+        return _outside("c_exp", x)
     x = f.select(x > 710.0, 710.0, f.select(x < -746.0, -746.0, x))
     k = (x * math.log2(math.e) + _ROUNDER) - _ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
@@ -76,7 +72,7 @@ def _log_reduced(fraction: Value, exponent: Value) -> Value:
 def log(x: Value) -> Value:
     f = x.function
     if x.lanes == 1:
-        return _outside(Op.LOG, x)
+        return _outside("c_log", x)
     subnormal = x < 2.0**-1022
     bits = f.convert("bitcast", f.select(subnormal, x * 2.0**54, x), INT) + ((1023 << 52) - _SQRT_HALF_BITS)
     mantissa = f.convert("bitcast", f.binary("&", bits, (1 << 52) - 1) + _SQRT_HALF_BITS, FLOAT)
@@ -89,7 +85,7 @@ def log(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     """log u plus the first-order correction for the rounding in u = 1 + x."""
     if x.lanes == 1:
-        return _outside(Op.LOG1P, x)
+        return _outside("c_log1p", x)
     u = x + 1.0
     correction = (x - (u - 1.0)) / u
     return log(u) + x.function.select(x.function.binary("==", correction, correction), correction, 0.0)
@@ -142,8 +138,8 @@ def _tail_series() -> list[float]:
 def log_normal_cdf(x: Value) -> Value:
     f = x.function
     if x.lanes == 1:
-        return _outside(Op.LOG_PHI, x)
-    t, exponent = _TAIL_KNEE / (apply(Op.ABS, x) + _TAIL_KNEE), x * x * -0.5
+        return _outside("scipy_log_ndtr", x)
+    t, exponent = _TAIL_KNEE / (f.intrinsic("fabs", x) + _TAIL_KNEE), x * x * -0.5
     scaled, left = t * _polynomial(t * 2.0 - 1.0, _tail_series()), x < 0.0
     beyond = scaled * exp(exponent)
     rest = f.select(left, scaled, 1.0 - beyond)
@@ -159,12 +155,13 @@ def trigamma(x: Value) -> Value:
     return value
 
 
-def _outside(name: str, *arguments: Value) -> Value:
+def sqrt(x: Value) -> Value:
+    return x.function.intrinsic("sqrt", x)
+
+
+def _outside(symbol: str, *arguments: Value) -> Value:
     f = arguments[0].function
-    if name in C_LIBRARY:
-        symbol, extra = f"c_{name}", []
-    else:  # Cython gives its functions a last argument of its own
-        symbol, extra = f"scipy_{_SCIPY_NAMES.get(name, name)}", [f.constant(0, "i32")]
+    extra = [f.constant(0, "i32")] if symbol.startswith("scipy_") else []  # Cython's own last argument
     lanes = max(argument.lanes for argument in arguments)
     results = [f.external(symbol, FLOAT, [*(f.lane(a, i) for a in arguments), *extra]) for i in range(lanes)]
     return f.vector(results) if lanes > 1 else results[0]
@@ -180,22 +177,31 @@ def _extreme(operator: str) -> Callable[[Value, Value], Value]:
     return extreme
 
 
-_INLINE: dict[str, Callable[..., Value]] = {
-    "exp": exp,
-    "log": log,
-    "log1p": log1p,
-    "lgamma": lgamma,
-    "log_Phi": log_normal_cdf,
-    "digamma": digamma,
-    "trigamma": trigamma,
-    "min": _extreme("<"),
-    "max": _extreme(">"),
-    "sign": lambda x: x.function.select(x > 0.0, 1.0, x.function.select(x < 0.0, -1.0, x)),
-    "stop_gradient": lambda x: x,
+# These have the same name in the library as here.
+_IN_C = (Op.EXPM1, Op.POW, Op.SIN, Op.COS, Op.TAN, Op.ATAN, Op.TANH)
+_IN_SCIPY = (Op.GAMMAINC, Op.GAMMAINCC, Op.GAMMAINCINV, Op.GAMMAINCCINV, Op.BETAINC, Op.BETAINCINV)
+
+FUNCTIONS: dict[Op, Callable[..., Value]] = {
+    **{op: functools.partial(_outside, f"c_{op}") for op in _IN_C},
+    **{op: functools.partial(_outside, f"scipy_{op}") for op in (*_IN_SCIPY, Op.STDTR, Op.STDTRIT)},
+    Op.PHI: functools.partial(_outside, "scipy_ndtr"),
+    Op.PROBIT: functools.partial(_outside, "scipy_ndtri"),
+    Op.EXP: exp,
+    Op.LOG: log,
+    Op.LOG1P: log1p,
+    Op.LGAMMA: lgamma,
+    Op.LOG_PHI: log_normal_cdf,
+    Op.DIGAMMA: digamma,
+    Op.TRIGAMMA: trigamma,
+    Op.MIN: _extreme("<"),
+    Op.MAX: _extreme(">"),
+    Op.LT: lambda a, b: a.function.binary("<", a, b),
+    Op.LE: lambda a, b: a.function.binary("<=", a, b),
+    Op.EQ: lambda a, b: a.function.binary("==", a, b),
+    Op.ABS: lambda x: x.function.intrinsic("fabs", x),
+    Op.FLOOR: lambda x: x.function.intrinsic("floor", x),
+    Op.CEIL: lambda x: x.function.intrinsic("ceil", x),
+    Op.ROUND: lambda x: x.function.intrinsic("rint", x),
+    Op.SIGN: lambda x: x.function.select(x > 0.0, 1.0, x.function.select(x < 0.0, -1.0, x)),
+    Op.STOP_GRADIENT: lambda x: x,
 }
-
-
-def apply(name: str, *arguments: Value) -> Value:
-    if name in _INTRINSICS:
-        return arguments[0].function.intrinsic(_INTRINSICS[name], *arguments)
-    return _INLINE[name](*arguments) if name in _INLINE else _outside(name, *arguments)

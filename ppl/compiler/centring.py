@@ -19,11 +19,11 @@ from ppl.distributions.family import as_tensor
 from ppl.distributions.multivariate import MvNormal
 from ppl.ir import arrays
 from ppl.ir.arrays import Part, Scatter
-from ppl.ir.build import equal, exp, log
+from ppl.ir.build import equal, exp, log, substitute
 from ppl.ir.compose import flat_index
 from ppl.ir.expr import ONE, ZERO, Axes, Expr, Op, Variable, axes_for, positions, sizes, walk
 from ppl.ir.gradient import NoDerivativeError, derivative
-from ppl.ir.rewrite import opened, replace, replace_variables, substitute
+from ppl.ir.rewrite import opened, replace, replace_variables
 from ppl.ir.rows import flatten
 from ppl.ir.tensor import Tensor, cholesky, inverse, logdet, stored, summed
 from ppl.model.model import Latent, Term

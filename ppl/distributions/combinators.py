@@ -14,12 +14,11 @@ from ppl.distributions.certain import PointMass, coincide
 from ppl.distributions.discrete import Categorical, draw_category
 from ppl.distributions.distribution import Check, Distribution, FamilyDistribution, arrays_of, is_unbounded
 from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
-from ppl.ir.build import add, apply, log, log_indicator, total, where
+from ppl.ir.build import add, apply, log, log_indicator, substitute, total, where
 from ppl.ir.compose import any_of, log1m_exp, log_add_exp, pick, possible
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import NEVER, ZERO, Axes, Axis, Data, Expr, Floats, Op
 from ppl.ir.interval import bounds, decide
-from ppl.ir.rewrite import substitute
 from ppl.ir.tensor import Tensor
 
 _REJECTION_ROUNDS = 20

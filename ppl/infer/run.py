@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,17 +21,32 @@ from ppl.results import weights
 from ppl.results.draws import Draws, check_room, draw_back
 from ppl.results.result import LogEvidence, Result
 
-# Methods with a loop of their own. Each module has `sample(plan, settings, rng) -> Outcome`.
-_MODULES = {
-    "laplace": "ppl.infer.approximate.laplace",
-    "grid": "ppl.infer.approximate.grid",
-    "smc": "ppl.infer.approximate.smc",
-    "vi": "ppl.infer.approximate.variational",
-    "rejection": "ppl.infer.approximate.rejection",
-    "inversion": "ppl.infer.approximate.inversion",
-}
 _WORST_PARETO_K = 0.7
 MIN_WEIGHT_ESS = 100
+
+
+def _own_loop(
+    plan: Plan, settings: Settings
+) -> Callable[[Plan, Settings, np.random.Generator], Outcome] | None:
+    """The method's sampler, unless it runs as chains. It is imported only now, to keep start-up short."""
+    match plan.method:
+        case "laplace":
+            from ppl.infer.approximate.laplace import sample
+        case "grid":
+            from ppl.infer.approximate.grid import sample
+        case "smc":
+            from ppl.infer.approximate.smc import sample
+        case "vi":
+            from ppl.infer.approximate.variational import sample
+        case "rejection":
+            from ppl.infer.approximate.rejection import sample
+        case "inversion":
+            from ppl.infer.approximate.inversion import sample
+        case _ if settings.own_proposal:
+            from ppl.infer.approximate.proposal import sample
+        case _:
+            return None
+    return sample
 
 
 def infer(
@@ -51,15 +66,15 @@ def infer(
             plan, settings.chains, draws, seed, _evidence(plan), warnings=list(plan.warnings), seconds=seconds
         )
 
-    module = _MODULES.get(plan.method, "ppl.infer.approximate.proposal" if settings.own_proposal else None)
-    stored = stored_variables(plan, replace(settings, keep=None) if module else settings)
+    own_loop = _own_loop(plan, settings)
+    stored = stored_variables(plan, replace(settings, keep=None) if own_loop else settings)
     check_room(count, max(1, sum(variable.size for variable in stored)))
-    if module:
+    if own_loop:
         if run_control.checkpoint or run_control.executor:
             cause = "this method has no independent chains, so it can neither be checkpointed nor sent to a cluster"
             raise PplError("unsuitable-method", cause)
         rng = np.random.default_rng(for_chains)
-        outcome = importlib.import_module(module).sample(plan, settings, rng)
+        outcome = own_loop(plan, settings, rng)
         conditionals = [
             s.conditional for problem in plan.sampled for s in problem.integrated if s.conditional
         ]

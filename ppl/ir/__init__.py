@@ -4,5 +4,6 @@ An expression is a scalar. Arrays appear only through reads at symbolic indices,
 million rows is as small as a plate of two.
 """
 
-# `Expr`'s operators call back into `build`, which must therefore start loading first.
+# These two give `Expr` its operators and its `repr`.
 from ppl.ir import build as build
+from ppl.ir import show as show

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ppl.ir import interval
-from ppl.ir.expr import ZERO, Array, Axes, Axis, Expr, Interval, Ints, Op, Variable, count
+from ppl.ir.evaluate import Computed, Evaluator, runs
+from ppl.ir.expr import ZERO, Array, Axes, Axis, Expr, Floats, Interval, Ints, Op, Variable, count
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,20 @@ class Part:
     def mapped(self, change: Callable[[Expr], Expr]) -> Part:
         return Part(self.axes, change(self.cell), change(self.body), self.origin)
 
+    def add_to(self, out: Floats, evaluate: Evaluator, *outer: Axis) -> None:
+        (draws, size), axes = out.shape, (*outer, *self.axes)
+        cells = np.fmin(np.fmax(evaluate(self.cell, axes), 0), size - 1).astype(np.intp)
+        cells = cells + size * np.arange(draws).reshape(-1, *[1] * len(axes))
+        values = np.broadcast_to(evaluate(self.body, axes), cells.shape)
+        with np.errstate(all="ignore"):
+            np.add.at(out.reshape(-1), cells.ravel(), values.ravel())
+
 
 def _variables_of(expressions: Iterator[Expr]) -> frozenset[Variable]:
     return frozenset().union(*(expr.variables for expr in expressions))
 
 
-class Scatter(Array):
+class Scatter(Computed):
     """Each cell holds the sum of what the parts add to it."""
 
     def __init__(self, shape: tuple[int, ...], parts: Sequence[Part], name: str = "") -> None:
@@ -47,6 +58,10 @@ class Scatter(Array):
         parts = tuple(part.mapped(change) for part in self.parts)
         return self if parts == self.parts else _like(self, Scatter(self.shape, parts, self.name))
 
+    def fill(self, out: Floats, evaluate: Evaluator) -> None:
+        for part in self.parts:
+            part.add_to(out, evaluate)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -56,7 +71,7 @@ class Step:
     parts: tuple[Part, ...]
 
 
-class Recurrence(Array):
+class Recurrence(Computed):
     """A vector that is filled in order, each row reading what earlier rows left in it.
 
     `schedule` has a line (step, row, level) for each row; rows on one level are independent.
@@ -82,6 +97,14 @@ class Recurrence(Array):
         same = start is self.start and steps == self.steps
         return self if same else _like(self, Recurrence(self.itself, start, steps, self.schedule))
 
+    def fill(self, out: Floats, evaluate: Evaluator) -> None:
+        out += evaluate.array(self.start)
+        for number, rows in runs(self.schedule):
+            step = self.steps[number]
+            inner = evaluate.at_rows({step.row: rows}, {self.itself: out}, len(out))
+            for part in step.parts:
+                part.add_to(out, inner, step.row)
+
 
 def own(itself: Variable, cell: Expr, row: Axis) -> Expr:
     """A recurrence's read of itself. It names the row so that it is never hoisted out of the loop."""
@@ -93,7 +116,7 @@ Argument: TypeAlias = "Array | Ints | int"
 Adjoint: TypeAlias = Callable[["Call", Array], list[tuple[Array, Part]]]
 
 
-class Call(Array):
+class Call(Computed):
     """The vector that `routine(*arguments, out)` writes. It may use part of `out` as scratch."""
 
     def __init__(
@@ -120,6 +143,12 @@ class Call(Array):
         if all(new is old for new, old in zip(arguments, self.arguments)):
             return self
         return Call(self.routine, arguments, self.size, self.work, self.adjoint)
+
+    def fill(self, out: Floats, evaluate: Evaluator) -> None:
+        run, given = self.routine.runner(self.work * len(out)), {a: evaluate.array(a) for a in self.inputs}
+        for draw, row in enumerate(out):
+            inputs = {a: np.ascontiguousarray(x[draw % len(x)]).ravel() for a, x in given.items()}
+            run(*(inputs[a] if isinstance(a, Array) else a for a in self.arguments), row)
 
 
 def _like(old: Array, new: Array) -> Array:

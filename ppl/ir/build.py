@@ -6,11 +6,12 @@ Operands keep the order in which they were written.
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
-from ppl.ir import domain, evaluate, interval, rewrite
-from ppl.ir.elementary import LOGICAL, ROUNDING, compute
+from ppl.ir import evaluate, interval
+from ppl.ir.elementary import FUNCTIONS, LOGICAL, ROUNDING, compute
 from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Array, Axis, Expr, MatrixFunction, Op, Operand, const, walk
 
 MAX_LISTED = 32  # a sum over a written-out vector no longer than this is written out too
@@ -226,7 +227,7 @@ def total(axis: Axis, body: Operand) -> Expr:
     if axis not in body.axes or not axis.size:
         return axis.size * body
     if axis.size == 1 or (axis.size <= MAX_LISTED and _lists(body, axis)):
-        return add(*rewrite.unrolled(axis, body))
+        return add(*(substitute(body, {axis: position}) for position in range(axis.size)))
     if body.op == Op.READ and body.array.simplex and body.args[-1] is axis.at:
         whole = axis.size == body.array.shape[-1]
         if whole and not any(axis in index.axes for index in body.args[:-1]):
@@ -277,31 +278,57 @@ def matrix(function: MatrixFunction, body: Expr, *indices: Expr) -> Expr:
         rows, columns, original = body.function.rows, body.function.columns, body.args[0]
         if not (set(own) - {rows, columns}) & set(original.axes):
             if function.name == "inverse":
-                return rewrite.substitute(original, {rows: indices[0], columns: indices[1]})
+                return substitute(original, {rows: indices[0], columns: indices[1]})
             if function.name == "logdet":
                 definite = function.definite or body.function.definite
                 return -matrix(MatrixFunction("logdet", rows, columns, definite), original)
     return Expr.make(Op.MATRIX, (body, *indices), function)
 
 
-def rebuild(node: Expr, args: tuple[Expr, ...], data: object = None) -> Expr:
-    """A node like this one, with other arguments and perhaps other data."""
-    data = node.data if data is None else data
-    if args == node.args and data is node.data:
+# The operations with no payload that `apply` does not build. `domain` adds the one that only it makes.
+CONSTRUCTORS: dict[Op, Callable[..., Expr]] = {Op.ADD: add, Op.MUL: mul, Op.POW: power}
+
+
+def rebuild(node: Expr, args: tuple[Expr, ...], array: Array | None = None) -> Expr:
+    """A node like this one, with other arguments or, if it is a read, of another array."""
+    if args == node.args and (array is None or array is node.array):
         return node
-    if node.op in (Op.ADD, Op.MUL):
-        return add(*args) if node.op == Op.ADD else mul(*args)
-    if node.op == Op.POW:
-        return power(*args)
-    if node.op == Op.STRICT:
-        return domain.strict(*args)
-    if node.op in REDUCTIONS and isinstance(data, Axis):
-        return reduce(node.op, data, args[0])
-    if isinstance(data, MatrixFunction):
-        return matrix(data, *args)
-    if node.op == Op.READ and isinstance(data, Array):
-        return read(data, *args)
-    return apply(node.op, *args) if data is None else Expr.make(node.op, args, data)
+    if node.op in CONSTRUCTORS:
+        return CONSTRUCTORS[node.op](*args)
+    if node.op in FUNCTIONS:
+        return apply(node.op, *args)
+    if node.op == Op.READ:
+        return read(array or node.array, *args)
+    if node.op in REDUCTIONS:
+        return reduce(node.op, node.axis, args[0])
+    return matrix(node.function, *args) if node.op == Op.MATRIX else Expr.make(node.op, args, node.data)
+
+
+def substitute(expr: Expr, values: Mapping[Axis, Operand]) -> Expr:
+    """Give values to free axes."""
+    given = {axis: const(value) for axis, value in values.items() if value is not axis.at}
+    reserved = set(given).union(*(value.axes for value in given.values()))
+    done = {axis.at: value for axis, value in given.items()}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            if given.keys().isdisjoint(node.axes):
+                return node
+            if reserved.isdisjoint(node.bound):
+                done[node] = rebuild(node, tuple([visit(arg) for arg in node.args]))
+            else:
+                done[node] = visit(rebound(node))
+        return done[node]
+
+    return visit(expr)
+
+
+def rebound(node: Expr, fresh: list[Axis] | None = None) -> Expr:
+    """The same node binding new axes, so that nothing is captured."""
+    fresh = fresh or [axis.fresh() for axis in node.bound]
+    body = substitute(node.args[0], {old: new.at for old, new in zip(node.bound, fresh)})
+    data = dataclasses.replace(node.function, rows=fresh[0], columns=fresh[1]) if fresh[1:] else fresh[0]
+    return Expr.make(node.op, (body, *node.args[1:]), data)
 
 
 def log(x: Operand) -> Expr:
@@ -332,3 +359,15 @@ def where(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
 def log_indicator(condition: Expr) -> Expr:
     """0 where the condition holds, and −∞ where it does not."""
     return apply(Op.LOG_INDICATOR, condition)
+
+
+Array.__call__ = read
+Expr.__add__, Expr.__radd__ = add, lambda a, b: add(b, a)
+Expr.__sub__, Expr.__rsub__ = lambda a, b: add(a, -b), lambda a, b: add(b, -a)
+Expr.__mul__, Expr.__rmul__ = mul, lambda a, b: mul(b, a)
+Expr.__truediv__, Expr.__rtruediv__ = lambda a, b: mul(a, power(b, -1)), lambda a, b: mul(b, power(a, -1))
+Expr.__pow__, Expr.__neg__ = power, lambda a: mul(-1, a)
+Expr.__lt__, Expr.__gt__ = lambda a, b: apply(Op.LT, a, b), lambda a, b: apply(Op.LT, b, a)
+Expr.__le__, Expr.__ge__ = lambda a, b: apply(Op.LE, a, b), lambda a, b: apply(Op.LE, b, a)
+Expr.__and__, Expr.__or__ = lambda a, b: apply(Op.AND, a, b), lambda a, b: apply(Op.OR, a, b)
+Expr.__invert__ = lambda a: apply(Op.NOT, a)

@@ -37,6 +37,9 @@ def strict(result: Expr, *operands: Expr) -> Expr:
     return build.where(interval.decide(_all(lost)), result, math.nan)
 
 
+build.CONSTRUCTORS[Op.STRICT] = strict
+
+
 def conditions(expr: Expr) -> tuple[Expr, ...]:
     """What must hold for it not to be NaN, less what provably does."""
     if expr in _conditions:

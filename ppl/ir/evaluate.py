@@ -8,18 +8,40 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ppl.ir import arrays
 from ppl.ir.elementary import FUNCTIONS
-from ppl.ir.expr import RANDOM, Array, Axes, Axis, Data, Expr, Floats, Ints, Op, Variable, count, walk_deep
+from ppl.ir.expr import (
+    RANDOM,
+    REDUCTIONS,
+    Array,
+    Axes,
+    Axis,
+    Data,
+    Expr,
+    Floats,
+    Ints,
+    MatrixName,
+    Op,
+    Variable,
+    count,
+    walk_deep,
+)
 
 _CHUNK_VALUES = 1_000_000  # how many values a node may hold at once, when draws come in chunks
 _known_arrays: WeakKeyDictionary[Array, Floats] = WeakKeyDictionary()
+
+
+class Computed(Array):
+    """An array that is computed from expressions."""
+
+    def fill(self, out: Floats, evaluate: Evaluator) -> None:
+        """Add its values to `out`, which has a row for each draw."""
+        raise NotImplementedError
 
 
 class Evaluator:
@@ -61,44 +83,48 @@ class Evaluator:
         return value if expr.axes == axes else _align(value, expr.axes, axes)
 
     def _compute(self, node: Expr) -> Floats:
-        op = node.op
-        if op == Op.CONST:
-            return np.array([node.number])
-        if op == Op.AXIS:
-            return np.array(self.rows.get(node.axis, np.arange(node.axis.size)), np.float64, ndmin=2)
-        if node.bound:
-            if any(axis in self.rows for axis in node.bound):
-                rows = {axis: at for axis, at in self.rows.items() if axis not in node.bound}
-                return Evaluator(self.values, self.rng, self.draws, rows)._compute(node)
-            return self._matrix(node) if op == Op.MATRIX else self._reduce(node)
-        if op == Op.READ and self._is_view(node):
-            return _align(self.array(node.array), tuple(arg.axis for arg in node.args), node.axes)
-        if op == Op.WHERE and (only := self._one_branch(node)) is not None:
-            return only
-        args = [self._aligned(arg, node.axes) for arg in node.args]
-        if op in (Op.READ, Op.OWN):
-            return self._gather(self.array(node.array), args[: len(node.array.shape)], node.axes)
-        if op in (Op.ADD, Op.MUL):
-            return functools.reduce(np.add if op == Op.ADD else np.multiply, args)
-        if op in RANDOM:
-            assert self.rng is not None
-            size = (self.draws, *self.shape(node.axes))
-            if op == Op.GAMMA:
-                valid = args[0] > 0
-                return np.where(valid, self.rng.standard_gamma(np.where(valid, args[0], 1), size), np.nan)
-            return self.rng.standard_normal(size) if op == Op.NORMAL else self.rng.random(size)
-        if op == Op.POW and node.args[1].op == Op.CONST:
-            return np.asarray(args[0] ** node.args[1].number)
-        return np.asarray(FUNCTIONS[op](*args), dtype=np.float64)
+        if node.bound and any(axis in self.rows for axis in node.bound):
+            rows = {axis: at for axis, at in self.rows.items() if axis not in node.bound}
+            return Evaluator(self.values, self.rng, self.draws, rows)._compute(node)
+        return RULES[node.op](self, node)
 
-    def _one_branch(self, node: Expr) -> Floats | None:
+    def _operands(self, node: Expr) -> list[Floats]:
+        return [self._aligned(arg, node.axes) for arg in node.args]
+
+    def _function(self, node: Expr) -> Floats:
+        return np.asarray(FUNCTIONS[node.op](*self._operands(node)), dtype=np.float64)
+
+    def _axis(self, node: Expr) -> Floats:
+        return np.array(self.rows.get(node.axis, np.arange(node.axis.size)), np.float64, ndmin=2)
+
+    def _power(self, node: Expr) -> Floats:
+        base, exponent = node.args
+        if exponent.op == Op.CONST:
+            return np.asarray(self._aligned(base, node.axes) ** exponent.number)
+        return self._function(node)
+
+    def _draw(self, node: Expr) -> Floats:
+        assert self.rng is not None
+        size = (self.draws, *self.shape(node.axes))
+        if node.op == Op.GAMMA:
+            valid = (shape := self._aligned(node.args[0], node.axes)) > 0
+            return np.where(valid, self.rng.standard_gamma(np.where(valid, shape, 1), size), np.nan)
+        return self.rng.standard_normal(size) if node.op == Op.NORMAL else self.rng.random(size)
+
+    def _where(self, node: Expr) -> Floats:
         """A choice that goes the same way everywhere need not compute its other branch."""
         condition = self._aligned(node.args[0], node.axes)
         if (chosen := condition.all()) != condition.any():
-            return None
+            return self._function(node)
         value = self._aligned(node.args[1 if chosen else 2], node.axes)
         draws = max(len(value), len(condition), 1 if node.static else self.draws)
         return np.broadcast_to(value, (draws, *self.shape(node.axes)))
+
+    def _read(self, node: Expr) -> Floats:
+        if node.op == Op.READ and self._is_view(node):
+            return _align(self.array(node.array), tuple(arg.axis for arg in node.args), node.axes)
+        indices = self._operands(node)[: len(node.array.shape)]
+        return self._gather(self.array(node.array), indices, node.axes)
 
     def _is_view(self, node: Expr) -> bool:
         return len(node.axes) == len(node.args) and all(
@@ -144,46 +170,33 @@ class Evaluator:
             return self.values[array]
         cache = self._arrays if array.variables else _known_arrays
         if array not in cache:
-            whole = Evaluator(self.values, self.rng, self.draws) if self.rows else self
-            cache[array] = (
-                whole._computed(array).reshape(-1, *array.shape) if array.size else np.zeros((1, 0))
-            )
+            assert isinstance(array, Computed)
+            out = np.zeros((self.draws if array.variables else 1, array.size))
+            if array.size:
+                array.fill(out, Evaluator(self.values, self.rng, self.draws) if self.rows else self)
+            cache[array] = out.reshape(-1, *array.shape) if array.size else np.zeros((1, 0))
         return cache[array]
 
-    def _computed(self, array: Array) -> Floats:
-        draws = self.draws if array.variables else 1
-        out = np.zeros((draws, array.size))
-        if isinstance(array, arrays.Scatter):
-            for part in array.parts:
-                self._add(out, part, part.axes)
-        elif isinstance(array, arrays.Recurrence):
-            out += self.array(array.start)
-            for step, rows in runs(array.schedule):
-                row = array.steps[step].row
-                inner = Evaluator({**self.values, array.itself: out}, self.rng, draws, {row: rows})
-                inner._arrays = self._arrays
-                for part in array.steps[step].parts:
-                    inner._add(out, part, (row, *part.axes))
-        else:
-            assert isinstance(array, arrays.Call)
-            run = array.routine.runner(array.work * draws)
-            given = [self.array(a) if isinstance(a, Array) else a for a in array.arguments]
-            for draw in range(draws):
-                arguments = [
-                    np.ascontiguousarray(value[draw % len(value)]).ravel() if isinstance(a, Array) else value  # type: ignore[index, arg-type]
-                    for a, value in zip(array.arguments, given)
-                ]
-                run(*arguments, out[draw])
-        return out
+    def at_rows(self, rows: Mapping[Axis, Ints], values: Mapping[Variable, Floats], draws: int) -> Evaluator:
+        """An evaluator with these values too, which shares the computed arrays."""
+        other = Evaluator({**self.values, **values}, self.rng, draws, rows)
+        other._arrays = self._arrays
+        return other
 
-    def _add(self, out: Floats, part: arrays.Part, axes: Axes) -> None:
-        draws, size = out.shape
-        cells = np.fmin(np.fmax(self(part.cell, axes), 0), size - 1).astype(np.intp)
-        cells = cells + size * np.arange(draws).reshape(-1, *[1] * len(axes))
-        with np.errstate(all="ignore"):
-            np.add.at(
-                out.reshape(-1), cells.ravel(), np.broadcast_to(self(part.body, axes), cells.shape).ravel()
-            )
+
+RULES: dict[Op, Callable[[Evaluator, Expr], Floats]] = {
+    **dict.fromkeys(FUNCTIONS, Evaluator._function),
+    **dict.fromkeys(REDUCTIONS, Evaluator._reduce),
+    **dict.fromkeys(RANDOM, Evaluator._draw),
+    **dict.fromkeys([Op.READ, Op.OWN], Evaluator._read),
+    Op.CONST: lambda _, node: np.array([node.number]),
+    Op.ADD: lambda evaluate, node: functools.reduce(np.add, evaluate._operands(node)),
+    Op.MUL: lambda evaluate, node: functools.reduce(np.multiply, evaluate._operands(node)),
+    Op.AXIS: Evaluator._axis,
+    Op.POW: Evaluator._power,
+    Op.WHERE: Evaluator._where,
+    Op.MATRIX: Evaluator._matrix,
+}
 
 
 def _align(value: Floats, have: Axes, want: Axes) -> Floats:
@@ -199,7 +212,7 @@ def runs(schedule: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(lines[0, 0]), lines[:, 1]
 
 
-def matrix_function(name: str, matrices: Floats, definite: bool) -> Floats:
+def matrix_function(name: MatrixName, matrices: Floats, definite: bool) -> Floats:
     """Apply a function to a stack of matrices, with NaN for each that it does not suit."""
     identity = np.eye(matrices.shape[-1])
     valid = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))

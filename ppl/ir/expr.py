@@ -13,12 +13,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppl.ir import build
-
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 MatrixName: TypeAlias = Literal["inverse", "logdet", "cholesky"]
 Operand: TypeAlias = "Expr | float"
+_Binary: TypeAlias = "Callable[[Expr, Operand], Expr]"
 
 # Orders axes and variables by creation, so that results never depend on memory addresses.
 _serials = itertools.count()
@@ -76,13 +75,11 @@ class Array:
     interval = Interval()
     integer = False
     simplex = False  # its last axis sums to 1
+    __call__: ClassVar[Callable[[Array, *tuple[Operand, ...]], Expr]]  # a read, which `build` supplies
 
     def __init__(self, name: str, shape: tuple[int, ...]) -> None:
         self.name, self.shape, self.size = name, shape, math.prod(shape)
         self.serial = next(_serials)
-
-    def __call__(self, *indices: Operand) -> Expr:
-        return build.read(self, *indices)
 
     def expressions(self) -> Iterator[Expr]:
         """What it is computed from."""
@@ -197,6 +194,25 @@ class Expr:
     variables: frozenset[Variable]
     interval: Interval | None  # filled in by `interval.bounds`
 
+    # Operators simplify, and so it is `build` that supplies them.
+    __add__: ClassVar[_Binary]
+    __radd__: ClassVar[_Binary]
+    __sub__: ClassVar[_Binary]
+    __rsub__: ClassVar[_Binary]
+    __mul__: ClassVar[_Binary]
+    __rmul__: ClassVar[_Binary]
+    __truediv__: ClassVar[_Binary]
+    __rtruediv__: ClassVar[_Binary]
+    __pow__: ClassVar[_Binary]
+    __lt__: ClassVar[_Binary]
+    __le__: ClassVar[_Binary]
+    __gt__: ClassVar[_Binary]
+    __ge__: ClassVar[_Binary]
+    __and__: ClassVar[_Binary]
+    __or__: ClassVar[_Binary]
+    __neg__: ClassVar[Callable[[Expr], Expr]]
+    __invert__: ClassVar[Callable[[Expr], Expr]]
+
     @classmethod
     def make(cls, op: Op, args: tuple[Expr, ...], data: object = None) -> Expr:
         """The node as given. `build` has the constructors that simplify."""
@@ -241,62 +257,6 @@ class Expr:
 
     def mentions(self, variables: Iterable[Variable]) -> bool:
         return not self.variables.isdisjoint(variables)
-
-    def __add__(self, other: Operand) -> Expr:
-        return build.add(self, other)
-
-    def __radd__(self, other: float) -> Expr:
-        return build.add(other, self)
-
-    def __sub__(self, other: Operand) -> Expr:
-        return build.add(self, -other)
-
-    def __rsub__(self, other: float) -> Expr:
-        return build.add(other, -self)
-
-    def __neg__(self) -> Expr:
-        return build.mul(-1, self)
-
-    def __mul__(self, other: Operand) -> Expr:
-        return build.mul(self, other)
-
-    def __rmul__(self, other: float) -> Expr:
-        return build.mul(other, self)
-
-    def __truediv__(self, other: Operand) -> Expr:
-        return build.mul(self, build.power(other, -1))
-
-    def __rtruediv__(self, other: float) -> Expr:
-        return build.mul(other, build.power(self, -1))
-
-    def __pow__(self, other: Operand) -> Expr:
-        return build.power(self, other)
-
-    def __lt__(self, other: Operand) -> Expr:
-        return build.apply(Op.LT, self, other)
-
-    def __le__(self, other: Operand) -> Expr:
-        return build.apply(Op.LE, self, other)
-
-    def __gt__(self, other: Operand) -> Expr:
-        return build.apply(Op.LT, other, self)
-
-    def __ge__(self, other: Operand) -> Expr:
-        return build.apply(Op.LE, other, self)
-
-    def __and__(self, other: Expr) -> Expr:
-        return build.apply(Op.AND, self, other)
-
-    def __or__(self, other: Expr) -> Expr:
-        return build.apply(Op.OR, self, other)
-
-    def __invert__(self) -> Expr:
-        return build.apply(Op.NOT, self)
-
-    def __repr__(self) -> str:
-        from ppl.ir.show import show
-
-        return show(self)
 
 
 def const(value: Operand) -> Expr:

@@ -254,7 +254,7 @@ def signed_sum(terms: Sequence[tuple[bool, Formula]]) -> Formula:
     return replace(row(*parts, tightness=SUM), parts=tuple(parts))
 
 
-_BIG = {"sum": ("Σ", r"\sum", "∑"), "product": ("Π", r"\prod", "∏"), "greatest": ("max", r"\max", "max")}
+_BIG = {Op.SUM: ("Σ", r"\sum", "∑"), Op.PRODUCT: ("Π", r"\prod", "∏"), Op.GREATEST: ("max", r"\max", "max")}
 
 
 def big(op: Op, below: Formula, above: Formula | None, body: Formula, plain: bool = True) -> Formula:

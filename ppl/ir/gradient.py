@@ -71,18 +71,16 @@ class NoDerivativeError(Exception):
 
 
 def _partial(node: Expr, position: int) -> Expr:
-    if node.op == Op.ADD:
-        return ONE
-    if node.op == Op.MUL:
-        return mul(*node.args[:position], *node.args[position + 1 :])
-    if node.op == Op.SUM:
-        return ONE
-    body = node.args[0]
-    if node.op == Op.GREATEST:
-        return equal(body, node) / build.total(node.axis, equal(body, node))
-    if node.op == Op.PRODUCT:
-        other, factor = opened(node)
-        return build.reduce(Op.PRODUCT, other, where(equal(other.at, node.axis.at), 1, factor))
+    match node.op:
+        case Op.ADD | Op.SUM:
+            return ONE
+        case Op.MUL:
+            return mul(*node.args[:position], *node.args[position + 1 :])
+        case Op.GREATEST:
+            return equal(node.args[0], node) / build.total(node.axis, equal(node.args[0], node))
+        case Op.PRODUCT:
+            other, factor = opened(node)
+            return build.reduce(Op.PRODUCT, other, where(equal(other.at, node.axis.at), 1, factor))
     rule = _PARTIALS[node.op][position] if node.op in _PARTIALS else None
     if rule is None:
         raise NoDerivativeError(node.op)

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ppl.ir import build, evaluate
+from ppl.ir import evaluate
 from ppl.ir.elementary import INCREASING, LOGICAL, ROUNDING, compute
-from ppl.ir.expr import FALSE, TRUE, Expr, Interval, Op, count
+from ppl.ir.expr import FALSE, TRUE, Expr, Interval, Op, const, count
 
 MAX_EVALUATED = 20_000_000  # past this many values, even data are bounded by arithmetic
+_CONNECTIVES: dict[Op, Callable[..., Expr]] = {
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.NOT: operator.inv,
+}
 
 _End = tuple[float, bool]
 
@@ -78,45 +84,47 @@ def bounds(expr: Expr) -> Interval:
 
 
 def _bounds(expr: Expr) -> Interval:
-    op = expr.op
-    if op == Op.AXIS:
-        return Interval(0, max(expr.axis.size - 1, 0))
-    if expr.static and count(expr.axes) <= MAX_EVALUATED:
+    if expr.static and expr.op != Op.AXIS and count(expr.axes) <= MAX_EVALUATED:
         values = evaluate.known(expr)
         if not values.size or np.isnan(lowest := values.min()):
             return Interval()
         return Interval(float(lowest), float(values.max()))
-    if op in (Op.READ, Op.OWN):
-        found: Interval = expr.array.interval
-        return found
-    if op in LOGICAL or op in (Op.GAMMAINC, Op.GAMMAINCC, Op.BETAINC, Op.STDTR, Op.UNIFORM):
-        return Interval(0, 1)
-    if op in (Op.SIN, Op.COS, Op.SIGN):
-        return Interval(-1, 1)
-    if op == Op.MATRIX:
-        return Interval()
-    args = [bounds(arg) for arg in expr.args]
-    if op in (Op.ADD, Op.MUL):
-        return functools.reduce(_sum if op == Op.ADD else _product, args)
-    if op == Op.POW:
-        return _power(args[0], expr.args[1])
-    if op in INCREASING:
-        ends, finite = _within(args[0], *INCREASING[op]), not meets_infinity(expr.args[0])
-        return _spanning([(float(compute(op, x)), finite if math.isinf(x) else o) for x, o in ends])
-    if op in ROUNDING:
-        return _spanning([(float(compute(op, x)), False) for x, _ in _ends(args[0])])
-    if op in (Op.MIN, Op.MAX):
-        choose = min if op == Op.MIN else max
-        return _spanning([(choose(x, y), p and q) for (x, p), (y, q) in zip(*map(_ends, args))])
-    if op == Op.SUM:
-        return _product(args[0], Interval(expr.axis.size, expr.axis.size))
-    if op == Op.PRODUCT and args[0].lower >= 0:
-        return _power(args[0], build.add(expr.axis.size))
-    if op == Op.ABS:
-        return _magnitude(args[0])
-    if op == Op.WHERE:
-        return hull(*args[1:])
-    return args[0] if op == Op.GREATEST else Interval()
+    return RULES[expr.op](expr, *expr.args) if expr.op in RULES else Interval()
+
+
+def _increasing(node: Expr, x: Expr) -> Interval:
+    ends, finite = _within(bounds(x), *INCREASING[node.op]), not meets_infinity(x)
+    return _spanning([(float(compute(node.op, end)), finite if math.isinf(end) else o) for end, o in ends])
+
+
+def _rounded(node: Expr, x: Expr) -> Interval:
+    return _spanning([(float(compute(node.op, end)), False) for end, _ in _ends(bounds(x))])
+
+
+def _extreme(node: Expr, a: Expr, b: Expr) -> Interval:
+    choose = min if node.op == Op.MIN else max
+    return _spanning([(choose(x, y), p and q) for (x, p), (y, q) in zip(_ends(bounds(a)), _ends(bounds(b)))])
+
+
+# Each takes a node and its arguments. Nothing is claimed for an operation that has none.
+RULES: dict[Op, Callable[..., Interval]] = {
+    **dict.fromkeys(INCREASING, _increasing),
+    **dict.fromkeys([Op.FLOOR, Op.CEIL, Op.ROUND], _rounded),
+    **dict.fromkeys([Op.MIN, Op.MAX], _extreme),
+    **dict.fromkeys([Op.READ, Op.OWN], lambda node, *_: node.array.interval),
+    **dict.fromkeys([Op.SIN, Op.COS, Op.SIGN], lambda *_: Interval(-1, 1)),
+    **dict.fromkeys([*LOGICAL, Op.UNIFORM], lambda *_: Interval(0, 1)),
+    **dict.fromkeys([Op.GAMMAINC, Op.GAMMAINCC, Op.BETAINC, Op.STDTR], lambda *_: Interval(0, 1)),
+    Op.AXIS: lambda node: Interval(0, max(node.axis.size - 1, 0)),
+    Op.ADD: lambda _, *terms: functools.reduce(_sum, map(bounds, terms)),
+    Op.MUL: lambda _, *factors: functools.reduce(_product, map(bounds, factors)),
+    Op.POW: lambda _, base, exponent: _power(bounds(base), exponent),
+    Op.ABS: lambda _, x: _magnitude(bounds(x)),
+    Op.WHERE: lambda _, condition, *branches: hull(*map(bounds, branches)),
+    Op.SUM: lambda node, x: _product(bounds(x), Interval(node.axis.size, node.axis.size)),
+    Op.PRODUCT: lambda node, x: _power(bounds(x), const(node.axis.size)) if is_nonnegative(x) else Interval(),
+    Op.GREATEST: lambda _, x: bounds(x),
+}
 
 
 def _remembered(test: Callable[[Expr], bool]) -> Callable[[Expr], bool]:
@@ -173,8 +181,8 @@ def is_integer(expr: Expr) -> bool:
 
 def decide(condition: Expr) -> Expr:
     """The condition, less whatever in it provably always holds or never does."""
-    if condition.op in (Op.AND, Op.OR, Op.NOT):
-        condition = build.rebuild(condition, tuple(map(decide, condition.args)))
+    if condition.op in _CONNECTIVES:
+        condition = _CONNECTIVES[condition.op](*map(decide, condition.args))
     if condition.static:
         found = bounds(condition)
         return FALSE if found.lower == found.upper == 0 else TRUE if found.lower > 0 else condition

@@ -1,13 +1,12 @@
-"""The one rewrite engine, and the substitutions that are made with it."""
+"""The one rewrite engine, and the replacements that are made with it."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
-from ppl.ir import build
-from ppl.ir.expr import Array, Axis, Expr, Op, Operand, Variable, const, walk
+from ppl.ir.build import rebound, rebuild, substitute
+from ppl.ir.expr import Array, Axis, Expr, Op, Variable, walk
 
 
 class Rewriter:
@@ -31,7 +30,7 @@ class Rewriter:
             result = node
             if self._enter(node):
                 args = tuple([self(arg) for arg in node.args])
-                result = build.rebuild(node, args, self.array(node.array) if node.op == Op.READ else None)
+                result = rebuild(node, args, self.array(node.array) if node.op == Op.READ else None)
                 result = self._rule(result) or result
             self._done[node] = result
         return self._done[node]
@@ -50,9 +49,9 @@ def replace(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     def visit(node: Expr) -> Expr:
         if node not in done:
             if free.isdisjoint(node.bound):
-                done[node] = build.rebuild(node, tuple([visit(arg) for arg in node.args]))
+                done[node] = rebuild(node, tuple([visit(arg) for arg in node.args]))
             else:
-                done[node] = visit(_rebound(node))
+                done[node] = visit(rebound(node))
         return done[node]
 
     return visit(expr)
@@ -67,36 +66,9 @@ def replace_variables(values: Mapping[Variable, Callable[..., Expr]]) -> Rewrite
     return Rewriter(rule, lambda node: node.mentions(values))
 
 
-def substitute(expr: Expr, values: Mapping[Axis, Operand]) -> Expr:
-    """Give values to free axes."""
-    given = {axis: const(value) for axis, value in values.items() if value is not axis.at}
-    reserved = set(given).union(*(value.axes for value in given.values()))
-    done = {axis.at: value for axis, value in given.items()}
-
-    def visit(node: Expr) -> Expr:
-        if node not in done:
-            if given.keys().isdisjoint(node.axes):
-                return node
-            if reserved.isdisjoint(node.bound):
-                done[node] = build.rebuild(node, tuple([visit(arg) for arg in node.args]))
-            else:
-                done[node] = visit(_rebound(node))
-        return done[node]
-
-    return visit(expr)
-
-
-def _rebound(node: Expr, fresh: list[Axis] | None = None) -> Expr:
-    """The same node binding new axes, so that nothing is captured."""
-    fresh = fresh or [axis.fresh() for axis in node.bound]
-    body = substitute(node.args[0], {old: new.at for old, new in zip(node.bound, fresh)})
-    data = dataclasses.replace(node.function, rows=fresh[0], columns=fresh[1]) if fresh[1:] else fresh[0]
-    return Expr.make(node.op, (body, *node.args[1:]), data)
-
-
 def opened(node: Expr) -> tuple[Axis, Expr]:
     """The body of a reduction, over an axis that nothing else uses."""
-    node = _rebound(node)
+    node = rebound(node)
     return node.axis, node.args[0]
 
 
@@ -111,7 +83,7 @@ def standardised(node: Expr, depth: int = 2) -> Expr:
     if not any(inner.bound for inner in walk(node)):
         return node
     names = [standard_axis(depth + d, axis.size) for d, axis in enumerate(node.bound)]
-    node = _rebound(node, names) if names else node
+    node = rebound(node, names) if names else node
     return Expr.make(node.op, tuple(standardised(arg, depth + len(names)) for arg in node.args), node.data)
 
 

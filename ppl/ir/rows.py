@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.ir.build import substitute
 from ppl.ir.expr import Axes, Axis, Data, Expr, Ints, const, sizes
-from ppl.ir.rewrite import substitute
 
 
 class Positions(Data):

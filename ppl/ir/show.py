@@ -11,8 +11,8 @@ from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Axis, Data, Expr, Floats, Op
 from ppl.ir.formula import Formula
 from ppl.ir.rows import Positions
 
-_RELATIONS = {"lt": "<", "le": "≤", "eq": "="}
-_NAMES = {"where": "ifelse", "log_indicator": "log 1"}
+RELATIONS = {Op.LT: "<", Op.LE: "≤", Op.EQ: "="}
+_NAMES = {Op.WHERE: "ifelse", Op.LOG_INDICATOR: "log 1"}
 _AS_CODE = {"−": "-", "·": "*", "=": "==", "≤": "<=", "Σ_": "sum_", "Π_": "prod_"}
 MAX_LISTED = 6
 MAX_SHOWN = 300  # nodes
@@ -30,6 +30,9 @@ def show(expr: Expr) -> str:
     return text
 
 
+Expr.__repr__ = show  # type: ignore[method-assign, assignment]
+
+
 def numbers(values: Floats, digits: int = 10) -> Formula:
     """A number, a vector or a matrix. A long one is cut short."""
     if not values.ndim:
@@ -44,24 +47,25 @@ class Printer:
     """A subclass may print reads, sums and functions in its own way."""
 
     def __call__(self, expr: Expr) -> Formula:
-        op, args = expr.op, expr.args
-        if op == Op.CONST:
-            return f.number(expr.number)
-        if op == Op.ADD or _is_position(expr):
-            return self.sum(expr)
-        if op in (Op.READ, Op.OWN):
-            return self.read(expr)
-        if op == Op.MUL or (op == Op.POW and build.split_power(expr)[1] < 0):
-            return self.sum(expr)
-        if op == Op.POW:
-            half = build.split_power(expr)[1] == 0.5
-            return f.root(self(args[0])) if half else f.power(self(args[0]), self(args[1]))
-        if op in _RELATIONS:
-            return f.related(self(args[0]).within(f.SUM), _RELATIONS[op], self(args[1]).within(f.SUM))
-        if op in (Op.AND, Op.OR):
-            return f.joined(f.phrase(f" {op} "), (self(arg).within(f.COMPARISON) for arg in args))
-        if op == Op.XLOGY:
-            return f.product([self(args[0]), f.call("log", self(args[1]))])
+        args = expr.args
+        match op := expr.op:
+            case Op.CONST:
+                return f.number(expr.number)
+            case Op.ADD | Op.MUL | Op.AXIS:
+                return self.sum(expr)
+            case Op.READ | Op.OWN:
+                return self.sum(expr) if _is_position(expr) else self.read(expr)
+            case Op.POW if build.split_power(expr)[1] < 0:
+                return self.sum(expr)
+            case Op.POW:
+                half = build.split_power(expr)[1] == 0.5
+                return f.root(self(args[0])) if half else f.power(self(args[0]), self(args[1]))
+            case Op.LT | Op.LE | Op.EQ:
+                return f.related(self(args[0]).within(f.SUM), RELATIONS[op], self(args[1]).within(f.SUM))
+            case Op.AND | Op.OR:
+                return f.joined(f.phrase(f" {op} "), (self(arg).within(f.COMPARISON) for arg in args))
+            case Op.XLOGY:
+                return f.product([self(args[0]), f.call("log", self(args[1]))])
         return self.reduction(expr) if op in REDUCTIONS else self.function(expr)
 
     def axis(self, axis: Axis) -> Formula:

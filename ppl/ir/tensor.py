@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.ir import build
 from ppl.ir.arrays import Part, Scatter
+from ppl.ir.build import substitute
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known
 from ppl.ir.expr import (
@@ -28,7 +29,6 @@ from ppl.ir.expr import (
     sizes,
 )
 from ppl.ir.interval import bounds, is_integer
-from ppl.ir.rewrite import substitute
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ppl.infer.estimate.fisher import INFORMATION, check_expectable
 from ppl.infer.estimate.fit import Estimate
 from ppl.ir import formula as f
 from ppl.ir import rewrite
-from ppl.ir.build import add, equal, mul, summands, total_over
+from ppl.ir.build import add, equal, mul, substitute, summands, total_over
 from ppl.ir.collect import collect
 from ppl.ir.expr import ONE, ZERO, Axes, Axis, Expr, Op, Variable, positions, walk, walk_deep
 from ppl.ir.factor import Factoring
@@ -86,7 +86,7 @@ def _entries(shares: list[_Share], symbol: str, order: list[Variable]) -> list[L
                 *(equal(moved[axis] + 1, other_moved[axis] + 1) for axis in moved if axis in other_moved)
             )
             renamed = other_moved | moved
-            inner = rewrite.substitute(factored(body) * test * other_test, renamed) * same
+            inner = substitute(factored(body) * test * other_test, renamed) * same
             sums.setdefault((a, b), []).append(total_over([x for x in axes if x not in renamed], inner))
     totals = {pair: factored(add(*own)) for pair, own in sums.items()}
     if len(totals) > MAX_LINES or not all(map(_readable, totals.values())):
@@ -102,7 +102,7 @@ def _apart(axes: Axes, read: Expr, slope: Expr) -> tuple[Axes, Expr, Expr]:
     """Over axes of its own, so that it can be multiplied by itself."""
     fresh = tuple(axis.fresh() for axis in axes)
     moved = dict(zip(axes, positions(fresh)))
-    return fresh, rewrite.substitute(read, moved), rewrite.substitute(slope, moved)
+    return fresh, substitute(read, moved), substitute(slope, moved)
 
 
 def _linear_model(observation: Observation, entry: Entry, variables: Collection[Variable]) -> list[Line]:
@@ -188,7 +188,7 @@ def sufficient_statistics(found: Estimate) -> list[Line]:
                     if any(node.op == Op.READ and node.array.name in observed for node in walk(part)):
                         if not part.static:
                             return []
-                        body = rewrite.substitute(part * indicator, renamed)
+                        body = substitute(part * indicator, renamed)
                         rest = [axis for axis in axes + monomial.axes if axis not in renamed]
                         totals.setdefault(element, []).append(total_over(rest, body))
         sums = {element: Factoring()(add(*own)) for element, own in totals.items()}

@@ -19,10 +19,10 @@ from collections.abc import Callable
 from ppl.distributions import continuous, discrete, multivariate
 from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.family import as_tensor
-from ppl.ir.build import add, split_power
+from ppl.ir.build import add, split_power, substitute
 from ppl.ir.collect import affine, collect, is_element
 from ppl.ir.expr import ONE, Axes, Expr, Op, Variable, const, positions
-from ppl.ir.rewrite import standardised, substitute
+from ppl.ir.rewrite import standardised
 from ppl.ir.tensor import Tensor, inverse
 
 

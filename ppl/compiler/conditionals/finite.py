@@ -13,7 +13,7 @@ from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, menti
 from ppl.compiler.conditionals.ordering import eliminate
 from ppl.ir import rewrite, rows
 from ppl.ir.arrays import Call, Part, Scatter
-from ppl.ir.build import add, exp, summands
+from ppl.ir.build import add, exp, substitute, summands
 from ppl.ir.collect import assume
 from ppl.ir.compose import flat_index, log_sum_exp, possible, random
 from ppl.ir.evaluate import known, known_ints
@@ -146,7 +146,7 @@ class _Independent(Summed):
 
     def probabilities(self, variable: Variable) -> Tensor:
         k = self.k.fresh()
-        return Tensor((*self.axes, k), exp(rewrite.substitute(self.logs, {self.k: k.at}) - self.log_total))
+        return Tensor((*self.axes, k), exp(substitute(self.logs, {self.k: k.at}) - self.log_total))
 
     def draw(self) -> list[tuple[Variable, Scatter]]:
         variable, chances = self.variables[0], self.probabilities(self.variables[0])

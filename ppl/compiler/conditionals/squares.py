@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.compiler.conditionals.base import Piece
-from ppl.ir.build import read, split_factors, split_power, where
+from ppl.ir.build import read, split_factors, split_power, substitute, where
 from ppl.ir.collect import Affine, affine
 from ppl.ir.evaluate import known_ints
 from ppl.ir.expr import Axes, Axis, Data, Expr, Op, Variable, walk
-from ppl.ir.rewrite import replace, standard_axis, standardised, substitute
+from ppl.ir.rewrite import replace, standard_axis, standardised
 from ppl.ir.tensor import Tensor
 
 

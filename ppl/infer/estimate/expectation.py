@@ -23,7 +23,7 @@ from ppl.infer.estimate.marginal import children_first
 from ppl.infer.estimate.roles import Roles, quoted
 from ppl.ir import rewrite
 from ppl.ir.arrays import Scatter
-from ppl.ir.build import where
+from ppl.ir.build import substitute, where
 from ppl.ir.compose import flat_index, log_add_exp, possible
 from ppl.ir.expr import ONE, Axes, Expr, Interval, Op, Variable, axes_for, positions, sizes
 from ppl.ir.tensor import tabulate
@@ -173,8 +173,7 @@ class Expectation:
                         fresh = {axis: axis.fresh() for axis in other.axes} | dict(itertools.pairwise(along))
                         moved = {old: new.at for old, new in fresh.items()}
                         guard, slope, element = (
-                            rewrite.substitute(e, moved)
-                            for e in (other.guard, other.coefficient, other.statistic)
+                            substitute(e, moved) for e in (other.guard, other.coefficient, other.statistic)
                         )
                         guard = square.guard & one.guard & guard
                         body = (

@@ -110,7 +110,7 @@ def compiled_terms(plan: Plan) -> list[Term]:
 
 
 def _exp(log_value: Expr) -> Expr:
-    return Expr.make(Op.EXPONENTIAL, (log_value,), "of")
+    return Expr.make(Op.EXPONENTIAL, (log_value,))
 
 
 def given(left: Formula, right: Sequence[Symbol | Formula]) -> Formula:

@@ -13,10 +13,9 @@ from ppl.compiler.conditionals.gaussian import linear_gaussian
 from ppl.compiler.conditionals.squares import Square, as_square
 from ppl.distributions.family import Support
 from ppl.ir import formula as f
-from ppl.ir.build import add, equal, total_over
+from ppl.ir.build import add, equal, substitute, total_over
 from ppl.ir.expr import Expr
 from ppl.ir.formula import Formula
-from ppl.ir.rewrite import substitute
 from ppl.model.model import Latent
 from ppl.report.derivation.conditionals import kernel, term_of
 from ppl.report.derivation.factors import Factor, distribution

@@ -14,7 +14,7 @@ from ppl.ir import rewrite
 from ppl.ir.build import add, factors, mul, split_factors, split_number, split_power, summands
 from ppl.ir.expr import ONE, REDUCTIONS, Axis, Expr, Op, const, walk
 from ppl.ir.formula import Formula
-from ppl.ir.show import Printer
+from ppl.ir.show import RELATIONS, Printer
 from ppl.ir.tensor import Tensor
 from ppl.report.derivation.symbols import (
     Counter,
@@ -68,8 +68,8 @@ class Textbook(Printer):
         return f.name(self.letters[axis])
 
     def __call__(self, expr: Expr) -> Formula:
-        if expr.op in (Op.LT, Op.LE, Op.EQ):
-            return self.comparison(expr, {Op.LT: "<", Op.LE: "≤", Op.EQ: "="}[expr.op])
+        if expr.op in RELATIONS:
+            return self.comparison(expr, RELATIONS[expr.op])
         if expr.op == Op.NOT and expr.args[0].op == Op.EQ:
             return self.comparison(expr.args[0], "≠")
         return super().__call__(expr)

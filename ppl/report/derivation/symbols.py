@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.distributions.family import Argument, as_tensor
 from ppl.ir import build, rewrite
+from ppl.ir.build import substitute
 from ppl.ir.evaluate import known
 from ppl.ir.expr import (
     ONE,
@@ -151,7 +152,7 @@ def opened(node: Expr) -> tuple[Range | None, Expr]:
                 counter = counter.twin
             if counter is not inner.args[0].data:
                 body = rewrite.replace(body, {inner.args[0]: counter(node.axis.at)})
-            return Range(counter, *inner.args[1:]), rewrite.substitute(body, {node.axis: counter.axis.at})
+            return Range(counter, *inner.args[1:]), substitute(body, {node.axis: counter.axis.at})
     return None, node.args[0]
 
 

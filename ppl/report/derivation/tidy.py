@@ -6,7 +6,18 @@ import functools
 
 from ppl.ir import build, rewrite
 from ppl.ir.arrays import Scatter
-from ppl.ir.build import add, equal, factors, log, mul, split_factors, split_number, split_power, summands
+from ppl.ir.build import (
+    add,
+    equal,
+    factors,
+    log,
+    mul,
+    split_factors,
+    split_number,
+    split_power,
+    substitute,
+    summands,
+)
 from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Expr, Op, walk
 from ppl.ir.interval import is_nonnegative, is_positive
 from ppl.report.derivation.symbols import (
@@ -65,7 +76,7 @@ class _Tidier:
     def visit(self, node: Expr) -> Expr:
         if node.op == Op.READ and isinstance(node.array, Scatter):  # a table of one expression
             (part,) = node.array.parts
-            return self(rewrite.substitute(part.body, dict(zip(part.axes, node.args))))
+            return self(substitute(part.body, dict(zip(part.axes, node.args))))
         if node.op in REDUCTIONS:
             each, body = opened(node)
             if node.op != Op.SUM:
