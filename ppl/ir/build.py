@@ -15,6 +15,8 @@ from ppl.ir.elementary import FUNCTIONS, LOGICAL, ROUNDING, compute
 from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Array, Axis, Expr, MatrixFunction, Op, Operand, const, walk
 
 MAX_LISTED = 32  # a sum over a written-out vector no longer than this is written out too
+# For the busiest constructors: before Python 3.12, looking a member up is slower than the rest of a test.
+_CONST, _ADD, _MUL, _POW = Op.CONST, Op.ADD, Op.MUL, Op.POW
 
 
 def read(array: Array, *indices: Operand) -> Expr:
@@ -24,11 +26,11 @@ def read(array: Array, *indices: Operand) -> Expr:
 
 
 def summands(expr: Expr) -> tuple[Expr, ...]:
-    return expr.args if expr.op == Op.ADD else (expr,)
+    return expr.args if expr.op == _ADD else (expr,)
 
 
 def factors(expr: Expr) -> tuple[Expr, ...]:
-    return expr.args if expr.op == Op.MUL else (expr,)
+    return expr.args if expr.op == _MUL else (expr,)
 
 
 def split_factors(expr: Expr, chosen: Callable[[Expr], bool]) -> tuple[Expr, Expr]:
@@ -39,9 +41,9 @@ def split_factors(expr: Expr, chosen: Callable[[Expr], bool]) -> tuple[Expr, Exp
 def split_number(expr: Expr) -> tuple[float, Expr]:
     """`expr` as a number times the rest."""
     first, *rest = factors(expr)
-    if first.op != Op.CONST:
+    if first.op != _CONST:
         return 1.0, expr
-    return first.number, _joined(Op.MUL, rest, ONE)
+    return first.number, _joined(_MUL, rest, ONE)
 
 
 def _joined(op: Op, args: list[Expr], empty: Expr) -> Expr:
@@ -53,7 +55,7 @@ def add(*operands: Operand) -> Expr:
 
     def include(term: Expr, scale: float) -> None:
         number, rest = split_number(term)
-        if rest.op == Op.ADD:
+        if rest.op == _ADD:
             for inner in rest.args:
                 include(inner, scale * number)
         else:
@@ -72,7 +74,7 @@ def add(*operands: Operand) -> Expr:
             return apply(rest.op, -rest.args[0])
         if number == 1 and rest.op == Op.EXPM1:
             return exp(rest.args[0])
-    return _joined(Op.ADD, [rest if n == 1 else mul(n, rest) for rest, n in kept.items()], ZERO)
+    return _joined(_ADD, [rest if n == 1 else mul(n, rest) for rest, n in kept.items()], ZERO)
 
 
 def mul(*operands: Operand) -> Expr:
@@ -80,20 +82,20 @@ def mul(*operands: Operand) -> Expr:
     exponents: dict[Expr, float] = {}
     for operand in operands:
         for factor in factors(const(operand)):
-            if factor.op == Op.CONST:
+            if factor.op == _CONST:
                 number *= factor.number
             else:
                 base, exponent = split_power(factor)
                 exponents[base] = exponents.get(base, 0.0) + exponent
     if number == 0:
         return ZERO
-    rest = [b if e == 1 else Expr.make(Op.POW, (b, const(e))) for b, e in exponents.items() if e != 0]
-    return _joined(Op.MUL, rest if number == 1 else [const(number), *rest], ONE)
+    rest = [b if e == 1 else Expr.make(_POW, (b, const(e))) for b, e in exponents.items() if e != 0]
+    return _joined(_MUL, rest if number == 1 else [const(number), *rest], ONE)
 
 
 def split_power(expr: Expr) -> tuple[Expr, float]:
     """`expr` as a base raised to a number."""
-    if expr.op == Op.POW and expr.args[1].op == Op.CONST:
+    if expr.op == _POW and expr.args[1].op == _CONST:
         return expr.args[0], expr.args[1].number
     return expr, 1.0
 
