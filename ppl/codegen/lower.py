@@ -14,26 +14,13 @@ from ppl.ir import build, rewrite
 from ppl.ir.arrays import Part, Scatter
 from ppl.ir.build import substitute
 from ppl.ir.compose import flat_index
+from ppl.ir.elementary import LOGICAL
 from ppl.ir.expr import ONE, RANDOM, REDUCTIONS, Array, Axes, Axis, Expr, Op, count, positions, sizes, walk
 from ppl.ir.interval import is_nonnegative
 from ppl.ir.tensor import tabulate
 
 MAX_UNROLLED = 4
-_CHEAP = {
-    Op.CONST,
-    Op.AXIS,
-    Op.READ,
-    Op.ADD,
-    Op.MUL,
-    Op.WHERE,
-    Op.LT,
-    Op.LE,
-    Op.EQ,
-    Op.AND,
-    Op.OR,
-    Op.NOT,
-    Op.ABS,
-}
+_CHEAP = LOGICAL | {Op.CONST, Op.AXIS, Op.READ, Op.ADD, Op.MUL, Op.WHERE, Op.ABS}
 
 
 def main_axis(axes: Axes) -> Axis | None:

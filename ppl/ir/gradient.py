@@ -182,9 +182,8 @@ def gradient(result: Scatter, wrt: Sequence[Variable]) -> list[Scatter]:
     def propagate(part: Part, axes: Axes, seed: Expr, origin: Part) -> None:
         for read, value in backward(part.body, seed, axes, wrt):
             inner = tuple(axis for axis in read.axes if axis not in axes)
-            added[read.array].append(
-                Part(axes + inner, flat_index(read.args, read.array.shape), value, origin)
-            )
+            cell = flat_index(read.args, read.array.shape)
+            added[read.array].append(Part(axes + inner, cell, value, origin))
 
     for array in reversed(dependency_order([result])):
         if isinstance(array, Variable) or not (array is result or added[array]):

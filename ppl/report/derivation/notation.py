@@ -225,11 +225,8 @@ class Textbook(Printer):
         inner = self.array(Tensor(expr.bound, expr.args[0]))
         if expr.function.name == "logdet":
             return f.row(f.word("log"), f.THIN, f.bracket(inner, "||"), tightness=f.PRODUCT)
-        whole = (
-            f.power(inner, f.number(-1))
-            if expr.function.name == "inverse"
-            else f.call(expr.function.name, inner)
-        )
+        name = expr.function.name
+        whole = f.power(inner, f.number(-1)) if name == "inverse" else f.call(name, inner)
         at = self.indices(expr.args[1:])
         return f.subscript(whole.within(f.ATOM), *at) if at else whole
 

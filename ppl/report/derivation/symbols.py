@@ -12,6 +12,7 @@ import numpy as np
 from ppl.distributions.family import Argument, as_tensor
 from ppl.ir import build, rewrite
 from ppl.ir.build import substitute
+from ppl.ir.elementary import LOGICAL
 from ppl.ir.evaluate import known
 from ppl.ir.expr import (
     ONE,
@@ -248,4 +249,4 @@ class Seen(Symbol):
 
 
 def is_indicator(expr: Expr) -> bool:
-    return expr.op in (Op.LT, Op.LE, Op.EQ, Op.AND, Op.OR, Op.NOT) or isinstance(expr.data, Seen)
+    return expr.op in LOGICAL or isinstance(expr.data, Seen)
