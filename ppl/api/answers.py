@@ -50,11 +50,11 @@ class Simulation(Answer, Mapping[str, Any]):
 
     def __init__(self, fake: simulate.FakeData, seed: int) -> None:
         super().__init__(fake.warnings, seed)
-        self._fake, self.truth = fake, {name: simulate.plain(own) for name, own in fake.truth.items()}
+        self._fake, self.truth = fake, {name: own.tolist() for name, own in fake.truth.items()}
 
     def __getitem__(self, name: str) -> Any:
         column = self._fake.data[name]
-        return np.array(simulate.plain(column), object) if column.labels else column.values.copy()
+        return np.array(column.tolist(), object) if column.labels else column.values.copy()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fake.data)
@@ -64,7 +64,7 @@ class Simulation(Answer, Mapping[str, Any]):
 
     def to_dict(self) -> dict[str, Any]:
         """Flat, so that it is also a data file. The parameters have keys such as `truth.mu`, which no model reads."""
-        data = {name: simulate.plain(column) for name, column in self._fake.data.items()}
+        data = {name: column.tolist() for name, column in self._fake.data.items()}
         return {"format": JSON_FORMAT, **data, **{f"truth.{name}": own for name, own in self.truth.items()}}
 
     @guarded
@@ -130,9 +130,8 @@ class Prediction(Answer):
         """Write the draws to a `.csv` file: the columns `chain` and `draw`, then the summary's rows."""
         check_format(path)
         targets = [own.numeric() for own in self._targets().values()]
-        with files.replacing(path) as draft:
-            names = [name for own in targets for name in own.names]
-            files.write_draws(draft, names, np.concatenate([own.flat for own in targets], axis=2))
+        names = [name for own in targets for name in own.names]
+        files.write_draws(path, names, np.concatenate([own.flat for own in targets], axis=2))
 
     def heading(self) -> list[str]:
         cells = [[name, f"{weight:.3f}"] for name, weight in (self.weights or {}).items()]

@@ -36,8 +36,9 @@ from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
 from ppl.errors import Message
 from ppl.frontend import parse, read_model, tree
+from ppl.infer.mcmc.control import RunControl
 from ppl.infer.run import infer
-from ppl.infer.settings import RunControl, Settings
+from ppl.infer.settings import Settings
 from ppl.infer.tasks import Progress, Runner
 from ppl.io import data as datasets
 from ppl.ir.evaluate import known

@@ -16,7 +16,8 @@ from ppl.errors import Message
 from ppl.frontend import parse, read_model, tree
 from ppl.infer.initial import Chosen, starting_values
 from ppl.infer.mcmc.checkpoint import Checkpoint
-from ppl.infer.settings import PROPOSALS, RunControl, Settings
+from ppl.infer.mcmc.control import RunControl
+from ppl.infer.settings import PROPOSALS, Settings
 from ppl.infer.tasks import Progress
 from ppl.io import data as datasets
 from ppl.io.files import check_writable

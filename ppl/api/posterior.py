@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from numpy.random import SeedSequence
 
 from ppl.api import pictures, saving
-from ppl.api.guard import as_list, fraction, guarded, one_of, warn, whole_number
+from ppl.api.guard import OptionError, as_list, fraction, guarded, one_of, warn, whole_number
 from ppl.api.options import Names, checked_rows, checked_seed
 from ppl.errors import Message, PplError
 from ppl.io import data as datasets
+from ppl.io.files import write_draws
 from ppl.io.plain import JSON_FORMAT
+from ppl.io.saved import SUFFIX
 from ppl.ir.expr import Floats
 from ppl.model.model import Quantity
 from ppl.report import plots
@@ -175,7 +177,7 @@ class Posterior:
     def save(
         self,
         path: str | os.PathLike[str],
-        groups: saving.Groups = None,
+        groups: Names | None = None,
         *,
         columns: Names = (),
     ) -> None:
@@ -183,16 +185,32 @@ class Posterior:
 
         Of the data it stores what the model and its queries read, and any other `columns`.
         """
-        warn(saving.save(self.result, self.queries, lambda: self.warnings, path, groups, columns))
+        saving.check_result_format(path)
+        columns = saving.checked_columns(self.result.plan.graph, path, columns)
+        if not saving.is_saved(path):
+            if groups is not None:
+                raise OptionError("a CSV file has no groups", f"give a file name that ends in {SUFFIX}")
+            return write_draws(path, *self.result.columns(self.queries))
+        if not self.result.settings:
+            fix = "give a file name that ends in .csv"
+            raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
+        from ppl.io.saved.writing import write_result
+
+        wanted = saving.checked_groups(groups)
+        return warn(write_result(path, self.result, self.queries, wanted, columns, self.warnings))
 
     @guarded
-    def to_arviz(self, groups: saving.Groups = None) -> Any:
+    def to_arviz(self, groups: Names | None = None) -> Any:
         """An `InferenceData`, or from ArviZ 1 on a `DataTree`.
 
         `groups` chooses among log_likelihood, posterior_predictive, prior and prior_predictive. By default it has
         those that can be made and are not huge.
         """
-        return saving.to_arviz(self.result, self.queries, groups)
+        from ppl.io.saved.writing import to_arviz
+
+        converted, left_out = to_arviz(self.result, self.queries, saving.checked_groups(groups))
+        warn(left_out)
+        return converted
 
     @guarded
     def plot(self, kind: str = "posterior", variables: Names = ()) -> Picture:

@@ -1,30 +1,19 @@
-"""Saving a posterior and handing it to ArviZ. What that needs is loaded only when it is called."""
+"""The options for saving a result, and the settings that it records."""
 
 from __future__ import annotations
 
-import datetime
-import importlib.metadata
-import importlib.util
 import os
-from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
-from ppl.api.guard import OptionError, as_list, one_of, warn
-from ppl.errors import Message, PplError
+from ppl.api.guard import OptionError, as_list, one_of
+from ppl.api.options import Names
 from ppl.infer.settings import Settings
-from ppl.io import files
 from ppl.io.saved import OPTIONAL_GROUPS, SUFFIX
 from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph, Quantity
-from ppl.results.result import Result
-
-if TYPE_CHECKING:
-    from ppl.io.saved.groups import Export
-    from ppl.io.saved.sharing import Shared
-
-Groups = str | Collection[str] | None
+from ppl.model.model import Graph
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
@@ -58,9 +47,7 @@ def recorded(
     }
 
 
-def checked_columns(
-    graph: Graph, path: str | os.PathLike[str] | None, given: str | Collection[str]
-) -> list[str]:
+def checked_columns(graph: Graph, path: str | os.PathLike[str] | None, given: Names) -> list[str]:
     """Names may come one at a time, or with commas between them."""
     parts = ([text] if text in graph.data else text.split(",") for text in as_list(given))
     names = [name.strip() for own in parts for name in own]
@@ -76,65 +63,8 @@ def checked_columns(
     return names
 
 
-def _export(
-    result: Result, queries: Sequence[Quantity], shared: Shared, groups: Groups
-) -> tuple[Export, dict[str, Any], dict[str, str]]:
-    """The groups, the attributes of the whole, and those of each group."""
-    from ppl.io.saved.groups import Export
-    from ppl.io.saved.record import heading
-
-    wanted = (
-        None if groups is None else [one_of("optional group", g, OPTIONAL_GROUPS) for g in as_list(groups)]
-    )
-    export = Export(result, queries, wanted)
-    each = {"created_at": datetime.datetime.now(datetime.UTC).isoformat(), "inference_library": "ppl"}
-    if found := next(iter(importlib.metadata.distributions(name="ppl-lang")), None):
-        each["inference_library_version"] = found.version
-    notes = {"left_out": "\n".join(note.cause for note in export.left_out)} if export.left_out else {}
-    return export, heading(result, shared) | each | notes, each
-
-
-def save(
-    result: Result,
-    queries: Sequence[Quantity],
-    warnings: Callable[[], list[Message]],
-    path: str | os.PathLike[str],
-    groups: Groups = None,
-    columns: str | Collection[str] = (),
-) -> list[Message]:
-    """Gives a message for what was left out."""
-    check_result_format(path)
-    columns = checked_columns(result.plan.graph, path, columns)
-    if not is_saved(path):
-        if groups is not None:
-            raise OptionError("a CSV file has no groups", f"give a file name that ends in {SUFFIX}")
-        with files.replacing(path) as draft:
-            files.write_draws(draft, *result.columns(queries))
-        return []
-    from ppl.io.saved import netcdf, record, sharing
-
-    if not result.settings:
-        fix = "give a file name that ends in .csv"
-        raise OptionError(f"only a posterior that `Model.run` returned can be saved as {SUFFIX}", fix)
-    with files.replacing(path) as draft:
-        shared = sharing.Shared(result, columns)
-        export, attrs, each = _export(result, queries, shared, groups)
-        own = record.record(export, shared, warnings())
-        netcdf.write(draft, export.groups | {record.GROUP: own}, attrs, each)
-    return export.left_out
-
-
-def to_arviz(result: Result, queries: Sequence[Quantity], groups: Groups) -> Any:
-    from ppl.io.saved.netcdf import as_arviz
-    from ppl.io.saved.sharing import Shared
-
-    if importlib.util.find_spec("arviz") is None:
-        raise PplError("missing-extra", "ArviZ is not installed", fix="pip install 'ppl-lang[arviz]'")
-    export, attrs, each = _export(result, queries, Shared(result), groups)
-    warn(export.left_out)
-    if result.settings:
-        return as_arviz(export.groups, attrs, each)
-    return as_arviz({"prior": export.groups["posterior"]}, attrs, each)  # from `Model.prior_predictive`
+def checked_groups(groups: Names | None) -> list[str] | None:
+    return None if groups is None else [one_of("optional group", g, OPTIONAL_GROUPS) for g in as_list(groups)]
 
 
 def check_format(path: str | os.PathLike[str]) -> None:

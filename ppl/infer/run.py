@@ -13,7 +13,8 @@ import numpy as np
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.infer.approximate.outcome import Outcome
-from ppl.infer.settings import RunControl, Settings, stored_variables
+from ppl.infer.mcmc.control import RunControl
+from ppl.infer.settings import Settings, stored_variables
 from ppl.ir.evaluate import number
 from ppl.ir.expr import Floats
 from ppl.model.model import log_density

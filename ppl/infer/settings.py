@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from ppl.compiler.plan import Plan
 from ppl.frontend import tree
 from ppl.infer.initial import Chosen
-from ppl.infer.mcmc.checkpoint import Checkpoint
 from ppl.ir.expr import Variable
 
 PROPOSALS = {
@@ -39,16 +36,6 @@ class Settings:
     def chosen(self, chain: int) -> Chosen:
         """The starting values for a chain, counted from 0."""
         return self.init[chain % len(self.init)] if self.init else {}
-
-
-@dataclass(frozen=True)
-class RunControl:
-    """Where a run happens and who watches it. None of this changes its draws."""
-
-    progress: Callable[[float], None] | None = None
-    executor: Executor | None = None
-    checkpoint: Checkpoint | None = None
-    keeps_partial: bool = False  # whether Ctrl-C gives the draws so far
 
 
 def stored_variables(plan: Plan, settings: Settings) -> list[Variable]:

@@ -60,9 +60,9 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def write_draws(path: Path, names: Sequence[str], draws: Floats) -> None:
+def write_draws(path: str | os.PathLike[str], names: Sequence[str], draws: Floats) -> None:
     """Draws of (chain, draw, element) as CSV, with every digit. A missing draw is an empty cell."""
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(
             ["chain", "draw", *(f"`{n}`" if n in ("chain", "draw") else as_text(n) for n in names)]

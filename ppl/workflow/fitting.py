@@ -12,8 +12,9 @@ from numpy.random import SeedSequence
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.errors import Message
+from ppl.infer.mcmc.control import RunControl
 from ppl.infer.run import infer
-from ppl.infer.settings import RunControl, Settings
+from ppl.infer.settings import Settings
 from ppl.ir.expr import Floats, Ints, Variable
 from ppl.ir.tensor import whole
 from ppl.model.model import Graph

@@ -16,7 +16,8 @@ from ppl.compiler.planner import make_plan
 from ppl.frontend import tree
 from ppl.infer.mcmc.chain import STOP, Chain
 from ppl.infer.mcmc.chains import Sampler
-from ppl.infer.settings import RunControl, Settings
+from ppl.infer.mcmc.control import RunControl
+from ppl.infer.settings import Settings
 from ppl.io.data import Dataset, digest
 from ppl.ir.expr import Floats
 from ppl.model.build import build_graph

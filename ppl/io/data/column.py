@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,18 @@ class Column:
         """Other values of the same variable, which keeps its levels even if some no longer occur."""
         levels = np.union1d(self.values if self.levels is None else self.levels, values)
         return replace(self, values=values, levels=levels)
+
+    def tolist(self) -> Any:
+        """Nested lists of numbers, text and None."""
+
+        def cell(value: float) -> object:
+            if np.isnan(value):
+                return None
+            if self.labels:
+                return self.labels[int(value) - 1]
+            return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
+
+        return np.asarray(np.frompyfunc(cell, 1, 1)(self.values), object).tolist()
 
 
 Dataset: TypeAlias = dict[str, Column]

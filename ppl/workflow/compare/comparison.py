@@ -23,7 +23,6 @@ from ppl.results.result import Result
 from ppl.workflow.compare.evidence import EvidenceEstimate, improper
 from ppl.workflow.compare.scores import Score, Scoring, fit_and_score, score
 from ppl.workflow.compare.units import Units, match
-from ppl.workflow.predict import simulate
 from ppl.workflow.transfer import behind, with_fixed
 
 
@@ -168,7 +167,7 @@ def compare(
     """Graphs are fitted first. With a `null`, the one candidate is set against itself at those values."""
     if null:
         candidates = [null_model(graph_of(candidates[0]), null), candidates[0]]
-        titles = [", ".join(f"{name} = {simulate.plain(value)}" for name, value in null.items()), titles[0]]
+        titles = [", ".join(f"{name} = {value.tolist()}" for name, value in null.items()), titles[0]]
         scoring = replace(scoring, null=frozenset(text.partition("[")[0].strip() for text in null))
     units = match(list(map(graph_of, candidates)), titles, observed, scoring.null)
     if scoring.clml and scoring.clml > len(units.names):

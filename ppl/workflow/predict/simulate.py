@@ -6,7 +6,6 @@ import csv
 import io
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -124,19 +123,6 @@ def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.ra
     return FakeData(inputs | outcomes, source.outcomes, truth, source.held, forward.warnings)
 
 
-def plain(column: Column) -> Any:
-    """Nested lists of numbers, text and None."""
-
-    def cell(value: float) -> object:
-        if np.isnan(value):
-            return None
-        if column.labels:
-            return column.labels[int(value) - 1]
-        return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
-
-    return np.asarray(np.frompyfunc(cell, 1, 1)(column.values), object).tolist()
-
-
 def as_csv(data: Dataset) -> str | None:
     """The data as a table, if they are one and would be read back as they are."""
     shapes = {column.values.shape for column in data.values()}
@@ -145,7 +131,7 @@ def as_csv(data: Dataset) -> str | None:
     cells = [
         [
             as_text(cell) if isinstance(cell, str) else "NA" if cell is None else cell
-            for cell in (name, *plain(own))
+            for cell in (name, *own.tolist())
         ]
         for name, own in data.items()
     ]
@@ -154,5 +140,5 @@ def as_csv(data: Dataset) -> str | None:
         read = parse_table(file.getvalue(), "the simulated data")
     except PplError:
         return None
-    same = list(read) == list(data) and all(plain(read[name]) == plain(data[name]) for name in data)
+    same = list(read) == list(data) and all(read[name].tolist() == data[name].tolist() for name in data)
     return file.getvalue() if same else None
