@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.ir.expr import Floats
 from ppl.report.cells import row_cells
 from ppl.report.plots import style
-from ppl.report.plots.elements import Element, Group, caption, choose
+from ppl.report.plots.elements import ElementDraws, Group, caption, choose
 from ppl.results import stationarity
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.result import Result
@@ -24,7 +24,7 @@ _RANK_BINS = 20
 
 def _start(
     result: Result, chosen: Sequence[Group], x_label: str, figure_name: str
-) -> tuple[style.Picture, list[tuple[Element, Axes]]]:
+) -> tuple[style.Picture, list[tuple[ElementDraws, Axes]]]:
     """A titled panel for each element, with one of its diagnostics in the corner."""
     elements, note = choose(result, chosen, MAX_PANELS)
     figure, panels = style.panels(len(elements), height=2.3)

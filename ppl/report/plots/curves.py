@@ -22,7 +22,7 @@ from ppl.ir.interval import bounds, is_integer
 from ppl.model.model import Graph, Latent, log_density
 from ppl.model.order import name_graph
 from ppl.model.site import sites_in
-from ppl.report.plots.elements import Element
+from ppl.report.plots.elements import ElementDraws
 from ppl.results.closed import marginal_of
 from ppl.results.result import Result
 
@@ -149,7 +149,7 @@ def _formula(unknown: Latent, body: Expr) -> Function | None:
     return lambda x: marginal.take(np.array([cell])).density(x[:, None])[:, 0]
 
 
-def _prior(result: Result, element: Element) -> _PriorCurve | None:
+def _prior(result: Result, element: ElementDraws) -> _PriorCurve | None:
     graph, body = result.plan.graph, element.value.body
     if body.static or not _is_below_no_data(graph, body):
         return None
@@ -198,7 +198,7 @@ def _direct_log_likelihood(graph: Graph, body: Expr) -> Function | None:
     return lambda x: np.nan_to_num(over_draws(total, (), {variable: x}, len(x)), nan=-np.inf, neginf=-np.inf)
 
 
-def _range(element: Element, prior: _PriorCurve | None, direct: Function | None) -> tuple[float, float]:
+def _range(element: ElementDraws, prior: _PriorCurve | None, direct: Function | None) -> tuple[float, float]:
     """The posterior's bulk; and the prior's, the likelihood's and the whole support, where they are near."""
     draws, (lower, upper, *_) = element.finite, bounds(element.value.body)
     low, first, third, high = np.quantile(draws, [0.001, 0.25, 0.75, 0.999])
@@ -227,7 +227,7 @@ def _grid(low: float, high: float, whole: bool) -> Floats:
     return np.asarray((edges[1:] + edges[:-1]) / 2)  # never on a bound, where a density may be infinite
 
 
-def curves(result: Result, element: Element) -> Curves:
+def curves(result: Result, element: ElementDraws) -> Curves:
     draws, graph, body = element.finite, result.plan.graph, element.value.body
     prior, direct = _prior(result, element), _direct_log_likelihood(graph, body)
     if element.discrete and not is_integer(body):  # a function with a few values

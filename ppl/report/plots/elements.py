@@ -30,7 +30,7 @@ def nothing_to_plot(cause: str, fix: str | None = None) -> PplError:
 
 
 @dataclass(frozen=True)
-class Element:
+class ElementDraws:
     """One number, with its draws as (chain, draw)."""
 
     name: str
@@ -73,7 +73,7 @@ class Group:
     def discrete(self) -> bool:
         return all(is_integer(rows.value.body) for rows in self.pieces)
 
-    def elements(self, result: Result, most: int) -> list[Element]:
+    def elements(self, result: Result, most: int) -> list[ElementDraws]:
         """The first ones, leaving out any that has no finite draw."""
         places = [
             (cell, rows, place)
@@ -84,7 +84,7 @@ class Group:
         for cell, rows, place in sorted(places, key=lambda item: item[0])[:most]:
             value = Tensor((), rows.value(*map(int, np.unravel_index(place, rows.value.shape))))
             found.append(
-                Element(
+                ElementDraws(
                     rows.quantity.element_names(np.array([cell]))[0],
                     value,
                     result.sample(value),
@@ -101,7 +101,7 @@ def latent_groups(result: Result) -> list[Group]:
     return groups
 
 
-def choose(result: Result, chosen: Sequence[Group], most: int) -> tuple[list[Element], str]:
+def choose(result: Result, chosen: Sequence[Group], most: int) -> tuple[list[ElementDraws], str]:
     """At most `most` elements, and a note on any that did not fit.
 
     By default they are the scalars and short vectors; in a model that has none, the plates.

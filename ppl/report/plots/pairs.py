@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl.ir.expr import Floats
 from ppl.report.plots import style
-from ppl.report.plots.elements import Element, Group, caption, choose, nothing_to_plot
+from ppl.report.plots.elements import ElementDraws, Group, caption, choose, nothing_to_plot
 from ppl.results.result import Result
 
 MAX_ELEMENTS = 6
@@ -17,13 +17,13 @@ MAX_POINTS = 4000
 _BINS = 30
 
 
-def _limits(element: Element) -> tuple[float, float]:
+def _limits(element: ElementDraws) -> tuple[float, float]:
     low, high = np.quantile(element.finite, [0.0005, 0.9995])
     margin = 0.6 if element.discrete else 0.05 * (high - low)
     return low - margin, high + margin
 
 
-def _points(element: Element, rng: np.random.Generator) -> Floats:
+def _points(element: ElementDraws, rng: np.random.Generator) -> Floats:
     """Whole numbers are jittered, or they would hide one another."""
     values = element.draws.ravel()
     return values + rng.uniform(-0.25, 0.25, len(values)) if element.discrete else values

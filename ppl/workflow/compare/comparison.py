@@ -22,7 +22,7 @@ from ppl.model.reads import data_read
 from ppl.results.result import Result
 from ppl.workflow.compare.evidence import EvidenceEstimate, improper
 from ppl.workflow.compare.scores import Score, Scoring, fit_and_score, score
-from ppl.workflow.compare.units import Units, match
+from ppl.workflow.compare.units import ScoredUnits, match
 from ppl.workflow.transfer import behind, with_fixed
 
 
@@ -34,7 +34,7 @@ def graph_of(candidate: Graph | Result) -> Graph:
 class ModelScores:
     titles: list[str]
     scores: list[Score]
-    units: Units
+    units: ScoredUnits
     prior: Floats  # probabilities
     nested: bool = False  # the first model is the second with a point null
 

@@ -18,7 +18,7 @@ from ppl.model.table import recoded
 
 
 @dataclass(frozen=True)
-class Units:
+class ScoredUnits:
     """A unit is an observation; where one model draws a vector and another its elements, it is the vector."""
 
     names: list[str]
@@ -75,7 +75,7 @@ def _check_same(
 
 def match(
     graphs: Sequence[Graph], titles: Sequence[str], observed: Collection[str], skipped: Collection[str] = ()
-) -> Units:
+) -> ScoredUnits:
     """`observed` names what is scored, by default everything but `skipped`. Refuses unless the models agree on it."""
     from scipy.sparse import coo_array, csgraph
 
@@ -109,7 +109,7 @@ def match(
     unit = np.full(total, -1)
     unit[component[leaders[0][firsts]]] = np.arange(len(firsts))
     names = observation_names(graphs[0])
-    return Units(
+    return ScoredUnits(
         [names[first] for first in firsts.tolist()],
         [np.where(leader >= 0, unit[component[leader]], -1) for leader in leaders],
         _warnings(graphs, scored[0], factors),
