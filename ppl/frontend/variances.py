@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Literal
 
 from ppl.errors import Message, PplError
 from ppl.frontend import tree
@@ -42,8 +41,21 @@ def with_variances(node: tree.Node, notes: list[Message]) -> tree.Node:
     return node
 
 
-def _squareness(node: tree.Node) -> Literal["whole", "part", "none"]:
-    """A square stays one when it is multiplied or divided by anything, or added to other squares."""
+def _factors(node: tree.Node) -> list[tree.Node]:
+    is_product = isinstance(node, tree.Operation) and node.operator == "*"
+    return [factor for part in node.children() for factor in _factors(part)] if is_product else [node]
+
+
+def _is_precision(node: tree.Node) -> bool:
+    """Such as `1/s^2 + n/t^2`, whose reciprocal is a variance."""
+    match node:
+        case tree.Operation(operator="+", operands=parts):
+            return all(map(_is_precision, parts))
+    return isinstance(node, tree.Operation) and node.operator == "/" and _squareness(node.operands[1]) == "whole"
+
+
+def _squareness(node: tree.Node) -> str:
+    """It is "whole", "part" or "none". A square stays one when it is multiplied or divided by anything, or added to other squares."""
     match node:
         case (
             tree.Operation(operator="^", operands=(_, tree.Number(value=2)))
@@ -52,13 +64,17 @@ def _squareness(node: tree.Node) -> Literal["whole", "part", "none"]:
             return "whole"
         case tree.Name(name=name) | tree.Index(base=tree.Name(name=name)) if name.endswith("²"):
             return "whole"
-        case tree.Index(base=inner) | tree.Operation(operator="/", operands=(inner, _)):
+        case tree.Operation(operator="/", operands=(_, below)) if _is_precision(below):
+            return "whole"
+        case (
+            tree.Index(base=inner)
+            | tree.Operation(operator="/", operands=(inner, _))
+            | tree.Call(function=tree.Name(name="sum" | "mean"), arguments=(inner,))
+        ):
             return _squareness(inner)
-        case tree.Operation(operator="*", operands=(left, right)):
-            kinds = {_squareness(left), _squareness(right)}
-            if "whole" in kinds or left.span.text == right.span.text:
-                return "whole"
-            return "part" if "part" in kinds else "none"
+        case tree.Operation(operator="*"):
+            kinds, texts = zip(*((_squareness(factor), factor.span.text) for factor in _factors(node)))
+            return "whole" if "whole" in kinds or len(set(texts)) < len(texts) else max(kinds)
         case (
             tree.Operation(operator="+" | "-", operands=parts)
             | tree.Vector(items=parts)

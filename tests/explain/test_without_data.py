@@ -57,8 +57,8 @@ def test_an_outcome_is_taken_as_observed_though_no_input_is_absent(text, wanted)
 
 
 def test_a_misnamed_outcome_is_still_pointed_out():
-    (warning,) = ppl.derive("m ~ Flat(); height ~ Normal(m, 1)", {"heights": [1, 2]}).warnings
-    assert "`heights`" in warning.fix
+    with pytest.raises(ppl.PplError, match="`heights`"):
+        ppl.derive("m ~ Flat(); height ~ Normal(m, 1)", {"heights": [1, 2]})
 
 
 def test_a_compiled_model_does_not_plan_the_prior_below_its_posterior():

@@ -55,11 +55,10 @@ def test_a_truncation_that_a_latent_value_empties_gives_missing_draws():
     assert (np.isnan(posterior["x"]) == (posterior["z"] == 0)).all()
 
 
-def test_a_fixed_index_out_of_range_in_a_latent_branch_has_density_zero():
+def test_a_fixed_index_out_of_range_in_a_latent_branch_is_refused():
     text = "for i in 1:2 { z[i] ~ Bern(0.5); y[i] ~ Normal(ifelse(z[i], a[i + 1], 0), 1) }"
-    summary = ppl.compile(text, {"a": [5, 1], "y": [1, 1]}).run(**QUICK).summary()
-    assert summary["z[2]"]["mean"] == 0
-    assert abs(summary["z[1]"]["mean"] - 1 / (1 + math.exp(-0.5))) <= 4 * summary["z[1]"]["mcse"] + 1e-12
+    with pytest.raises(ppl.PplError, match="`i \\+ 1` can be 3"):
+        ppl.compile(text, {"a": [5, 1], "y": [1, 1]})
 
 
 def test_ordered_draws_of_unequal_components_are_not_merely_sorted():

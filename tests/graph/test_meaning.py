@@ -18,6 +18,9 @@ def refusal(model, data=None):
     [
         *[(text, 3) for text in ("3^2", "3**2", "3²", "s²", "(s)²", "pow(s, 2)", "s * s", "(s^2)", "s")],
         ("s^2 / 4", 1.5),
+        ("4 * s * s", 6),
+        ("sum([s, 4]^2)", 5),
+        ("1 / (1 / s^2 + 1 / 4^2)", 2.4),
         ("s^2 + 4^2", 5),
         ("s^2 * (1 - 0.6^2)", 2.4),
         ("sqrt(s^2 + 4^2)", 5),
@@ -156,6 +159,9 @@ def test_a_comparison_with_an_undefined_draw_is_missing():
         ("k ~ Binomial(2, 0.5); y ~ Normal(m[k + 1], 1)", "longer"),
         ("k ~ Poisson(0.1); shown = m[k + 1]", "Truncated"),
         ("k ~ Categorical([1, 1, 1]); y ~ Normal(m[k], 1)", "longer"),
+        ("D[1:2] ~ Bernoulli(0.5); y ~ Normal(m[sum(D)], 1)", "`m[sum(D) + 1]`"),
+        ("n ~ Categorical([1, 1]); D ~ Bin(n, 0.5); y ~ Normal(m[D + 1], 1)", "longer"),
+        ("u ~ Uniform(0, 2); y ~ Normal(m[floor(u)], 1)", "`m[floor(u) + 1]`"),
     ],
 )
 def test_a_support_outside_the_array_is_refused(model, fix):
@@ -190,7 +196,7 @@ def test_a_query_has_its_index_checked():
             for pair in [("w_1", "w1"), ("y", "Y"), ("count", "counts"), ("body_mass", "Body.Mass")]
         ],
         ("heigth", "height", True),
-        *[(*pair, False) for pair in [("score1", "score2"), ("y_pred", "x_pred"), ("next", "note")]],
+        *[(*pair, False) for pair in [("score1", "score2"), ("y_pred", "x_pred"), ("next", "note"), ("score", "store"), ("height", "weight")]],
     ],
 )
 def test_unread_data_beside_an_unobserved_name(name, column, is_slip):
@@ -200,3 +206,9 @@ def test_unread_data_beside_an_unobserved_name(name, column, is_slip):
 
 def test_data_that_prepare_reads_are_no_slip():
     assert ppl.check("m ~ N(0, 1); prepare { z = log(Y) }; z ~ N(m, 1); y ~ N(m, 1)", {"Y": 2}).ok
+
+
+@pytest.mark.parametrize("mean", ["b * (k / n > 0.5)", "b * sqrt(k - 1)", "ifelse(log(k - 1) > 0, b, 0)"])
+def test_an_undefined_value_outside_prepare_is_not_blamed_on_the_prior(mean):
+    message = refusal(f"b ~ N(0, 10); y ~ N({mean}, 1)", {"k": [3, 0], "n": [4, 0], "y": [1, 2]})
+    assert message.code == "undefined-value" and "row 2" in message.cause

@@ -130,3 +130,12 @@ def test_maximum_likelihood_ignores_the_prior():
 def test_refusals(model, cause):
     with pytest.raises(ppl.PplError, match=cause):
         ppl.compile(model)
+
+
+@pytest.mark.parametrize("w", [[0.9, 0.6], [0.9, 0.6, 0.2]])
+def test_a_chance_and_its_complement_are_the_components_however_many_rows_they_have(w):
+    model = "b ~ Mixture([w, 1 - w], [Exactly(0), N(0, 1)]); y ~ N(b, 1)"
+    found = rows(ppl.compile(model, {"w": w, "y": np.zeros(len(w))}).run(query="b == 0"))
+    assert [found[f"(b == 0)[{k + 1}]"]["mean"] for k in range(len(w))] == pytest.approx(
+        [chance / (chance + (1 - chance) / 2**0.5) for chance in w]
+    )

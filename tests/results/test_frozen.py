@@ -35,7 +35,8 @@ def test_it_keeps_its_draws_statistics_data_and_settings(tmp_path):
             for name, array in then[group].items():
                 assert now[group][name][()].ravel().tolist() == pytest.approx(array[()].ravel().tolist())
         old, new = (json.loads(file["ppl/record"][()].tobytes()) for file in (then, now))
-    assert new["model"] == old["model"] and new["settings"].items() >= old["settings"].items()
+    assert new["model"] == old["model"] | {"edition": 1}
+    assert new["settings"].items() >= old["settings"].items()
 
 
 def test_an_exact_one_is_still_exact():
