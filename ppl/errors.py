@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -135,3 +136,9 @@ def _excerpt(span: Span, width: int = 100) -> list[str]:
     carets = max(1, min(span.end - span.start, len(line) - column, first + width - column))
     gutter = f"  {span.line} | "
     return [gutter + shown, " " * (len(gutter) - 2) + "| " + " " * indent + "^" * carets]
+
+
+def suggestion(word: str, known_words: Iterable[str]) -> str | None:
+    folded = {other.lower(): other for other in known_words}
+    close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=0.7)
+    return f"did you mean `{folded[close[0]]}`?" if close else None

@@ -23,7 +23,7 @@ from ppl.frontend import read_model
 from ppl.frontend.printer import format_program
 from ppl.ir.evaluate import over_draws
 from ppl.ir.tensor import whole
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.summary import Summary
 

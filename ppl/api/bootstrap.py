@@ -81,7 +81,7 @@ class Bootstrap:
         job = resamples.job
         scheme = "simulated from the fit"
         if not job.parametric:
-            rows_in_each = " + ".join(f"{table.count:,}" for table in job.units.tables)
+            rows_in_each = " + ".join(f"{own.count:,}" for own in job.units.samples)
             scheme = f"of {job.units.count:,} groups by {job.by}" if job.by else f"of {rows_in_each} rows"
         result = {
             "format": JSON_FORMAT,

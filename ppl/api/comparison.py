@@ -16,7 +16,7 @@ from ppl.api.options import Names, checked_fitter, checked_rows, checked_seed
 from ppl.api.posterior import Posterior
 from ppl.infer.tasks import Progress, Runner
 from ppl.io import data as datasets
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.results.result import Result
 from ppl.workflow import EVIDENCE_METHODS, LOO_METHODS, WEIGHTS
 
@@ -42,7 +42,7 @@ def _candidates(models: Models) -> tuple[list[Graph | Result], list[str]]:
     candidates: list[Graph | Result] = [own.bound if isinstance(own, Model) else own.result for own in listed]
     if isinstance(models, Mapping):
         return candidates, list(map(str, models))
-    paths = [(own if isinstance(own, Graph) else own.plan.graph).program.source.name for own in candidates]
+    paths = [(own if isinstance(own, Graph) else own.plan.graph).model.source.name for own in candidates]
     stems = [PurePath(path).stem.strip("<>") for path in paths]
     folders = [PurePath(path).parent.name for path in paths]
     numbered = [f"{stem} {number}" for number, stem in enumerate(stems, 1)]

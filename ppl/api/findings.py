@@ -27,7 +27,7 @@ class Findings:
         model = None
         try:
             model = make_model()
-            return cls([], list(guarded(model.plan)().warnings))
+            return cls([], guarded(model.findings)())
         except OptionError:
             raise
         except PplError as error:

@@ -27,7 +27,7 @@ from ppl.infer.tasks import Runner
 from ppl.io import data as datasets
 from ppl.io.plain import JSON_FORMAT, plain
 from ppl.ir.expr import Floats
-from ppl.model.model import Graph, Quantity
+from ppl.model.graph import Graph, Quantity
 from ppl.report.fisher import closed_forms, information_figures
 from ppl.report.fit import fit_text
 from ppl.results.result import quantity_of, rows_of

@@ -14,7 +14,7 @@ from ppl.errors import Message, PplError
 from ppl.infer.estimate import markov
 from ppl.io.plain import JSON_FORMAT
 from ppl.ir.expr import Floats
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.report.markov import markov_text
 
 _ROUNDING = 1e-6

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Mapping
@@ -30,19 +31,22 @@ from ppl.api.options import (
 from ppl.api.pictures import Diagram
 from ppl.api.posterior import Posterior
 from ppl.api.saving import recorded
-from ppl.compiler.checked import checked_graph
+from ppl.compiler.checked import check_without_data, checked_graph
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
 from ppl.errors import Message
-from ppl.frontend import parse, read_model, tree
 from ppl.infer.mcmc.control import RunControl
 from ppl.infer.run import infer
 from ppl.infer.settings import Settings
 from ppl.infer.tasks import Progress, Runner
 from ppl.io import data as datasets
 from ppl.ir.evaluate import known
-from ppl.model.values import label_text
+from ppl.model import rebinding
+from ppl.model.check import TypedModel, from_file, from_text
+from ppl.model.graph import Graph
+from ppl.model.labels import label_text
+from ppl.model.network import network
 from ppl.report.explanation import Explanation
 from ppl.workflow import EVIDENCE_METHODS
 
@@ -58,32 +62,53 @@ if TYPE_CHECKING:
 class Model:
     """Make one with `ppl.compile` or `ppl.load`."""
 
-    def __init__(self, program: tree.Program, data: object = None, *, as_given: bool = True) -> None:
-        dataset = datasets.from_block(program.data) | datasets.load(data)
-        started = time.perf_counter()
-        self.bound = checked_graph(program, dataset, as_given)
-        self._seconds = time.perf_counter() - started
+    def __init__(self, model: TypedModel, data: object = None, *, as_given: bool = True) -> None:
+        given = datasets.load(data)
+        self.data, self._as_given = model.defaults | given, as_given
+        self.typed = model.with_schema_of(self.data)
         self._plans: dict[tuple[str, frozenset[str], bool, bool], Plan] = {}
+        started = time.perf_counter()
+        self.awaits_data = not given and self.typed.awaits_data
+        self._warnings = (
+            check_without_data(self.typed, self.data) if self.awaits_data else self.bound.warnings
+        )
+        self._seconds = time.perf_counter() - started
+
+    @functools.cached_property
+    def bound(self) -> Graph:
+        return checked_graph(self.typed, self.data, self._as_given)
+
+    @guarded
+    def with_data(self, data: object) -> Model:
+        """The same model, in which these data replace those of the same names. A table replaces a whole table.
+
+        The text is not read or checked again, and native code is reused where the sizes are the same.
+        """
+        return Model(self.typed, rebinding.replaced(self.typed, self.data, datasets.load(data)))
 
     @property
     def warnings(self) -> list[Message]:
         """About its text and data. That nothing is observed matters to a fit, but not to a simulation."""
-        return [warning for warning in self.bound.warnings if warning.code != "no-observations"]
+        return [warning for warning in self._warnings if warning.code not in ("no-observations", "no-data")]
 
     @property
     def graph(self) -> nx.DiGraph[str]:
         """A node for each name, with its `kind`, `shape`, `plates` and `statements`."""
-        return self.bound.network
+        return network(self.bound)
 
     @guarded
     def diagram(self) -> Diagram:
         """The plate diagram, to show in a notebook or to `save`."""
-        return Diagram(self.bound.program, self.bound.data, self.bound)
+        return Diagram(self.typed, self.data, None if self.awaits_data else self.bound)
 
     def _repr_html_(self) -> str:
         from ppl.report.display import model_html
 
-        return model_html(self.bound)
+        return model_html(self.typed, self.data, None if self.awaits_data else self.bound)
+
+    def findings(self) -> list[Message]:
+        """Every warning that needs no run."""
+        return self._warnings if self.awaits_data else list(self.plan().warnings)
 
     def plan(self, method: str = "auto", without: Names = (), proposal: str | None = None) -> Plan:
         one_of("method", method, METHODS)
@@ -102,7 +127,11 @@ class Model:
         self, method: str = "auto", *, without: Names = (), proposal: str | None = None
     ) -> Explanation:
         """The working, and the plan that `run` would follow: each variable, its method, and why."""
-        return Explanation.of(self.bound.program, self.bound.data, self.plan(method, without, proposal))
+        if self.awaits_data:
+            return Explanation.of(self.typed, self.data, warnings=self.warnings)
+        if self.bound.model.absent:  # a plan would be for the prior, which need not even be proper
+            return Explanation.of(self.bound.model, self.bound.data, self.bound)
+        return Explanation.of_plan(self.plan(method, without, proposal))
 
     @guarded
     def exponential_family(self, name: str) -> ExponentialFamily:
@@ -171,7 +200,7 @@ class Model:
         watching: RunControl | None = None,
     ) -> Posterior:
         def again(data: object) -> Posterior:
-            model = Model(self.bound.program, data, as_given=False)
+            model = Model(self.bound.model, data, as_given=False)
             return model._run(method, without, query, replace(settings, init=()), seed)
 
         queries = [self.bound.query(text) for text in query]
@@ -187,7 +216,7 @@ class Model:
         return Posterior(result, queries, again)
 
     def _posterior_given(self, data: object, **options: Any) -> Posterior:
-        return Model(self.bound.program, data, as_given=False).run(**options)
+        return Model(self.bound.model, data, as_given=False).run(**options)
 
     @guarded
     def fit(
@@ -290,9 +319,10 @@ class Model:
         from ppl.workflow.predict.simulate import generator
 
         fitter = checked_fitter(1, draws, 0)
-        graph = generator(self.bound, datasets.load(fix), as_list(observed)).graph
+        rng = np.random.default_rng(seed := checked_seed(seed))
+        graph = generator(self.bound, datasets.load(fix), as_list(observed), rng).graph
         queries = [graph.query(text) for text in as_list(query)]
-        return Posterior(infer(fitter.plan(graph), fitter.settings, checked_seed(seed)), queries)
+        return Posterior(infer(fitter.plan(graph), fitter.settings, seed), queries)
 
     @guarded
     def calibrate(
@@ -351,10 +381,10 @@ class Model:
 @guarded
 def compile(text: str, data: object = None) -> Model:
     """A model from its text. `data` is a path, a mapping, a data frame, or a list in which later ones win."""
-    return Model(parse(text, "<model>"), data)
+    return Model(from_text(text), data)
 
 
 @guarded
 def load(path: str | os.PathLike[str], data: object = None) -> Model:
     """A model from a file. `data` is as for `compile`."""
-    return Model(read_model(path), data)
+    return Model(from_file(path), data)

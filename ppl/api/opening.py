@@ -22,7 +22,7 @@ class SavedPosterior(Posterior):
         texts = as_list([*result.settings["query"], *more_queries])
         self._saved, self._asks_more = result, texts != result.settings["query"]
         graph, stored = result.plan.graph, len(result.settings["query"])
-        queries = [graph.query(text, graph.program.source.edition) for text in texts[:stored]]
+        queries = [graph.query(text, graph.model.source.edition) for text in texts[:stored]]
         result.settings["query"] = texts
         super().__init__(result, [*queries, *map(graph.query, texts[stored:])], self._run_on)
 
@@ -37,9 +37,7 @@ class SavedPosterior(Posterior):
         saved = self._saved
         keep = None if saved.keep is None else [n for n in saved.keep if n in saved.plan.graph.quantities]
         options = {name: value for name, value in saved.settings.items() if name != "init"}
-        return Model(saved.plan.graph.program, data, as_given=False).run(
-            seed=saved.seed, keep=keep, **options
-        )
+        return Model(saved.plan.graph.model, data, as_given=False).run(seed=saved.seed, keep=keep, **options)
 
 
 @guarded

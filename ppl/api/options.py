@@ -12,8 +12,7 @@ from concurrent.futures import Executor
 from ppl.api.guard import OptionError, as_list, fraction, one_of, whole_number
 from ppl.compiler.passes import PASS_NAMES
 from ppl.compiler.samplers import METHODS
-from ppl.errors import Message
-from ppl.frontend import parse, read_model, tree
+from ppl.errors import Message, suggestion
 from ppl.infer.initial import Chosen, starting_values
 from ppl.infer.mcmc.checkpoint import Checkpoint
 from ppl.infer.mcmc.control import RunControl
@@ -21,8 +20,9 @@ from ppl.infer.settings import PROPOSALS, Settings
 from ppl.infer.tasks import Progress
 from ppl.io import data as datasets
 from ppl.io.files import check_writable
-from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph
+from ppl.model.check import TypedModel
+from ppl.model.check.model import from_file, from_text
+from ppl.model.graph import Graph
 from ppl.model.values import MAX_ELEMENTS
 from ppl.workflow.fitting import Fitter
 
@@ -88,7 +88,7 @@ def read_init(graph: Graph, init: object) -> tuple[tuple[Chosen, ...], list[Mess
     return starting_values(graph, given), warnings
 
 
-def own_proposal(method: str, proposal: str | None) -> tree.Program | None:
+def own_proposal(method: str, proposal: str | None) -> TypedModel | None:
     """The proposal, if it is statements or a file of them, and not one of the method's own."""
     if proposal is None:
         return None
@@ -97,9 +97,9 @@ def own_proposal(method: str, proposal: str | None) -> tree.Program | None:
     if method == "vi":
         one_of("vi proposal", proposal, PROPOSALS[method])
     if proposal.endswith(".ppl") or (proposal not in PROPOSALS[method] and os.path.isfile(proposal)):
-        return read_model(proposal)
+        return from_file(proposal)
     if "~" in proposal:
-        return parse(proposal, "proposal")
+        return from_text(proposal, "proposal")
     one_of(f"{method} proposal", proposal, [*PROPOSALS[method], "statements such as 'theta ~ Beta(2, 2)'"])
     return None
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from ppl.api.guard import OptionError, guarded
 from ppl.io.files import replacing
+from ppl.model.check import TypedModel
 
 if TYPE_CHECKING:
-    from ppl.frontend import tree
     from ppl.io.data import Dataset
-    from ppl.model.model import Graph
+    from ppl.model.graph import Graph
     from ppl.report.plots.style import Picture
 
 IMAGE_FORMATS = ("svg", "png", "pdf")
@@ -43,10 +43,10 @@ def save(path: str | os.PathLike[str], picture: Picture) -> None:
 class Diagram:
     """A plate diagram. A notebook draws it."""
 
-    def __init__(self, program: tree.Program, data: Dataset, graph: Graph | None) -> None:
+    def __init__(self, model: TypedModel, data: Dataset, graph: Graph | None) -> None:
         from ppl.report.diagram.structure import structure
 
-        self._structure = structure(program, data, graph)
+        self._structure = structure(model, data, graph)
 
     def dot(self) -> str:
         """As text for Graphviz."""

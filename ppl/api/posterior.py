@@ -18,7 +18,8 @@ from ppl.io.files import write_draws
 from ppl.io.plain import JSON_FORMAT
 from ppl.io.saved import SUFFIX
 from ppl.ir.expr import Floats
-from ppl.model.model import Quantity
+from ppl.model import rebinding
+from ppl.model.graph import Quantity
 from ppl.report import plots
 from ppl.report.table import table
 from ppl.results import stationarity
@@ -87,13 +88,11 @@ class Posterior:
     @guarded
     def update(self, more_data: object) -> Posterior:
         """The posterior given these rows too. It equals one run on all of the data, evidence included."""
-        from ppl.model.append import appended, check_used
-
         if self._again is None:
             raise PplError("bad-update", "only a posterior that `Model.run` returned can be updated")
         graph = self.result.plan.graph
-        updated = self._again(appended(graph, datasets.load(more_data)))
-        check_used(graph, updated.result.plan.graph)
+        updated = self._again(rebinding.updated(graph, datasets.load(more_data)))
+        rebinding.check_used(graph, updated.result.plan.graph)
         return updated
 
     @guarded
@@ -168,7 +167,7 @@ class Posterior:
             "variables": variables,
             "diagnostics": result.diagnostics,
             "warnings": [warning.to_dict() for warning in self.warnings],
-            "notes": [note.to_dict() for note in result.plan.graph.program.notes],
+            "notes": [note.to_dict() for note in result.plan.graph.model.notes],
             "seed": result.seed,
             "seconds": result.seconds,
         }
@@ -237,4 +236,4 @@ class Posterior:
         return posterior_html(self.result, self.summary(), len(self.warnings))
 
     def __repr__(self) -> str:
-        return "\n".join([repr(self.summary()), *map(Message.as_note, self.result.plan.graph.program.notes)])
+        return "\n".join([repr(self.summary()), *map(Message.as_note, self.result.plan.graph.model.notes)])

@@ -10,10 +10,10 @@ import numpy as np
 
 from ppl.api.guard import OptionError, as_list, one_of
 from ppl.api.options import Names
+from ppl.errors import suggestion
 from ppl.infer.settings import Settings
 from ppl.io.saved import OPTIONAL_GROUPS, SUFFIX
-from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:

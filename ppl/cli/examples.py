@@ -14,9 +14,8 @@ import typer
 from ppl.api.guard import OptionError
 from ppl.cli import output
 from ppl.cli.options import option
-from ppl.errors import PplError, printable
+from ppl.errors import PplError, printable, suggestion
 from ppl.io.files import replacing
-from ppl.model.elaborate import suggestion
 from ppl.resources import models_folder
 
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from ppl.api.derivation import explain_program
+from ppl.api import derivation
 from ppl.api.guard import one_of
 from ppl.cli import options, output
 from ppl.cli.options import option
-from ppl.frontend import read_model
 from ppl.io.files import replacing
+from ppl.model.check.model import from_file
 
 _FORMATS = ("text", "markdown", "latex")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
@@ -42,7 +42,9 @@ def explain(
     style = one_of("format", style or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "text"), _FORMATS)
     options.check_out(out)
     sources = options.load_data(data, values)
-    explanation = explain_program(read_model(model), sources, observed or (), method, without or (), proposal)
+    explanation = derivation.explain(
+        from_file(model), sources, observed or (), method, without or (), proposal
+    )
     text = explanation.rendered(style)
     if out is None:
         output.show(text)

@@ -10,9 +10,7 @@ from ppl.api import pictures
 from ppl.api.guard import fraction, one_of
 from ppl.cli import options, output, sampling, saved
 from ppl.cli.options import option
-from ppl.errors import Message, PplError
-from ppl.frontend import read_model
-from ppl.io import data as datasets
+from ppl.errors import Message
 from ppl.report.plots import KINDS
 
 
@@ -26,24 +24,16 @@ def graph(
 ) -> None:
     """Draw a model's plate diagram."""
     options.check_out(out, pictures.DIAGRAM_FORMATS)
-    try:
-        diagram = options.load_model(model, data, values).diagram()
-    except PplError as error:
-        if data or values or any(e.code not in ("unknown-name", "unknown-size") for e in error.errors):
-            raise
-        diagram = _from_text_alone(model)
+    loaded = options.load_model(model, data, values)
+    if loaded.awaits_data:
+        cause = "the model lacks data, so the diagram shades each random variable that nothing depends on, "
+        cause += "and shows only the plates that the text implies"
+        output.warn([Message("no-data", cause, fix="give the data with --data or --set")])
+    diagram = loaded.diagram()
     if out is None:
         print(diagram.dot(), end="")
     else:
         diagram.save(out)
-
-
-def _from_text_alone(model: str) -> pictures.Diagram:
-    program = read_model(model)
-    cause = "the model lacks data, so the diagram shades each random variable that nothing depends on, "
-    cause += "and shows only the plates that the text implies"
-    output.warn([Message("no-data", cause, fix="give the data with --data or --set")])
-    return pictures.Diagram(program, datasets.from_block(program.data), None)
 
 
 @sampling.with_options()

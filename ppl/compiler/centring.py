@@ -26,7 +26,7 @@ from ppl.ir.gradient import NoDerivativeError, derivative
 from ppl.ir.rewrite import opened, replace, replace_variables
 from ppl.ir.rows import flatten
 from ppl.ir.tensor import Tensor, cholesky, inverse, logdet, stored, summed
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 # Their last two arguments are a location and a scale.
 _FAMILIES = (

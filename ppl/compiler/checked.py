@@ -2,34 +2,56 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ppl.compiler import domain_checks
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
 from ppl.io.data import Dataset
-from ppl.model.build import FaultyModelError, build_graph
-from ppl.model.lint import wording_warnings
-from ppl.model.misnamed import misnamed
-from ppl.model.model import Graph
+from ppl.model.bind import FaultyModelError, bind
+from ppl.model.bind.supports import IndexCheck
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph
+from ppl.model.hints import explained
+from ppl.model.lint import lint, misnamed
 
 
-def checked_graph(program: tree.Program, data: Dataset, as_given: bool = True) -> Graph:
-    slips = list(misnamed(program, data))
+def checked_graph(model: TypedModel, data: Dataset, as_given: bool = True) -> Graph:
+    slips = list(misnamed(model, data))
     try:
-        graph = build_graph(program, data, as_given)
+        graph = bind(model, data, as_given)
     except FaultyModelError as error:
         # For a sound model it is the planner that tries the priors, since it needs the answer itself.
-        part = error.sound_part
+        part, errors = error.sound_part, _in_order([*error.errors, *slips])
         risks = map(domain_checks.warning, domain_checks.broken_checks(part))
-        errors = _in_order([*error.errors, *slips])
-        raise PplError.of(
-            errors, _in_order([*wording_warnings(part.program, part.data, errors), *risks])
-        ) from None
-    if slips:
-        raise PplError.of(_in_order(slips))
-    graph.warnings = _in_order([*graph.warnings, *wording_warnings(program, graph.data)])
+        raise PplError.of(errors, _in_order([*lint(part.model, part.data, errors), *risks])) from None
+    if errors := slips or _lost_indices(graph):
+        raise PplError.of(_in_order(errors))
+    graph.warnings = _in_order([*graph.warnings, *lint(graph.model, graph.data)])
     return graph
+
+
+def _lost_indices(graph: Graph) -> list[Message]:
+    """Those made of counts and bounded numbers, which draws from the priors take outside their arrays."""
+    checks = [c for c in graph.domain_checks if isinstance(c, IndexCheck) and c.span.source.edition > 1]
+    bounded = [
+        c
+        for c in checks
+        if all(v.integer or math.isfinite(sum(v.interval[:2])) for v in c.holds.body.variables)
+    ]
+    broken = domain_checks.broken_checks(replace(graph, domain_checks=list(bounded)))
+    return [check.refusal().message for check in bounded if check in broken]
+
+
+def check_without_data(model: TypedModel, data: Dataset) -> list[Message]:
+    """Raises at the faults that show while inputs are absent. Gives the warnings."""
+    if errors := _in_order(
+        [*(explained(fault, model, data) for fault in model.faults()), *misnamed(model, data)]
+    ):
+        raise PplError.of(errors, _in_order(lint(model, data, errors)))
+    cause = f"there are no data for {', '.join(f'`{n}`' for n in model.lacking)}, so only the text is checked"
+    return [*_in_order(lint(model, data)), Message("no-data", cause, fix="give them with --data or --set")]
 
 
 def _in_order(messages: Iterable[Message]) -> list[Message]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from ppl.compiler.eliminate import Joint
 from ppl.compiler.plan import Plan, Step
 from ppl.ir.expr import Variable
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 
 class SamplerRule(NamedTuple):

@@ -17,7 +17,7 @@ from ppl.ir.build import add, equal, split_factors, split_power, total_over, whe
 from ppl.ir.collect import Monomial, collect
 from ppl.ir.evaluate import known
 from ppl.ir.expr import ONE, ZERO, Axes, Data, Expr, Floats, Ints, Op, count, positions, sizes, walk
-from ppl.model.model import Term
+from ppl.model.graph import Term
 
 _WORTHWHILE = 0.75  # the share of rows that may remain
 MIN_ROWS = 9  # fewer fit in one vector anyway

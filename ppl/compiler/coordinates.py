@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.compiler.centring import can_recentre, recentred_transform
-from ppl.compiler.limits import Limits
+from ppl.compiler.conditionals.limits import Limits
 from ppl.compiler.transform import LINE, Transform
 from ppl.distributions.family import INFINITY
 from ppl.ir.arrays import Part, Scatter
@@ -19,7 +19,7 @@ from ppl.ir.expr import NEVER, ZERO, Axes, Data, Expr, Op, Variable, axes_for, p
 from ppl.ir.interval import meets_infinity
 from ppl.ir.rewrite import Rewriter, replace_variables
 from ppl.ir.tensor import Tensor, cholesky, product, stored, summed, tabulate, transpose
-from ppl.model.model import Latent, Origin, Term
+from ppl.model.graph import Latent, Origin, Term
 
 _Maps = tuple[Callable[[Expr], Expr], ...]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ppl.ir.expr import count
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 MAX_BLOCK = 2_000
 MAX_BLOCK_AGAINST_MODES = 200_000  # where the chains would otherwise not mix at all

@@ -19,7 +19,7 @@ from ppl.errors import Message
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import ONE, TRUE, ZERO, Expr, Op, Variable, count
 from ppl.ir.interval import decide
-from ppl.model.model import Graph, Latent
+from ppl.model.graph import Graph, Latent
 
 _TRIALS = 1000
 MAX_VALUES = 2_000_000

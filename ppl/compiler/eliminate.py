@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 C = TypeVar("C", bound=Conditional)
 Candidate = Callable[[Sequence[Term]], C]  # raises NoClosedFormError where it does not fit

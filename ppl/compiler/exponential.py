@@ -20,7 +20,7 @@ from ppl.ir.collect import Monomial, affine, collect, is_element
 from ppl.ir.expr import ONE, TRUE, ZERO, Axes, Axis, Expr, Op, Variable, count, walk
 from ppl.ir.show import show
 from ppl.ir.tensor import Share, Tensor, gather
-from ppl.model.model import Graph, Latent, Observation, Term
+from ppl.model.graph import Graph, Latent, Observation, Term
 
 MAX_CELLS = 10_000_000  # of one statistic
 

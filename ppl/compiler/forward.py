@@ -14,7 +14,7 @@ from ppl.ir.evaluate import Evaluator, in_chunks, runs
 from ppl.ir.expr import Axis, Expr, Floats, Ints, Op, Variable, positions
 from ppl.ir.rewrite import Rewriter
 from ppl.ir.rows import flatten
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 
 def draw_forward(

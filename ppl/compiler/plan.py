@@ -10,7 +10,7 @@ from ppl.compiler.conditionals.base import Conditional
 from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
 from ppl.ir.expr import Axes, Floats, Variable
-from ppl.model.model import Graph, Latent, Term
+from ppl.model.graph import Graph, Latent, Term
 
 Method: TypeAlias = Literal[
     "exact",

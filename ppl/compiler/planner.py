@@ -21,7 +21,7 @@ from ppl.distributions.continuous import Normal
 from ppl.distributions.distribution import Distribution, FamilyDistribution
 from ppl.distributions.multivariate import LKJ, MvNormal
 from ppl.ir.expr import Axes, Variable
-from ppl.model.model import Graph, Latent
+from ppl.model.graph import Graph, Latent
 
 MAX_JOINT_PREDICTIVES = 200
 

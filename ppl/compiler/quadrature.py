@@ -20,7 +20,7 @@ from ppl.ir.build import apply, exp, log, total
 from ppl.ir.compose import log_sum_exp, possible
 from ppl.ir.expr import Axis, Data, Expr, Op, axes_for, const, positions
 from ppl.ir.tensor import Share, Tensor, gather, tabulate
-from ppl.model.model import Latent, Origin, Term
+from ppl.model.graph import Latent, Origin, Term
 
 NODES = 25
 _ROUNDS = 5

@@ -16,7 +16,7 @@ from ppl.compiler.plan import Method, Step
 from ppl.errors import PplError
 from ppl.ir.expr import Variable
 from ppl.ir.gradient import without_derivative
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 
 def single_move(component: Component, unknown: Latent) -> Step:

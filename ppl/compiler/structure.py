@@ -8,7 +8,7 @@ import networkx as nx
 
 from ppl.ir.elementary import LOGICAL, ROUNDING
 from ppl.ir.expr import Expr, Op, Variable, walk_deep
-from ppl.model.model import Graph, Latent, Observation, Term
+from ppl.model.graph import Graph, Latent, Observation, Term
 
 
 def ancestors(unknowns: Sequence[Latent], start: set[Variable]) -> set[Variable]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ppl.ir.expr import Interval, Variable
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 LINE = Interval(lower_open=True, upper_open=True)
 

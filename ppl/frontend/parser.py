@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from functools import cache
 from typing import Any, cast
@@ -10,9 +9,7 @@ from typing import Any, cast
 import lark
 
 from ppl.errors import EDITION, Message, Source
-from ppl.frontend.bugs import is_bugs, parse_bugs
 from ppl.frontend.builder import DataBlock, PrepareBlock, TreeBuilder
-from ppl.frontend.files import read_text
 from ppl.frontend.mistakes import Failure, explain
 from ppl.frontend.recovery import with_all_errors
 from ppl.frontend.tokens import check_depth, tokenize
@@ -21,11 +18,7 @@ from ppl.frontend.variances import with_squares, with_variances
 from ppl.resources import grammar_folder
 
 
-def parse(text: str, name: str = "<model>", edition: int = EDITION) -> Program:
-    """A model in the language, or in BUGS if its name or a `model { … }` block says so."""
-    source = _source(text, name, edition)
-    if is_bugs(source):
-        return parse_bugs(source)
+def parse_model(source: Source) -> Program:
     parts = with_all_errors(lambda text: _parse(text, "model"), source)
     statements = tuple(part for part in parts if not isinstance(part, DataBlock | PrepareBlock))
     data = tuple(entry for part in parts if isinstance(part, DataBlock) for entry in part.entries)
@@ -42,7 +35,7 @@ def parse(text: str, name: str = "<model>", edition: int = EDITION) -> Program:
 
 
 def parse_expression(text: str, name: str = "<expression>", edition: int = EDITION) -> Node:
-    node: Node = _parse(_source(text, name, edition), "expression")
+    node: Node = _parse(source_of(text, name, edition), "expression")
     check_depth([node])
     return _in_core(node, (), [])
 
@@ -52,15 +45,11 @@ def _in_core(node: Node, defined: Collection[str], notes: list[Message]) -> Node
 
 
 def parse_literal(text: str, name: str = "<value>") -> Literal:
-    value: Literal = _parse(_source(text, name), "literal").value
+    value: Literal = _parse(source_of(text, name), "literal").value
     return value
 
 
-def read_model(path: str | os.PathLike[str]) -> Program:
-    return parse(read_text(path), os.fspath(path))
-
-
-def _source(text: str, name: str, edition: int = EDITION) -> Source:
+def source_of(text: str, name: str, edition: int = EDITION) -> Source:
     return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), edition)
 
 

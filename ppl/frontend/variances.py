@@ -16,7 +16,7 @@ def with_squares(node: tree.Node, defined: Collection[str]) -> tree.Node:
     if isinstance(node, tree.Name) and node.name.endswith("²") and node.name not in defined:
         root = replace(node, name=node.name[:-1])
         return (
-            tree.Operation(node.span, "^", (root, tree.Number(node.span, 2)))
+            tree.Operation(node.span, "^", (root, tree.Number(node.span, 2.0)))
             if root.name in defined
             else node
         )
@@ -51,11 +51,13 @@ def _is_precision(node: tree.Node) -> bool:
     match node:
         case tree.Operation(operator="+", operands=parts):
             return all(map(_is_precision, parts))
-    return isinstance(node, tree.Operation) and node.operator == "/" and _squareness(node.operands[1]) == "whole"
+    return (
+        isinstance(node, tree.Operation) and node.operator == "/" and _squareness(node.operands[1]) == "whole"
+    )
 
 
 def _squareness(node: tree.Node) -> str:
-    """It is "whole", "part" or "none". A square stays one when it is multiplied or divided by anything, or added to other squares."""
+    """It is "whole", "part" or "none". A square stays one when it is multiplied, divided, or added to squares."""
     match node:
         case (
             tree.Operation(operator="^", operands=(_, tree.Number(value=2)))

@@ -11,8 +11,8 @@ from ppl.errors import PplError
 from ppl.io.data import Column, Dataset
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Axis, Floats, Variable
-from ppl.model.model import Graph, Latent
-from ppl.model.table import recoded
+from ppl.model.graph import Graph, Latent
+from ppl.model.labels import recoded
 
 Chosen = dict[Variable, Floats]  # each of its variable's own shape, with NaN where no value was chosen
 

@@ -17,7 +17,7 @@ from ppl.infer.mcmc.control import RunControl
 from ppl.infer.settings import Settings, stored_variables
 from ppl.ir.evaluate import number
 from ppl.ir.expr import Floats
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 from ppl.results import weights
 from ppl.results.draws import Draws, check_room, draw_back
 from ppl.results.result import LogEvidence, Result

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ppl.compiler.plan import Plan
-from ppl.frontend import tree
 from ppl.infer.initial import Chosen
 from ppl.ir.expr import Variable
+from ppl.model.check import TypedModel
 
 PROPOSALS = {
     "mh": ("walk", "independent"),
@@ -29,7 +29,7 @@ class Settings:
     max_depth: int = 10
     init: tuple[Chosen, ...] = ()
     step_size: float | None = None  # if given, nothing adapts
-    own_proposal: tree.Program | None = None
+    own_proposal: TypedModel | None = None
     envelope: float | None = None
     keep: tuple[str, ...] | None = None  # the names and queries to store draws for; by default, all
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ppl.compiler.conditionals.limits import Limits
 from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.forward import draw_forward
-from ppl.compiler.limits import Limits
 from ppl.compiler.plan import SampledComponent
 from ppl.errors import PplError
 from ppl.infer.initial import Chosen, overlaid
@@ -19,7 +19,7 @@ from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import ZERO, Expr, Floats, Op, Variable, walk
 from ppl.ir.tensor import whole
-from ppl.model.model import Term
+from ppl.model.graph import Term
 
 Values = dict[Variable, Floats]
 

@@ -1,1 +1,1 @@
-"""A syntax tree and its data, to a checked graph of plates."""
+"""A syntax tree to a typed model, and that with data to a graph of plates."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from ppl.codegen.routine import routine
 from ppl.ir.arrays import Call, Part
-from ppl.ir.build import total, where
+from ppl.ir.build import substitute, total, where
 from ppl.ir.compose import flat_index
 from ppl.ir.expr import Array, Axis, Expr, Floats, count, positions, sizes
-from ppl.ir.rewrite import substitute
 from ppl.ir.tensor import tabulate
 
 # As a triangle of sums it stays open to the algebra, at a cost that grows with the square of its length.

@@ -12,19 +12,20 @@ from ppl.ir.build import apply, equal, exp, factors, log, reduce, split_factors,
 from ppl.ir.compose import log_sum_exp
 from ppl.ir.domain import strict
 from ppl.ir.evaluate import known
-from ppl.ir.expr import NEVER, ONE, ZERO, Data, Expr, const
+from ppl.ir.expr import NEVER, ONE, ZERO, Data, Expr, Op, const
 from ppl.ir.interval import is_positive
 from ppl.ir.tensor import Tensor
 from ppl.model import vectors
 from ppl.model.cumulative import running_sum
+from ppl.model.labels import check_meant
 from ppl.model.limits import MAX_PRODUCTS, check_limit, check_order
-from ppl.model.values import Dim, Value, elementwise, merge, mismatch, new_dim, present, scalar
+from ppl.model.values import Value, elementwise, merge, mismatch, new_dim, place_on, present, scalar
 
 
 def vanishing(product: Expr) -> Expr:
     """A product is 0 wherever the data make one factor 0, even if a log in another is infinite: 0 log 0 = 0."""
-    logs = [factor for factor in factors(product) if factor.op == "log" and not is_positive(factor.args[0])]
-    infinite = [factor for factor in factors(product) if factor.op == "add" and _has_log_of_zero(factor)]
+    logs = [factor for factor in factors(product) if factor.op == Op.LOG and not is_positive(factor.args[0])]
+    infinite = [factor for factor in factors(product) if factor.op == Op.ADD and _has_log_of_zero(factor)]
     weight, rest = split_factors(product, lambda factor: factor.static and factor not in logs + infinite)
     if not logs + infinite or is_positive(weight) or known(weight).all():
         return product
@@ -35,7 +36,7 @@ def vanishing(product: Expr) -> Expr:
 
 def _has_log_of_zero(terms: Expr) -> bool:
     inner = (factor for term in terms.args for factor in factors(term))
-    return any(f.op == "log" and f.static and not known(f.args[0]).all() for f in inner)
+    return any(f.op == Op.LOG and f.static and not known(f.args[0]).all() for f in inner)
 
 
 OPERATORS: dict[str, Callable[..., Expr]] = {
@@ -61,7 +62,7 @@ OPERATORS: dict[str, Callable[..., Expr]] = {
 _OPERANDS: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "/": lambda a, b: (a, b**-1),
     "and": lambda a, b: (where(equal(b, 0), 0, a), where(equal(a, 0), 0, b)),
-    "or": lambda a, b: (where(apply("abs", b) > 0, 0, a), where(apply("abs", a) > 0, 0, b)),
+    "or": lambda a, b: (where(apply(Op.ABS, b) > 0, 0, a), where(apply(Op.ABS, a) > 0, 0, b)),
     "ifelse": lambda condition, *_: (condition,),
 }
 
@@ -73,13 +74,13 @@ def strictly(name: str, function: Callable[..., Expr], span: Span) -> Callable[.
 
 
 def _named(name: str) -> Callable[[Expr], Expr]:
-    return lambda x: apply(name, x)
+    return lambda x: apply(Op(name), x)
 
 
 def _asinh(x: Expr) -> Expr:
     """On the side of zero where nothing cancels."""
     size = where(x < 0, -x, x)
-    return where(x < 0, -1, 1) * apply("log1p", size + x**2 / (1 + (1 + x**2) ** 0.5))
+    return where(x < 0, -1, 1) * apply(Op.LOG1P, size + x**2 / (1 + (1 + x**2) ** 0.5))
 
 
 _PLAIN = "exp log log1p expm1 abs floor ceil round sin cos tan atan tanh inv_logit probit Phi lgamma"
@@ -88,24 +89,24 @@ ELEMENTWISE: dict[str, Callable[[Expr], Expr]] = {
     **{name: _named(name) for name in _PLAIN.split()},
     "log10": lambda x: log(x) / math.log(10),
     "sqrt": lambda x: x**0.5,
-    "trunc": lambda x: apply("sign", x) * apply("floor", apply("abs", x)),
-    "asin": lambda x: 2 * apply("atan", x / (1 + (1 - x**2) ** 0.5)),
-    "acos": lambda x: 2 * apply("atan", ((1 - x) / (1 + x)) ** 0.5),
-    "sinh": lambda x: (apply("expm1", x) - apply("expm1", -x)) / 2,
+    "trunc": lambda x: apply(Op.SIGN, x) * apply(Op.FLOOR, apply(Op.ABS, x)),
+    "asin": lambda x: 2 * apply(Op.ATAN, x / (1 + (1 - x**2) ** 0.5)),
+    "acos": lambda x: 2 * apply(Op.ATAN, ((1 - x) / (1 + x)) ** 0.5),
+    "sinh": lambda x: (apply(Op.EXPM1, x) - apply(Op.EXPM1, -x)) / 2,
     "cosh": lambda x: (exp(x) + exp(-x)) / 2,
     "asinh": lambda x: _asinh(x),
     "acosh": lambda x: log(x + (x**2 - 1) ** 0.5),
-    "atanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
+    "atanh": lambda x: (apply(Op.LOG1P, x) - apply(Op.LOG1P, -x)) / 2,
     "logit": lambda p: log(p) - log(1 - p),
     "cloglog": lambda p: log(-log(1 - p)),
-    "inv_cloglog": lambda x: -apply("expm1", -exp(x)),
+    "inv_cloglog": lambda x: -apply(Op.EXPM1, -exp(x)),
 }
 
 INVERSE_LINKS = {"log": "exp", "logit": "inv_logit", "probit": "Phi", "cloglog": "inv_cloglog"}
 
 
-def _reduced(op: str, value: Value, body: Expr) -> Expr:
-    body = where(present(value.dims), body, {"sum": 0, "product": 1, "greatest": -math.inf}[op])
+def _reduced(op: Op, value: Value, body: Expr) -> Expr:
+    body = where(present(value.dims), body, {Op.SUM: 0, Op.PRODUCT: 1, Op.GREATEST: -math.inf}[op])
     for axis in reversed(value.axes):
         body = reduce(op, axis, body)
     return body
@@ -116,11 +117,11 @@ def _count(value: Value) -> Expr:
 
 
 def _mean(value: Value) -> Expr:
-    return _reduced("sum", value, value.number) / _count(value)
+    return _reduced(Op.SUM, value, value.number) / _count(value)
 
 
 def _var(value: Value) -> Expr:
-    return _reduced("sum", value, (value.number - _mean(value)) ** 2) / (_count(value) - 1)
+    return _reduced(Op.SUM, value, (value.number - _mean(value)) ** 2) / (_count(value) - 1)
 
 
 def _logsumexp(value: Value) -> Expr:
@@ -132,10 +133,10 @@ def _logsumexp(value: Value) -> Expr:
 
 # Each takes a whole array to one number.
 REDUCTIONS: dict[str, Callable[[Value], Expr]] = {
-    "sum": lambda value: _reduced("sum", value, value.number),
-    "prod": lambda value: _reduced("product", value, value.number),
-    "max": lambda value: _reduced("greatest", value, value.number),
-    "min": lambda value: -_reduced("greatest", value, -value.number),
+    "sum": lambda value: _reduced(Op.SUM, value, value.number),
+    "prod": lambda value: _reduced(Op.PRODUCT, value, value.number),
+    "max": lambda value: _reduced(Op.GREATEST, value, value.number),
+    "min": lambda value: -_reduced(Op.GREATEST, value, -value.number),
     "mean": _mean,
     "var": _var,
     "sd": lambda value: _var(value) ** 0.5,
@@ -157,6 +158,7 @@ def _softmax(span: Span, value: Value) -> Value:
 
 def _cumsum(span: Span, value: Value) -> Value:
     _needs(value, len(value.dims) == 1, "a vector")
+    check_meant(value.dims[0].labels, "`cumsum`", span)
     return Value(value.dims, running_sum(value.axes[0], value.number), span)
 
 
@@ -164,7 +166,7 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     for value in (left, right):
         _needs(value, len(value.dims) in (1, 2), "a vector or a matrix")
     inner = merge(left.dims[-1], right.dims[0])
-    if left.shape[-1] != right.shape[0]:
+    if inner is None and left.shape[-1] != right.shape[0]:
         cause = f"the inner sizes of this product differ: {left.describe()}, and {right.describe()}"
         raise PplError(
             "shape-mismatch", cause, span, "`transpose` turns a matrix; `*` goes element by element"
@@ -179,8 +181,8 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     k.axis.name = "k"
     outer = [replace(dim, axis=dim.axis.fresh()) for dim in (*left.dims[:-1], *right.dims[1:])]
     rows, columns = outer[: len(left.dims) - 1], outer[len(left.dims) - 1 :]
-    a = Tensor(left.axes, left.number)(*(dim.axis.at for dim in (*rows, k)))
-    b = Tensor(right.axes, right.number)(*(dim.axis.at for dim in (k, *columns)))
+    a = Tensor(left.axes, left.number)(*(dim.axis.at for dim in rows), place_on(left.dims[-1], k))
+    b = Tensor(right.axes, right.number)(place_on(right.dims[0], k), *(dim.axis.at for dim in columns))
     product = vanishing(a * b) if span.source.edition > 1 else a * b
     return Value(tuple(outer), total(k.axis, where(present([k]), product, 0)), span)
 
@@ -188,7 +190,7 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
 def _outer(span: Span, *values: Value) -> Value:
     for value in values:
         _needs(value, len(value.dims) == 1, "a vector")
-    dims = tuple(Dim(value.axes[0].fresh(), value.dims[0].labels) for value in values)
+    dims = tuple(replace(value.dims[0], axis=value.axes[0].fresh()) for value in values)
     a, b = (value.tensor(dim.axis.at) for value, dim in zip(values, dims))
     return Value(dims, a * b, span)
 
@@ -212,7 +214,7 @@ def _factorised(value: Value) -> Tensor:
 def _of_square(function: Callable[[Tensor], Tensor]) -> Callable[[Span, Value], Value]:
     def call(span: Span, value: Value) -> Value:
         result = function(_factorised(value))
-        dims = tuple(Dim(a, dim.labels) for a, dim in zip(result.axes, value.dims))
+        dims = tuple(replace(dim, axis=a) for a, dim in zip(result.axes, value.dims))
         return Value(dims, result.body if dims[1:] else result(ZERO, ZERO), span)
 
     return call
@@ -235,7 +237,7 @@ def _diag(span: Span, value: Value) -> Value:
     """A vector's diagonal matrix, or a matrix's diagonal."""
     if len(value.dims) == 1:
         (dim,) = value.dims
-        other = Dim(dim.axis.fresh(), dim.labels)
+        other = replace(dim, axis=dim.axis.fresh())
         return Value((dim, other), equal(dim.axis.at, other.axis.at) * value.tensor.body, span)
     k = value.dims[0].axis.at if value.dims else ONE
     return Value(value.dims[:1], _square(value)(k, k), span)
@@ -255,7 +257,7 @@ def _extreme(name: str) -> Callable[..., Value]:
     def call(span: Span, *values: Value) -> Value:
         if len(values) == 1:
             return scalar(REDUCTIONS[name](values[0]), span)
-        return _lifted(lambda a, b: apply(name, a, b))(span, *values)
+        return _lifted(lambda a, b: apply(Op(name), a, b))(span, *values)
 
     return call
 
@@ -268,8 +270,13 @@ def _ordering(function: Callable[[Span, Value], Value]) -> Callable[[Span, Value
     """Each place in an order depends on every element."""
 
     def call(span: Span, value: Value) -> Value:
-        result, sizes = function(span, value), replace(value, body=apply("abs", value.number)).tensor.sum()
-        return replace(result, body=strictly("", lambda _: result.body, span)(sizes))
+        result, sizes = function(span, value), replace(value, body=apply(Op.ABS, value.number)).tensor.sum()
+        dims = (
+            (replace(value.dims[0], axis=result.axes[0]),)
+            if function is vectors.rank and not value.dims[1:] and value.dims
+            else result.dims
+        )
+        return replace(result, dims=dims, body=strictly("", lambda _: result.body, span)(sizes))
 
     return call
 
@@ -304,3 +311,8 @@ FUNCTIONS: dict[str, tuple[tuple[int, ...], Callable[..., Value]]] = {
     "order": ((1,), _ordering(vectors.order)),
     "interpolate": ((3,), vectors.interpolate),
 }
+OF_A_LAW = ("log_density", "cdf", "quantile")
+ARGUMENT_COUNTS = {name: counts for name, (counts, _) in FUNCTIONS.items()}
+ARGUMENT_COUNTS |= {"ifelse": (3,), "levels": (1,), "identity": (1,), "repeat": (2,)} | dict.fromkeys(
+    OF_A_LAW, (2,)
+)

@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl.errors import Message, PplError, Span
-from ppl.frontend import tree
+from ppl.errors import Message, Span, suggestion
 from ppl.frontend.bugs import is_bugs
-from ppl.model.elaborate import is_levels, suggestion
+from ppl.io.data import Dataset
+from ppl.model import typed
+from ppl.model.check import TypedModel
+from ppl.model.check.words import is_distribution
 from ppl.model.functions import REDUCTIONS
-from ppl.model.lazy import CircularError
-from ppl.model.site import Site
-from ppl.model.statements import Statements
+from ppl.model.typed import Site, applies
 from ppl.model.values import shape_text
-from ppl.model.words import is_distribution, translation
 
 _USUAL_FIXES = {
     "bad-combination": "simplify the distribution, or write its log density with `factor`",
@@ -47,22 +46,25 @@ class _Fault:
     message: Message
     span: Span
     site: Site
-    model: Statements
+    model: TypedModel
+    data: Dataset
+    shape: Callable[[str], tuple[int, ...]]
 
     @property
-    def call(self) -> tree.Call | None:
-        """The call that is at fault, or whose name is."""
-        calls = (node for node in self.site.right.walk() if isinstance(node, tree.Call))
-        return next((call for call in calls if self.span in (call.span, call.function.span)), None)
+    def node(self) -> typed.Node | None:
+        """The node that is at fault."""
+        return next((n for n in self.site.right.walk() if getattr(n, "error", None) == self.message), None)
 
     def fixed(self, fix: str | None) -> Message:
         return replace(self.message, fix=fix or self.message.fix)
 
 
-def explained(message: Message, model: Statements) -> Message:
+def explained(
+    message: Message, model: TypedModel, data: Dataset, shape: Callable[[str], tuple[int, ...]] = lambda _: ()
+) -> Message:
     site = model.site_at(message.span) if message.span else None
     if message.span and site and message.code in _HINTS:
-        message = _HINTS[message.code](_Fault(message, message.span, site, model))
+        message = _HINTS[message.code](_Fault(message, message.span, site, model, data, shape))
     return replace(message, fix=message.fix or _USUAL_FIXES.get(message.code))
 
 
@@ -74,8 +76,8 @@ def _unknown_name(fault: _Fault) -> Message:
         return fault.fixed(f"define it: `{name} = 3.141592653589793`")
     if name == "e" and re.match(r"\s*(\^|\*\*)", fault.span.source.text[fault.span.end :]):
         return fault.fixed("for a power of e, write `exp(…)`")
-    indexing = (node for node in fault.site.right.walk() if isinstance(node, tree.Index))
-    own = () if isinstance(fault.site.node, tree.Factor) else fault.site.target.indices
+    indexing = (node for node in fault.site.right.walk() if isinstance(node, typed.Select))
+    own = fault.site.indices
     if name in set("ijkt") and any(
         i.span == fault.span for i in (*own, *(i for n in indexing for i in n.indices))
     ):
@@ -86,79 +88,66 @@ def _unknown_name(fault: _Fault) -> Message:
             )
         return fault.fixed(f"{plate}, or leave the indices out")
     supply = f"give it a prior (`{name} ~ …`), define it (`{name} = …`), or supply it with --data or --set"
-    near = suggestion(name, (other for other in (*model.defining, *model.data) if other != fault.site.name))
+    near = suggestion(name, (other for other in (*model.defining, *fault.data) if other != fault.site.name))
     return fault.fixed(f"{near} If not, {supply}" if near else supply)
 
 
 def _unknown_call(fault: _Fault) -> Message:
-    call, node = fault.call, fault.site.node
-    if call is None:
-        return fault.message
-    name, drawn = call.function.name, fault.message.code == "unknown-distribution"
-    if is_distribution(name):
-        cause = f"`{name}` is a distribution, so it belongs directly after a `~`"
-        return _distribution_as_value(
-            replace(fault, message=Message("distribution-as-value", cause, call.span))
-        )
-    if not drawn and (name in fault.model.defining or name in fault.model.data):
+    name, site, fix = fault.span.text, fault.site, fault.message.fix or ""
+    if fault.message.code == "unknown-function" and (name in fault.model.defining or name in fault.data):
         return fault.fixed(
             f"`{name}` is a variable: index it with `{name}[…]`, or multiply with `{name} * (…)`"
         )
-    fix = translation(call, drawn)
-    if fix and isinstance(node, tree.Assign) and call is node.value and fix == translation(call, True):
-        fix = fix.replace("write `", f"write `{node.target.span.text} ~ ", 1)
-    return fault.fixed(fix)
+    if (
+        site.kind == "="
+        and fault.node is site.right
+        and is_distribution(fix.removeprefix("write `").partition("(")[0])
+    ):
+        return fault.fixed(fix.replace("write `", f"write `{site.target.span.text} ~ ", 1))
+    return fault.message
 
 
 def _distribution_as_value(fault: _Fault) -> Message:
-    node = fault.site.node
-    if isinstance(node, tree.Assign) and not node.link and fault.call is node.value:
+    site = fault.site
+    if site.kind == "=" and fault.node is site.right:
         return fault.fixed(
-            f"a random variable takes `~`: write `{node.target.span.text} ~ {node.value.span.text}`"
+            f"a random variable takes `~`: write `{site.target.span.text} ~ {site.right.span.text}`"
         )
-    return fault.fixed(
-        _around_a_mean(fault) or fault.message.fix or "give it a name of its own first, with `~`"
-    )
+    return fault.fixed(_around_a_mean(fault))
 
 
 def _not_a_distribution(fault: _Fault) -> Message:
     site, right = fault.site, fault.site.right
-    if right.span != fault.span or (isinstance(right, tree.Name) and is_distribution(right.name)):
+    if right.span != fault.span or not right.parts:
         return fault.message
     left, text = site.target.span.text, right.span.text
-    if isinstance(right, tree.Call) and right.function.name == "exp":
+    if applies(right.parts[0], "exp"):
         return fault.fixed(f"for the distribution, write `Exponential`; for the function, `{left} = {text}`")
     if fix := _around_a_mean(fault):
         return fault.fixed(fix)
-    if any(isinstance(node, tree.Call) and is_distribution(node.function.name) for node in right.walk()):
+    if any(isinstance(node, typed.Law) for node in right.walk()):
         return fault.fixed(f"draw a new variable with `~`, and define `{left}` from it with `=`")
-    if site.name in fault.model.data:
+    if site.name in fault.data:
         return fault.fixed(f"draw the observations around it: `{left} ~ Normal({text}, sigma)`")
     return fault.fixed(f"a quantity computed from others takes `=`: write `{left} = {text}`")
 
 
+def _as_written(node: typed.Node) -> typed.Node:
+    return node.parts[0] if isinstance(node, typed.Invalid) and len(node.parts) == 1 else node
+
+
 def _around_a_mean(fault: _Fault) -> str | None:
     """For `y = mean + noise`, where the noise is a centred normal or is named as noise."""
-    site, right = fault.site, fault.site.right
-    if isinstance(site.node, tree.Factor) or not isinstance(right, tree.Operation) or right.operator != "+":
+    site, right = fault.site, _as_written(fault.site.right)
+    if site.kind == "factor" or not applies(right, "+"):
         return None
-    mean, noise = right.operands
-    named = noise.base if isinstance(noise, tree.Index) else noise
-    if isinstance(named, tree.Name):
-        noise = next((other.right for other in fault.model.defining.get(named.name, ())), noise)
-    match noise:
-        case tree.Call(
-            function=tree.Name(name="Normal" | "N"), arguments=(tree.Number(value=0) as centre, *_)
-        ):
+    mean, noise = right.parts
+    named = noise.base if isinstance(noise, typed.Select) else noise
+    name = named.name if isinstance(named, typed.Name) else ""
+    match noise := _as_written(next((other.right for other in fault.model.defining.get(name, ())), noise)):
+        case typed.Law(name="Normal" | "N", parts=(typed.Constant(value=0) as centre, _)):
             spread = noise.span.source.text[centre.span.end : noise.span.end]
-        case _ if isinstance(named, tree.Name) and named.name in (
-            "noise",
-            "error",
-            "eps",
-            "epsilon",
-            "ε",
-            "e",
-        ):
+        case _ if name in ("noise", "error", "eps", "epsilon", "ε", "e"):
             spread = ", sigma)"
         case _:
             return None
@@ -167,7 +156,7 @@ def _around_a_mean(fault: _Fault) -> str | None:
 
 def _observed_deterministic(fault: _Fault) -> Message:
     site = fault.site
-    if not any(isinstance(node, tree.Name) for node in site.right.walk()):
+    if not any(isinstance(node, typed.Name) for node in site.right.walk()):
         return fault.fixed(
             "keep one of the two. A default that the data may replace goes in a `data { … }` block"
         )
@@ -179,10 +168,8 @@ def _observed_deterministic(fault: _Fault) -> Message:
 
 def _defined_twice(fault: _Fault) -> Message:
     sites = fault.model.defining[fault.site.name]
-    for site in sites if any(isinstance(site.node, tree.Draw) for site in sites) else ():
-        if isinstance(site.node, tree.Assign) and not any(
-            isinstance(n, tree.Name) for n in site.right.walk()
-        ):
+    for site in sites if any(site.kind == "~" for site in sites) else ():
+        if site.kind == "=" and not any(isinstance(n, typed.Name) for n in site.right.walk()):
             value = site.right.span.text if len(site.right.span.text) < 30 else "…"
             return fault.fixed(f"to observe it, give its value as data: `data {{ {site.name} = {value} }}`")
     return fault.message
@@ -190,29 +177,29 @@ def _defined_twice(fault: _Fault) -> Message:
 
 def _shape_mismatch(fault: _Fault) -> Message:
     """Say where each array got its shape, and which column could join a short one to a long one."""
-    model, site = fault.model, fault.site
+    site = fault.site
     inside = [node for node in site.right.walk() if fault.span.holds(node.span)]
-    indexed = {node.base for node in inside if isinstance(node, tree.Index)}
-    names = [node.name for node in inside if isinstance(node, tree.Name) and node not in indexed]
-    if fault.span == site.node.span and not isinstance(site.node, tree.Factor) and not site.target.indices:
+    indexed = {node.base for node in inside if isinstance(node, typed.Select)}
+    names = [node.name for node in inside if isinstance(node, typed.Name) and node not in indexed]
+    if fault.span == site.span and site.kind != "factor" and not site.indices:
         names.insert(0, site.name)
-    shapes = {name: shape for name in names if (shape := _shape(name, model))}
-    origins = ", and ".join(f"`{name}` {_origin(name, shapes[name], model)}" for name in shapes)
+    shapes = {name: shape for name in names if (shape := fault.shape(name))}
+    origins = ", and ".join(f"`{name}` {_origin(name, shapes[name], fault)}" for name in shapes)
     message = replace(fault.message, cause=f"{fault.message.cause}. {origins}") if origins else fault.message
     if product := _matrix_product(fault, message.cause):
         return replace(
             message, fix=f"`*` multiplies element by element; for a matrix product, write `{product}`"
         )
     for name, shape in shapes.items():
-        if name not in model.data and len(shape) == 1 and (group := _group_column(name, shape[0], model)):
+        if name not in fault.data and len(shape) == 1 and (group := _group_column(name, shape[0], fault)):
             row = f"[{site.plates[-1].index.name}]" if site.plates else ""
             return replace(
                 message, fix=f"to give each row its own group's value, write `{name}[{group}{row}]`"
             )
     vectors = [name for name, shape in shapes.items() if len(shape) == 1]
-    if site.plates and vectors and fault.span == site.node.span and "is one number" in message.cause:
+    if site.plates and vectors and fault.span == site.span and "is one number" in message.cause:
         return replace(message, fix=f"take this row's element: `{vectors[0]}[{site.plates[-1].index.name}]`")
-    if all(name in model.data for name in shapes) and len(vectors) > 1 and not site.plates:
+    if all(name in fault.data for name in shapes) and len(vectors) > 1 and not site.plates:
         return replace(message, fix="check that these data belong together, and that none has lost a value")
     return message
 
@@ -222,75 +209,66 @@ def _matrix_product(fault: _Fault, cause: str) -> str | None:
     model, plates = fault.model, fault.site.plates
     for factors in _products(fault.site.right, model, {fault.site.name}):
         for left, right in itertools.permutations(factors, 2):
-            rows, vector = _written_shape(left, model), _written_shape(right, model)
+            rows, vector = _written_shape(left, fault), _written_shape(right, fault)
             if len(vector) != 1 or rows[-1:] != vector:
                 continue
             if len(rows) == 2 and re.search(rf"{shape_text(rows[:1])}\b", cause):
                 return f"{left.span.text} @ {right.span.text}"
             if (
                 "is one number" in cause
-                and isinstance(left, tree.Index)
+                and isinstance(left, typed.Select)
                 and len(left.indices) > len(rows) == 1
             ):
                 return f"{left.span.text} @ {right.span.text}"
-            if "is one number" in cause and isinstance(left, tree.Name) and len(rows) == 2 and plates:
+            if "is one number" in cause and isinstance(left, typed.Name) and len(rows) == 2 and plates:
                 return f"{left.name}[{plates[-1].index.name}, :] @ {right.span.text}"
     return None
 
 
-def _products(node: tree.Node, model: Statements, seen: set[str]) -> Iterator[list[tree.Node]]:
+def _products(node: typed.Node, model: TypedModel, seen: set[str]) -> Iterator[list[typed.Node]]:
     """The factors of each product whose shape reaches the node, through definitions too."""
-    if isinstance(node, tree.Name) and node.name not in seen:
+    if isinstance(node, typed.Name) and node.name not in seen:
         seen.add(node.name)
         for site in model.defining.get(node.name, ()):
-            if isinstance(site.node, tree.Assign):
+            if site.kind == "=":
                 yield from _products(site.right, model, seen)
-    elif not (isinstance(node, tree.Call) and node.function.name in REDUCTIONS):
+    elif not (applies(node, *REDUCTIONS)):
         yield _factors(node)
-        for child in node.children():
+        for child in node.parts:
             yield from _products(child, model, seen)
 
 
-def _factors(node: tree.Node) -> list[tree.Node]:
-    if isinstance(node, tree.Operation) and node.operator == "*":
-        return [factor for operand in node.operands for factor in _factors(operand)]
+def _factors(node: typed.Node) -> list[typed.Node]:
+    if applies(node, "*"):
+        return [factor for operand in node.parts for factor in _factors(operand)]
     return [node]
 
 
-def _written_shape(node: tree.Node, model: Statements) -> tuple[int, ...]:
+def _written_shape(node: typed.Node, fault: _Fault) -> tuple[int, ...]:
     """Of a name, or of the dimensions that a `:` keeps of one."""
-    if isinstance(node, tree.Index):
-        sizes = zip(_written_shape(node.base, model), node.indices)
-        return tuple(size for size, index in sizes if isinstance(index, tree.Whole))
-    return _shape(node.name, model) if isinstance(node, tree.Name) else ()
+    if isinstance(node, typed.Select):
+        sizes = zip(_written_shape(node.base, fault), node.indices)
+        return tuple(size for size, index in sizes if isinstance(index, typed.Whole))
+    return fault.shape(node.name) if isinstance(node, typed.Name) else ()
 
 
-def _shape(name: str, model: Statements) -> tuple[int, ...]:
-    if name not in model.defining and name not in model.data:
-        return ()
-    try:
-        return model.layout(name).array.shape
-    except (PplError, CircularError):
-        return ()
-
-
-def _origin(name: str, shape: tuple[int, ...], model: Statements) -> str:
+def _origin(name: str, shape: tuple[int, ...], fault: _Fault) -> str:
     size = f"{shape[0]} values" if len(shape) == 1 else f"its shape, {shape_text(shape)},"
-    if name in model.data:
-        return f"has {size} from {model.data[name].origin}"
-    site = model.defining[name][-1]
-    return f"has {size} from `{site.target.span.text}` on line {site.node.span.line}"
+    if name in fault.data:
+        return f"has {size} from {fault.data[name].origin}"
+    site = fault.model.defining[name][-1]
+    return f"has {size} from `{site.target.span.text}` on line {site.span.line}"
 
 
-def _group_column(name: str, groups: int, model: Statements) -> str | None:
+def _group_column(name: str, groups: int, fault: _Fault) -> str | None:
     """The column that an array's labels came from, or else one whose values run from 1 to its length."""
-    site = model.defining[name][-1]
-    for node in (*site.target.indices, *(plate.over for plate in site.plates)):
-        if is_levels(node) and node.children():
-            return node.children()[0].span.text
-    for other, column in model.data.items():
+    site = fault.model.defining[name][-1]
+    for node in (*site.indices, *(plate.over for plate in site.plates)):
+        if applies(node, "levels"):
+            return node.parts[0].span.text
+    for other, column in fault.data.items():
         values = column.values
-        longer = values.ndim == 1 and len(values) > groups and other not in model.defining
+        longer = values.ndim == 1 and len(values) > groups and other not in fault.model.defining
         if longer and not column.labels and np.array_equal(np.unique(values), np.arange(1, groups + 1)):
             return other
     return None
@@ -298,11 +276,7 @@ def _group_column(name: str, groups: int, model: Statements) -> str | None:
 
 def _wrong_indices(fault: _Fault) -> Message:
     name = fault.span.text.partition("[")[0]
-    if (
-        name in fault.model.defining
-        and name not in fault.model.data
-        and "takes no indices" in fault.message.cause
-    ):
+    if name in fault.model.defining and name not in fault.data and "takes no indices" in fault.message.cause:
         return fault.fixed(f"write `{name}` alone, or give it a size where it is defined: `{name}[1:K]`")
     return fault.message
 
@@ -314,18 +288,16 @@ def _wrong_arguments(fault: _Fault) -> Message:
         return fault.fixed(f"the size goes on the left, as in `{fault.site.name}[1:K]`; {fault.message.fix}")
     if fault.span.text in ("lower", "upper"):
         return fault.fixed("to bound a distribution, wrap it: `Truncated(Normal(0, 1), lower = 0)`")
-    if fault.call and fault.call.arguments and isinstance(fault.call.arguments[0], tree.Text):
-        return fault.fixed(f"the name goes only on the left; {fault.message.fix}")
     return fault.message
 
 
 def _swapped_arguments(fault: _Fault) -> Message:
     """BUGS has the Binomial's arguments in the other order, and its owner knows only that one."""
-    calls = (node for node in fault.site.right.walk() if isinstance(node, tree.Call))
-    call = next((call for call in calls if fault.span in (a.span for a in call.arguments)), None)
+    calls = (node for node in fault.site.right.walk() if isinstance(node, typed.Law))
+    call = next((call for call in calls if fault.span in (a.span for a in call.parts)), None)
     if call is None or not is_bugs(fault.span.source):
         return fault.message
-    n, p = (argument.span.text for argument in call.arguments)
+    n, p = (argument.span.text for argument in call.parts)
     cause = f"dbin takes the probability and then the number of trials, but `{n}` is not a whole number"
     return replace(fault.message, cause=f"{cause} and `{p}` is", fix=f"write `dbin({n}, {p})`")
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from ppl.errors import PplError, Span
-from ppl.frontend import tree
 from ppl.frontend.bugs import is_bugs
+from ppl.model import typed
 
 
 def _is_held_to_jags(span: Span) -> bool:
@@ -21,10 +21,10 @@ def stretches(shapes: Sequence[tuple[int, ...]], span: Span) -> bool:
     return len({(1,) * (rank - len(shape)) + shape for shape in arrays}) > 1 and _is_held_to_jags(span)
 
 
-def check_product(node: tree.Operation, left: tuple[int, ...], right: tuple[int, ...]) -> None:
+def check_product(node: typed.Apply, left: tuple[int, ...], right: tuple[int, ...]) -> None:
     """JAGS has no columns, only vectors: it takes a column times a row as an inner product, or refuses."""
-    last = node.operands[-1]
-    turned = isinstance(last, tree.Call) and last.function.name == "transpose" and len(right) == 1
+    last = node.parts[-1]
+    turned = typed.applies(last, "transpose") and len(right) == 1
     outer = turned or (left[1:] == (1,) and right == left[::-1])
     if outer and math.prod(right) > 1 and _is_held_to_jags(node.span):
         cause = f"`%*%` cannot have the row `{last.span.text}` on its right, since JAGS has no outer product"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,17 @@ import networkx as nx
 import numpy as np
 
 from ppl.errors import Message, Span
-from ppl.frontend import tree
 from ppl.frontend.variances import NORMALS
 from ppl.io.data import Dataset
-from ppl.model.order import name_graph, names_read
-from ppl.model.site import Site, sites_in
+from ppl.model import typed
+from ppl.model.check import TypedModel
+from ppl.model.typed import Site
 
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")
 _PRECISION = re.compile(r"(\w+_)?prec(ision)?(_\w+)?")
 _VARIANCE = re.compile(r"(\w+_)?(var|variance|sigma_?sq(uared)?)(_\w+)?")
 _SQUARED = re.compile(r"(sigma|sig|σ|s|tau|τ)_?2")  # or else the second of several
+MIN_SIMILARITY = 0.8  # one letter in five left out, added or moved
 _VAGUE_GAMMA = 0.01  # Gamma(ε, ε) is the BUGS manuals' prior for a precision
 # After these errors the text does not show which names were meant to be used, or to be observed.
 _OBSCURING = {
@@ -32,8 +34,8 @@ _OBSCURING = {
 }
 
 
-def wording_warnings(program: tree.Program, data: Dataset, errors: Sequence[Message] = ()) -> list[Message]:
-    text = _Text(list(sites_in(program.statements)), data)
+def lint(model: TypedModel, data: Dataset, errors: Sequence[Message] = ()) -> list[Message]:
+    text = _Text(model, data)
     found = list(text.spreads())
     if not any(error.code in _OBSCURING for error in errors):
         found += (m for m in text.idle_names() if not errors or m.code != "no-observations")
@@ -41,21 +43,16 @@ def wording_warnings(program: tree.Program, data: Dataset, errors: Sequence[Mess
 
 
 class _Text:
-    def __init__(self, sites: list[Site], data: Dataset) -> None:
-        self.sites, self.data = sites, data
-        self.defining = {
-            site.name: site for site in reversed(sites) if not isinstance(site.node, tree.Factor)
-        }
-        self.drawn = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
+    def __init__(self, model: TypedModel, data: Dataset) -> None:
+        self.model, self.sites, self.data, self.drawn = model, model.sites, data, model.random
+        self.defining = {name: own[0] for name, own in model.defining.items()}
 
     def spreads(self) -> Iterator[Message]:
         """A normal's second argument, where it seems meant as a precision or a variance."""
         for site in self.sites:
-            for call in site.right.walk() if isinstance(site.node, tree.Draw) else ():
+            for call in site.right.walk() if site.kind == "~" else ():
                 match call:
-                    case tree.Call(function=tree.Name(name=family), arguments=(_, spread)) if (
-                        family in NORMALS
-                    ):
+                    case typed.Law(name=family, by_position=2, parts=(_, spread)) if family in NORMALS:
                         text = spread.span.text
                         sign = None if self._is_spike(site, call) else self._narrowness(site, call)
                         if sign := sign or self._why_a_precision(spread):
@@ -72,33 +69,33 @@ class _Text:
                         )
                         yield Message(code, cause, spread.span, fix)
 
-    def _is_spike(self, site: Site, call: tree.Call) -> bool:
+    def _is_spike(self, site: Site, call: typed.Node) -> bool:
         """A narrow component of a mixture is meant to be narrow if another is not."""
-        lists = (node.items for node in site.right.walk() if isinstance(node, tree.Vector))
+        lists = (node.parts for node in site.right.walk() if isinstance(node, typed.Stack))
         return any(
             any(call in item.walk() for item in items)
             and not all(any(self._narrowness(site, node) for node in item.walk()) for item in items)
             for items in lists
         )
 
-    def _narrowness(self, site: Site, call: tree.Node) -> str | None:
-        if not isinstance(call, tree.Call) or call.function.name not in NORMALS or len(call.arguments) != 2:
+    def _narrowness(self, site: Site, call: typed.Node) -> str | None:
+        if not isinstance(call, typed.Law) or call.name not in NORMALS or call.by_position != 2:
             return None
-        centre, value = map(self._number, call.arguments)
+        centre, value = map(self._number, call.parts)
         if value is not None and value > 0 and centre is not None and site.name not in self.data:
-            is_round = math.isclose(math.log10(value), round(math.log10(value)))
+            is_round = math.isfinite(value) and math.isclose(math.log10(value), round(math.log10(value)))
             if (value <= 1e-3 and centre == 0) or (value <= 1e-4 and is_round and abs(centre) >= 1):
                 return (
                     f"looks like a BUGS precision: it holds `{site.name}` within {2 * value:g} of {centre:g}"
                 )
         return None
 
-    def _why_a_precision(self, spread: tree.Node) -> str | None:
+    def _why_a_precision(self, spread: typed.Node) -> str | None:
         """Why it seems to be one, if it does."""
         if _PRECISION.fullmatch(_name(spread)):
             return "is named like a precision"
         match self._meaning(spread):
-            case tree.Call(function=tree.Name(name="Gamma"), arguments=(shape, rate)) if all(
+            case typed.Law(name="Gamma", by_position=2, parts=(shape, rate)) if all(
                 0 < (self._number(argument) or 0) <= _VAGUE_GAMMA for argument in (shape, rate)
             ) and not re.match("sigma|sd|σ", _name(spread)):
                 return "has the prior that BUGS models give a precision"
@@ -106,69 +103,67 @@ class _Text:
                 return "is 1 / sd², which is a precision"
         return None
 
-    def _sign_of_variance(self, spread: tree.Node) -> str | None:
+    def _sign_of_variance(self, spread: typed.Node) -> str | None:
         if _VARIANCE.fullmatch(_name(spread)):
             return "is named like a variance"
         match self._meaning(spread):
-            case tree.Call(function=tree.Name(name="InverseGamma" | "IG" | "ScaledInvChiSquared")) if (
+            case typed.Law(name="InverseGamma" | "IG" | "ScaledInvChiSquared") if (
                 _SQUARED.fullmatch(_name(spread)) and _name(spread)[:-1] + "1" not in self.defining
             ):
                 return "has the name and the prior of a variance"
         match spread:
-            case tree.Operation(operator="/", operands=(tree.Number(value=1), below)) if (
-                self._why_a_precision(below)
+            case typed.Apply(function="/", parts=(typed.Constant(value=1), below)) if self._why_a_precision(
+                below
             ):
                 return "is 1 / precision, which is a variance"
         return "is sd², which is a variance" if self._power_of_spread(self._meaning(spread)) == 2 else None
 
-    def _meaning(self, node: tree.Node) -> tree.Node:
+    def _meaning(self, node: typed.Node) -> typed.Node:
         """The right side of a name's statement; any other expression is its own meaning."""
         site = self.defining.get(_name(node))
-        return site.right if site and not getattr(site.node, "link", None) else node
+        return site.right if site and not site.link else node
 
-    def _power_of_spread(self, node: tree.Node) -> float | None:
+    def _power_of_spread(self, node: typed.Node) -> float | None:
         """p, if the expression is σ^p for a σ that is named like a standard deviation."""
         match node:
-            case (
-                tree.Operation(operator="^", operands=(base, exponent))
-                | tree.Call(function=tree.Name(name="pow"), arguments=(base, exponent))
-            ):
+            case typed.Apply(function="^" | "pow", parts=(base, exponent)):
                 power, by = self._power_of_spread(base), self._number(exponent)
                 return power * by if power and by else None
-            case tree.Operation(operator="*", operands=(left, right)) if left.span.text == right.span.text:
+            case typed.Apply(function="*", parts=(left, right)) if left.span.text == right.span.text:
                 power = self._power_of_spread(left)
                 return power and 2 * power
-            case tree.Operation(operator="/", operands=(tree.Number(value=1), below)):
+            case typed.Apply(function="/", parts=(typed.Constant(value=1), below)):
                 power = self._power_of_spread(below)
                 return power and -power
         return 1 if _SPREAD.fullmatch(_name(node)) else None
 
-    def _number(self, node: tree.Node) -> float | None:
+    def _number(self, node: typed.Node) -> float | None:
         """The value of a numeral, or of a name for one."""
-        if isinstance(node, tree.Name) and node.name in self.data:
+        if isinstance(node, typed.Name) and node.name in self.data:
             column = self.data[node.name]
             return float(column.values) if not column.values.ndim and not column.labels else None
-        match self._meaning(node) if isinstance(node, tree.Name) else node:
-            case tree.Number(value=value):
+        match self._meaning(node) if isinstance(node, typed.Name) else node:
+            case typed.Constant(value=float(value)):
                 return value
-            case tree.Operation(operator="-", operands=(tree.Number(value=value),)):
+            case typed.Apply(function="-", parts=(typed.Constant(value=float(value)),)):
                 return -value
         return None
 
     def idle_names(self) -> Iterator[Message]:
         """Random variables that the data do not reach."""
         observed = {n for n in self.drawn if n in self.data and not np.isnan(self.data[n].values).all()}
-        factors = [site for site in self.sites if isinstance(site.node, tree.Factor)]
-        links = name_graph(self.sites)
+        factors = [site for site in self.sites if site.kind == "factor"]
+        links = self.model.network
         latent = [name for name in self.drawn if name not in observed]
+        observed |= {*self.model.observed} if self.model.lacking and not observed else set()
         if not observed and not factors:
             yield from self._no_observations(latent, links)
             return
-        read = {name for site in factors for name in names_read(site.right) if name in links}
+        read = {name for site in factors for name in site.right.parents() if name in links}
         informed = _reach(links.reverse(copy=False), observed | read)
         following = _reach(links, informed & set(self.drawn))
         # A prediction, or a quantity that the summary shows, is a use. An array that is only computed is not.
-        shown = {name for name in following if name in self.drawn or self._is_one_number(name)}
+        shown = {name for name in following if name in self.drawn or not self.model.dims(name)}
         used = informed | _reach(links.reverse(copy=False), shown)
         idle = [name for name in latent if name not in used]
         for name in (name for name in idle if nx.descendants(links, name).isdisjoint(idle)):
@@ -187,27 +182,39 @@ class _Text:
         )
 
     def _place(self, name: str) -> Span:
-        return self.defining[name].target.name.span
-
-    def _is_one_number(self, name: str) -> bool:
-        """Whether nothing in a definition plainly makes it an array."""
-        site = self.defining[name]
-        arrays = (node.name for node in _broadcast_names(site.right) if node.name in self.data)
-        return not site.target.indices and not any(self.data[array].values.ndim for array in arrays)
+        return self.defining[name].array.span
 
 
-def _broadcast_names(node: tree.Node) -> Iterator[tree.Name]:
-    if isinstance(node, tree.Name):
-        yield node
-    elif isinstance(node, tree.Operation):
-        for operand in node.operands:
-            yield from _broadcast_names(operand)
-
-
-def _name(node: tree.Node) -> str:
-    base = node.base if isinstance(node, tree.Index) else node
-    return base.name if isinstance(base, tree.Name) else ""
+def _name(node: typed.Node) -> str:
+    base = node.base if isinstance(node, typed.Select) else node
+    return base.name if isinstance(base, typed.Name) else ""
 
 
 def _reach(links: nx.DiGraph[str], start: set[str]) -> set[str]:
     return {name for layer in nx.bfs_layers(links, list(start)) for name in layer}
+
+
+def misnamed(model: TypedModel, data: Dataset) -> Iterator[Message]:
+    """Data that nothing reads, beside an unobserved variable of nearly the same name, are an error."""
+    unread = [name for name in data if name not in model.mentioned]
+    for name in (
+        name for name in model.random if unread and name not in data and name not in model.preparing
+    ):
+        is_outcome = not set(model.network.successors(name)) - {name}
+        if near := [other for other in unread if _is_slip(name, other, is_outcome)]:
+            cause = f"`{name}` has no data, and nothing reads `{near[0]}` in {data[near[0]].origin}"
+            fix = f"to observe it, call both `{near[0]}`; if they are different things, rename one"
+            yield Message("unobserved-name", cause, model.defining[name][0].array.span, fix)
+
+
+def _is_slip(name: str, other: str, is_outcome: bool) -> bool:
+    """Another number, or another letter as a word, makes another name: `y1` and `y2`, `x_new` and `y_new`."""
+    words = [re.findall(r"[^\W\d_]+|\d+", text.casefold()) for text in (name, other)]
+    first, second = ("".join(own) for own in words)
+    if first == second:
+        return is_outcome or len(first) > 1  # a parameter `b` is no slip for a column `B`
+    marks = [[word for word in own if word.isdigit() or len(word) == 1] for own in words]
+    similarity = difflib.SequenceMatcher(None, first, second).ratio()
+    # One letter for another often makes another word, as in `height` and `weight`.
+    reshaped = len(first) != len(second) or sorted(first) == sorted(second) or len(first) > 7
+    return is_outcome and reshaped and marks[0] == marks[1] and similarity >= MIN_SIMILARITY

@@ -17,10 +17,8 @@ from ppl.errors import PplError
 from ppl.io.data import Dataset
 from ppl.ir import rows
 from ppl.ir.evaluate import over_draws
-from ppl.ir.expr import Floats, Ints, Variable, count, sizes, walk_deep
-from ppl.model.model import Graph, Observation, Quantity, Term
-from ppl.model.order import name_graph
-from ppl.model.site import sites_in
+from ppl.ir.expr import Floats, Ints, Op, Variable, count, sizes, walk_deep
+from ppl.model.graph import Graph, Observation, Quantity, Term
 
 Mask = NDArray[np.bool_]
 
@@ -29,24 +27,13 @@ def observed_names(graph: Graph, wanted: Collection[str] = ()) -> list[str]:
     """Those `wanted`, which must be observed; by default all, of which there must be one."""
     names = list(dict.fromkeys(observation.term.origin.name for observation in graph.observations))
     if not names:
-        cause = f"nothing on the left of a `~` in {graph.program.source.name} is observed"
+        cause = f"nothing on the left of a `~` in {graph.model.source.name} is observed"
         raise PplError("no-observations", cause, fix="supply data with --data or --set")
     for name in wanted:
         if name not in names:
             fix = f"choose from {', '.join(names)}"
             raise PplError("not-observed", f"`{name}` is not an observed variable", fix=fix)
     return list(wanted) or names
-
-
-def dependencies(graph: Graph) -> nx.DiGraph[str]:
-    """An edge from each name to those that read it."""
-    return name_graph(list(sites_in(graph.program.statements)))
-
-
-def last_of(graph: Graph, names: Collection[str]) -> list[str]:
-    """The names that none of the others depends on, unless it also depends on them."""
-    links = dependencies(graph)
-    return [n for n in names if (nx.descendants(links, n) - nx.ancestors(links, n)).isdisjoint(names)]
 
 
 def observation_count(graph: Graph) -> int:
@@ -125,6 +112,9 @@ def hiding(graph: Graph, names: Collection[str]) -> Dataset:
 def is_statistic(graph: Graph, quantity: Quantity) -> bool:
     """Whether it is one number computed from the data, and not a prediction at given inputs."""
     body, observed = quantity.value.body, {o.term.origin.name for o in graph.observations}
-    read = {node.data.name for node in walk_deep(body) if node.op == "read"}
-    read |= nx.ancestors(dependencies(graph), quantity.name) if quantity.name in graph.derived else set()
+    read = {node.array.name for node in walk_deep(body) if node.op == Op.READ}
+    read |= graph.model.ancestors(quantity.name) if quantity.name in graph.derived else set()
+    read.update(
+        *(nx.ancestors(graph.model.whole_network, name) for name in read & graph.model.preparing.keys())
+    )
     return not quantity.value.axes and (body.static or not read.isdisjoint(observed))

@@ -8,51 +8,46 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.errors import PplError, Source
-from ppl.frontend import parse_expression, tree
 from ppl.io.data import Column, Dataset
-from ppl.model.model import Graph
-from ppl.model.site import sites_in
+from ppl.model import typed
+from ppl.model.bind.prepared import PREPARED
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph
 
 SHAPE_ONLY = "the saved data, which have only its size"
 
 
-def _uses(node: tree.Node) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether its values are read, and not just its shape."""
-    match node:
-        case tree.Name():
-            yield node.name, True
-        case tree.Call(function=tree.Name(name="length" | "dim"), arguments=(tree.Name() as array,)):
-            yield array.name, False
-        case _:
-            for child in node.children():
-                yield from _uses(child)
-
-
-def _program_uses(program: tree.Program) -> Iterator[tuple[str, bool]]:
-    for site in sites_in(program.prepared + program.statements):
-        indices = {plate.index.name for plate in site.plates}
-        yield from (use for root in site.roots for use in _uses(root) if use[0] not in indices)
-        if not isinstance(site.node, tree.Factor):
-            yield site.name, True
+def _values_read(node: typed.Node) -> Iterator[str]:
+    if not (typed.applies(node, "length", "dim") and isinstance(node.parts[0], typed.Name)):
+        yield from [node.name] if isinstance(node, typed.Name) else ()
+        for part in node.parts:
+            yield from _values_read(part)
 
 
 def data_read(
     graph: Graph,
     queries: Iterable[str] = (),
-    proposal: tree.Program | None = None,
+    proposal: TypedModel | None = None,
     columns: Collection[str] = (),
 ) -> Dataset:
-    """What the model, the queries and the proposal name, and the `columns`. It builds the same graph again."""
-    uses = {*_program_uses(graph.program), *(_program_uses(proposal) if proposal else ())}
-    uses.update((name, True) for name in columns)
-    for text in queries:
-        uses.update(() if text in graph.quantities else _uses(parse_expression(text, "query")))
+    """What the model, the queries and the proposal name, the keys that join it, and the `columns`.
+
+    It binds to the same graph again.
+    """
+    sites = [site for own in (graph.model, proposal) if own for site in (*own.prepared, *own.sites)]
+    roots = [root for site in sites for root in (*site.roots, *[site.array] * (site.kind != "factor"))]
+    roots += [graph.model.expression(text) for text in queries if text not in graph.quantities]
+    named = {name for root in roots for name in root.names()}
+    read = {*columns, *(name for root in roots for name in _values_read(root))}
+    read.update(*(table.used for table in graph.tables.values()))
+    # What `prepare` only filled in is kept as it was given, so that it can be filled in for other rows.
+    data = graph.data | {n: own for n, own in graph.given.items() if graph.data[n].origin == PREPARED}
     return {
-        name: _detached(column, graph.program.source)
-        if (name, True) in uses
+        name: _detached(column, graph.model.source)
+        if name in read
         else Column(np.full(column.values.shape, np.nan), SHAPE_ONLY, table=column.table)
-        for name, column in graph.data.items()
-        if (name, True) in uses or (name, False) in uses
+        for name, column in data.items()
+        if name in named or name in read
     }
 
 

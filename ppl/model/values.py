@@ -5,40 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from ppl.errors import PplError, Span
-from ppl.ir.build import equal
+from ppl.ir.build import equal, substitute
 from ppl.ir.compose import all_of
 from ppl.ir.domain import strict
-from ppl.ir.expr import ZERO, Axes, Axis, Data, Expr, Operand, const
+from ppl.ir.expr import ZERO, Axes, Axis, Data, Expr, Ints, Op, Operand, const
 from ppl.ir.interval import bounds
-from ppl.ir.rewrite import substitute
-from ppl.ir.show import figure
 from ppl.ir.tensor import Tensor, summed
 from ppl.model import jags
+from ppl.model.labels import Labels, Table, all_labels, is_text, places_in, some_labels
 from ppl.model.limits import check_limit
 
 MAX_ELEMENTS = 200_000_000  # in one array or plate
 MAX_DIMENSIONS = 12  # of one array, and of nested plates
-
-Labels: TypeAlias = tuple[str, ...] | tuple[float, ...]
-
-
-def is_text(labels: Labels | None) -> bool:
-    return bool(labels) and labels is not None and isinstance(labels[0], str)
-
-
-def all_labels(sets: Sequence[Labels]) -> Labels | None:
-    """The labels in any of the sets that are of the same kind as the first."""
-    alike: list[Any] = [labels for labels in sets if is_text(labels) == is_text(sets[0])]
-    return tuple(sorted(set().union(*alike))) or None
-
-
-def label_text(label: str | float) -> str:
-    return label if isinstance(label, str) else str(int(label)) if label.is_integer() else figure(label)
 
 
 @dataclass(frozen=True)
@@ -46,6 +28,7 @@ class Dim:
     axis: Axis
     labels: Labels | None = None
     length: Expr | None = None  # where it varies from row to row; `axis` is then the longest
+    table: Table | None = None  # whose rows it is
 
     @property
     def size(self) -> int:
@@ -134,14 +117,61 @@ def present(dims: Sequence[Dim]) -> Expr:
 
 
 def merge(first: Dim, second: Dim) -> Dim | None:
-    """One dimension that is both, if they agree."""
-    if first.size != second.size or (first.labels and second.labels and first.labels != second.labels):
+    """One dimension that is both, if they agree. A table may have rows to spare, if they are matched by a key."""
+    for labelled, rows in ((first, second), (second, first)):
+        if labelled.labels and rows.table:
+            fits = labelled.size == rows.size or rows.table.rows_of(labelled.labels) is not None
+            return labelled if fits else None
+    if (
+        first.table
+        and second.table
+        and first.size < second.size
+        and first.table.shares_a_key_with(second.table)
+    ):
+        return first
+    if first.size != second.size or (first.labels and second.labels and {*first.labels} != {*second.labels}):
         return None
     if first.length is not second.length:
         gap = (first.length or const(first.size)) - (second.length or const(second.size))
         if bounds(gap)[:2] != (0, 0):
             return None
-    return replace(first, labels=first.labels or second.labels)
+    return replace(first, labels=first.labels or second.labels, table=first.table or second.table)
+
+
+def place_on(own: Dim, target: Dim) -> Expr:
+    """The place on one dimension of each element of another. Labels meet by label, and all else by position."""
+    places: Ints | None = None
+    if own.size == 1:
+        return target.axis.at if target.size == 1 else ZERO
+    if own.labels and target.labels:
+        places = None if own.labels == target.labels else places_in(own.labels, target.labels)
+    elif own.table and target.labels:
+        places = rows_matched(own.table, target.labels, None)
+    elif own.labels and target.table:
+        places = rows_matched(target.table, own.labels, target.size).argsort()
+    elif own.table and target.table and own.table.columns is not target.table.columns:
+        key = target.table.shares_a_key_with(own.table)
+        places = own.table.rows_of(key) if key else None
+        for name in () if key else own.table.keys_to(target.table) or target.table.keys_to(own.table):
+            cause = f"{own.table.origin} and {target.table.origin} are joined by `{name}`, and not row by row"
+            raise PplError(
+                "unmatched-rows",
+                cause,
+                fix=f"index each column of the groups' table by it, as in `u[{name}]`",
+            )
+    if places is None or np.array_equal(places, np.arange(target.size)):
+        return target.axis.at
+    return Data(places)(target.axis.at)
+
+
+def rows_matched(table: Table, labels: Labels, count: int | None) -> Ints:
+    rows, name = table.rows_of(labels), labels.source or "group"
+    if rows is None or count not in (None, len(rows)):
+        cause = f"an array with the labels {some_labels(labels)} stands beside the rows of {table.origin}, "
+        cause += "but no column there names each row by one of them"
+        fix = f"index the array by the rows' labels, as in `theta[{name}]`; or give the table a key column `{name}`"
+        raise PplError("unmatched-rows", cause, fix=fix)
+    return rows
 
 
 def common_dims(values: Sequence[Value], span: Span) -> tuple[Dim, ...]:
@@ -177,7 +207,7 @@ def mismatch(values: Sequence[Value], span: Span) -> PplError:
 
 def onto(own: Sequence[Dim], dims: Sequence[Dim]) -> Callable[[Expr], Expr]:
     """Moves an expression from its own dimensions to those that they broadcast to."""
-    moves = {a.axis: b.axis.at if a.size == b.size else ZERO for a, b in zip(reversed(own), reversed(dims))}
+    moves = {a.axis: place_on(a, b) for a, b in zip(reversed(own), reversed(dims))}
     return lambda expr: substitute(expr, moves)
 
 
@@ -186,9 +216,9 @@ def elementwise(function: Callable[..., Expr], values: Sequence[Value], span: Sp
     return Value(dims, function(*(onto(value.dims, dims)(value.number) for value in values)), span)
 
 
-def as_numbers(values: Sequence[Value]) -> tuple[list[Value], Labels | None]:
+def as_numbers(values: Sequence[Value], in_order: bool = False) -> tuple[list[Value], Labels | None]:
     """If all are text: the same as codes into one set of labels, and those labels."""
-    labels = all_labels([value.labels or () for value in values])
+    labels = all_labels([Labels(v.labels or (), True) if in_order else v.labels or Labels() for v in values])
     if not labels or not all(is_text(value.labels) for value in values):
         return list(values), None
     return [replace(value, body=position_among(labels, value), labels=None) for value in values], labels
@@ -209,12 +239,13 @@ def position_among(labels: Labels, value: Value) -> Expr:
             return body
         places = {label: place for place, label in enumerate(labels, 1)}
         return strict(Data([places.get(label, 0) for label in value.labels])(body - 1), body)
-    if body.op == "read" and isinstance(body.data, Data):
-        return Data(_search(labels, body.data), body.data.name)(*body.args)
+    if body.op == Op.READ and isinstance(body.array, Data):
+        return Data(_search(labels, body.array), body.array.name)(*body.args)
     table = Data(labels)
     return summed(len(labels), lambda k: (k + 1) * equal(table(k), body))
 
 
 def _search(labels: Labels, data: Data) -> np.ndarray:
-    places = np.searchsorted(labels, data.values).clip(max=len(labels) - 1)
+    order = np.argsort(labels)
+    places = order[np.searchsorted(labels, data.values, sorter=order).clip(max=len(labels) - 1)]
     return np.where(np.asarray(labels)[places] == data.values, places + 1, 0)

@@ -12,7 +12,7 @@ from ppl.errors import PplError, Span
 from ppl.ir.build import apply, equal, where
 from ppl.ir.compose import pick
 from ppl.ir.evaluate import known
-from ppl.ir.expr import TRUE, ZERO, Data, Expr, Floats
+from ppl.ir.expr import TRUE, ZERO, Data, Expr, Floats, Op
 from ppl.ir.tensor import Tensor, stored, summed
 from ppl.model.limits import MAX_SORTED, check_limit
 from ppl.model.values import Value, as_numbers, new_dim
@@ -39,7 +39,7 @@ def concat(span: Span, *values: Value) -> Value:
         size = len(first)
         return Tensor.of(
             [size + len(second)],
-            lambda k: where(k < size, first(apply("min", k, size - 1)), second(apply("max", k - size, 0))),
+            lambda k: where(k < size, first(apply(Op.MIN, k, size - 1)), second(apply(Op.MAX, k - size, 0))),
         )
 
     coded, labels = as_numbers(list(values))
@@ -97,7 +97,7 @@ def sort(span: Span, value: Value) -> Value:
     items = [x(k) for k in range(len(x))]
     for sweep in range(len(items)):
         for k in range(sweep % 2, len(items) - 1, 2):
-            items[k : k + 2] = [apply(end, *items[k : k + 2]) for end in ("min", "max")]
+            items[k : k + 2] = [apply(end, *items[k : k + 2]) for end in (Op.MIN, Op.MAX)]
     return _vector(span, Tensor.of(x.shape, lambda k: pick(k, items)))
 
 
@@ -114,7 +114,7 @@ def interpolate(span: Span, at: Value, xs: Value, ys: Value) -> Value:
         raise PplError("invalid-argument", f"`{xs.span.text}` must be in increasing order", xs.span)
 
     def rise(k: Expr) -> Expr:
-        share = apply("min", apply("max", (at.number - x(k)) / (x(k + 1) - x(k)), 0), 1)
+        share = apply(Op.MIN, apply(Op.MAX, (at.number - x(k)) / (x(k + 1) - x(k)), 0), 1)
         return (y(k + 1) - y(k)) * where(x(k) < x(k + 1), share, at.number >= x(k))
 
     return Value(at.dims, where(ordered, y(ZERO) + summed(len(x) - 1, rise), math.nan), span)

@@ -11,8 +11,9 @@ from ppl.api.guard import OptionError, guarded
 from ppl.api.model import Model
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError, printable
-from ppl.frontend import parse, tree
 from ppl.io import data as datasets
+from ppl.model.check import TypedModel
+from ppl.model.check.model import from_text
 from ppl.notebook.variables import Variables
 
 
@@ -66,13 +67,13 @@ def _unclear(names: list[str], words: list[str]) -> PplError:
 
 
 def _data(
-    program: tree.Program, notebook: Mapping[str, Any], words: list[str], options: Mapping[str, Any]
+    model: TypedModel, notebook: Mapping[str, Any], words: list[str], options: Mapping[str, Any]
 ) -> list[object]:
     """What is taken from the notebook, and then the `--data`."""
     observed, latent = (
         [name.strip() for text in options[key] for name in text.split(",")] for key in ("observed", "latent")
     )
-    found, block = Variables(program, notebook), datasets.from_block(program.data)
+    found, block = Variables(model, notebook), model.defaults
     given = datasets.load([notebook.get(source, source) for source in options["data"]])
     _check_said(found, observed, latent, {*block, *given})
     given = {name: column for name, column in given.items() if name not in latent}
@@ -105,8 +106,8 @@ def run_cell(line: str, cell: str, variables: dict[str, Any]) -> Model | Posteri
     own = {key: options.pop(key) for key in ("name", "data", "observed", "latent", "no_run")}
     if (name := own["name"]) is not None and not name.isidentifier():
         raise OptionError(f"`{name}` cannot be the name of a variable")
-    program = parse(f"\n{cell}", "<cell>")  # the line of `%%ppl` counts, as it does in the editor
-    model = Model(program, _data(program, variables, words, own))
+    typed = from_text(f"\n{cell}", "<cell>")  # the line of `%%ppl` counts, as it does in the editor
+    model = Model(typed, _data(typed, variables, words, own))
     result = model if own["no_run"] else model.run(**{k: v for k, v in options.items() if v is not None})
     if name is not None:
         variables[name] = result

@@ -11,10 +11,8 @@ import numpy as np
 
 from ppl.api.posterior import Posterior
 from ppl.errors import PplError
-from ppl.frontend import tree
 from ppl.io import data as datasets
-from ppl.model.order import names_read
-from ppl.model.site import sites_in
+from ppl.model.check import TypedModel
 
 _FACTOR = "a factor"
 
@@ -27,21 +25,14 @@ def _may_be_data(value: object) -> bool:
 class Variables:
     """The notebook's `values` for the model's inputs and random variables. What the model computes has none."""
 
-    def __init__(self, program: tree.Program, notebook: Mapping[str, Any]) -> None:
-        sites = list(sites_in(program.prepared + program.statements))
-        self.drawn = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
-        self._links: nx.DiGraph[str] = nx.DiGraph()
-        named: list[str] = []
-        for site in sites:
-            target = _FACTOR if isinstance(site.node, tree.Factor) else site.name
-            indices = {plate.index.name for plate in site.plates}
-            self._links.add_node(target)
-            for root in site.roots:
-                self._links.add_edges_from((n, target) for n in names_read(root) if n not in indices)
-                named += [n.name for n in root.walk() if isinstance(n, tree.Name) and n.name not in indices]
-        computed = {site.name for site in sites if isinstance(site.node, tree.Assign)} - {*self.drawn}
-        self.inputs = [name for name in dict.fromkeys(named) if name not in {*computed, *self.drawn}]
-        self.prepared = {site.name for site in sites_in(program.prepared)}
+    def __init__(self, model: TypedModel, notebook: Mapping[str, Any]) -> None:
+        sites = (*model.prepared, *model.sites)
+        self.drawn = list(dict.fromkeys(site.name for site in sites if site.kind == "~"))
+        self._links = model.whole_network.copy()
+        factors = (site for site in sites if site.kind == "factor")
+        self._links.add_edges_from((name, _FACTOR) for site in factors for name in site.right.parents())
+        self.inputs = [name for name in model.mentioned if name not in {*model.defining, *model.preparing}]
+        self.prepared = {*model.preparing}
         self.values = {
             name: notebook[name]
             for name in (*self.drawn, *self.inputs)

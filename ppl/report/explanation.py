@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ppl.errors import Message
+from ppl.model.check import TypedModel
 
 if TYPE_CHECKING:
     from ppl.compiler.plan import Plan
-    from ppl.frontend import tree
     from ppl.io.data import Dataset
-    from ppl.model.model import Graph
+    from ppl.model.graph import Graph
     from ppl.report.document import Block
 
 
@@ -25,28 +25,28 @@ class Explanation:
 
     @staticmethod
     def of(
-        program: tree.Program,
-        data: Dataset,
-        plan: Plan | None,
-        observed: Sequence[str] = (),
-        graph: Graph | None = None,
+        model: TypedModel, data: Dataset, graph: Graph | None = None, warnings: Sequence[Message] = ()
     ) -> Explanation:
-        """With no plan, the data are incomplete, and the working is in symbols alone."""
-        from ppl.report.derivation.assumptions import Outline
+        """In symbols alone, since the data are incomplete."""
         from ppl.report.derivation.derivation import derivation
 
-        outline, graph = Outline(program, data, observed), plan.graph if plan else graph
-        warnings = plan.warnings if plan else graph.warnings if graph else []
-        if outline.absent:
-            # The working takes the outcomes as observed, so their absence matters only beside unused data.
-            plan, unused = None, any(name not in outline.inputs for name in data)
-            cause = "no variable is observed, so the working is in symbols"
-            warnings = [
-                replace(each, cause=cause) if each.code == "no-observations" else each
-                for each in warnings
-                if unused or each.code != "no-observations"
-            ]
-        return Explanation(derivation(outline, plan, graph), warnings)
+        # The working takes the outcomes as observed, so their absence matters only beside unused data.
+        unused = any(name not in model.inputs for name in data)
+        cause = "no variable is observed, so the working is in symbols"
+        warnings = [
+            replace(each, cause=cause) if each.code == "no-observations" else each
+            for each in (graph.warnings if graph else warnings)
+            if unused or each.code != "no-observations"
+        ]
+        return Explanation(derivation(model, data, None, graph), warnings)
+
+    @staticmethod
+    def of_plan(plan: Plan) -> Explanation:
+        from ppl.report.derivation.derivation import derivation
+
+        if (graph := plan.graph).model.absent:
+            return Explanation.of(graph.model, graph.data, graph)
+        return Explanation(derivation(graph.model, graph.data, plan, graph), plan.warnings)
 
     def rendered(self, style: str) -> str:
         from ppl.report.render import RENDERERS

@@ -19,7 +19,7 @@ from ppl.ir.factor import Factoring
 from ppl.ir.formula import Formula
 from ppl.ir.gradient import derivative
 from ppl.ir.show import Printer
-from ppl.model.model import Observation
+from ppl.model.graph import Observation
 from ppl.report.document import Line
 
 MAX_LINES, _LONGEST = 12, 200

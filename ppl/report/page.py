@@ -13,7 +13,7 @@ from numpy.random import SeedSequence
 
 from ppl.errors import Message, PplError, printable
 from ppl.io.saved.sharing import Shared
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.report import markup, verdicts
 from ppl.report.display import diagram_html
 from ppl.report.explanation import Explanation
@@ -75,7 +75,9 @@ def _model(subject: Subject) -> str:
     key = (
         "Ellipses are random, and shaded where observed. Grey boxes are inputs, and white ones are computed."
     )
-    return markup.source(Shared(subject.result).source.text) + figure(diagram_html(graph), key)
+    return markup.source(Shared(subject.result).source.text) + figure(
+        diagram_html(graph.model, graph.data, graph), key
+    )
 
 
 def _posterior(subject: Subject) -> str:
@@ -117,7 +119,7 @@ def _checks(subject: Subject) -> str:
 
 def _derivation(subject: Subject) -> str:
     plan = subject.result.plan
-    return Explanation.of(plan.graph.program, plan.graph.data, plan).html()
+    return Explanation.of_plan(plan).html()
 
 
 def _diagnostics(subject: Subject) -> str:

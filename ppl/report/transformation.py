@@ -19,7 +19,7 @@ from ppl.ir.gradient import derivative
 from ppl.ir.interval import is_nonnegative, is_positive
 from ppl.ir.show import Printer
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.report.columns import columns
 from ppl.report.document import Line
 from ppl.results.marginal import FiniteMarginal

@@ -14,7 +14,7 @@ from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.ir.expr import Floats, Ints, Variable, positions
 from ppl.ir.tensor import Tensor, whole
-from ppl.model.model import Graph, Latent, Quantity
+from ppl.model.graph import Graph, Latent, Quantity
 from ppl.results.cases import by_cases, exact_marginal
 from ppl.results.closed import frozen_draw, marginal_of
 from ppl.results.convergence import convergence_warnings

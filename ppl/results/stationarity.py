@@ -9,7 +9,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.io.plain import plain
 from ppl.ir.expr import Floats
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.results.result import Result
 
 FIRST, LAST = 0.1, 0.5

@@ -17,7 +17,7 @@ from ppl.infer.run import infer
 from ppl.infer.settings import Settings
 from ppl.ir.expr import Floats, Ints, Variable
 from ppl.ir.tensor import whole
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.result import Result
 

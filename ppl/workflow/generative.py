@@ -9,11 +9,8 @@ import numpy as np
 from ppl.distributions import discrete
 from ppl.distributions.distribution import FamilyDistribution
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.model.observations import observed_cells
-from ppl.model.order import names_read
-from ppl.model.site import sites_in
 
 _CENSORED = "for censoring, write `y ~ Censored(D, upper = limit)`, with the limit as each censored value"
 _TRICKS = ((discrete.Poisson, 0, "zeros"), (discrete.Bernoulli, 1, "ones"))
@@ -33,10 +30,10 @@ def check_no_constraints(graph: Graph, names: Collection[str] | None = None) -> 
 def check_replicable(graph: Graph, names: Collection[str]) -> None:
     """Raises unless drawing these observed names from their own statements gives data like the real ones."""
     check_no_constraints(graph)
-    for site in sites_in(graph.program.statements):
-        if isinstance(site.node, tree.Factor) and (read := set(names_read(site.right)).intersection(names)):
+    for site in graph.model.sites:
+        if site.kind == "factor" and (read := set(site.right.parents()).intersection(names)):
             cause = f"this bounds or weights `{min(read)}` apart from its distribution, so it cannot be drawn again"
-            raise PplError("not-generative", cause, site.node.span, _CENSORED)
+            raise PplError("not-generative", cause, site.span, _CENSORED)
 
 
 def trick_warnings(graph: Graph, names: Collection[str]) -> list[Message]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ppl.infer.estimate.objective import Objective
 from ppl.infer.estimate.roles import default_parameters
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.model.observations import evidence_variables
 
 

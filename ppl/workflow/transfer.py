@@ -11,12 +11,11 @@ import numpy as np
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.structure import ancestors
 from ppl.distributions.family import mapped
-from ppl.errors import PplError
+from ppl.errors import PplError, suggestion
 from ppl.io.data import Column, Dataset
 from ppl.ir.expr import Data, Expr, Floats, Ints, Variable
 from ppl.ir.rewrite import replace_variables
-from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph, Latent, Observation, Quantity
+from ppl.model.graph import Graph, Latent, Observation, Quantity
 from ppl.model.values import shape_text
 from ppl.results.draws import check_room
 

@@ -7,8 +7,8 @@ from numpy import nan
 from numpy.testing import assert_equal
 
 from ppl.errors import PplError
-from ppl.frontend import parse
-from ppl.io.data import from_block, from_setting, load
+from ppl.io.data import from_setting, load
+from ppl.model.check import from_text
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,9 @@ def test_later_sources_win(tmp_path):
 
 
 def test_block():
-    assert from_block(parse("data { y = [1, NA] }").data)["y"].span.text == "y = [1, NA]"
+    assert from_text("data { y = [1, NA] }").defaults["y"].span.text == "y = [1, NA]"
     with pytest.raises(PplError, match=r"1:15: error\[duplicate-name"):
-        from_block(parse("data { y = 1; y = 2 }").data)
+        from_text("data { y = 1; y = 2 }")
 
 
 def test_settings():

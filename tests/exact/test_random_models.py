@@ -14,7 +14,7 @@ from scipy import special, stats
 import ppl
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.ir.evaluate import Evaluator
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 quick = settings(max_examples=50, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 2**32 - 1)

@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 import ppl
 from ppl.distributions.information import information_matrix
 from ppl.ir.evaluate import Evaluator
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 X = np.array([[1, -1.0], [1, 0.3], [1, 0.9], [1, 2.0]])
 

@@ -12,7 +12,6 @@ import ppl
 from ppl.compiler.conditionals.conjugacy import conjugate
 from ppl.distributions.family import as_tensor
 from ppl.ir.evaluate import over_draws
-from ppl.report.derivation.assumptions import Outline
 from ppl.report.derivation.elimination import eliminate
 from ppl.report.derivation.model import Symbolic, compiled_terms
 from ppl.report.derivation.symbols import reduced, value_of
@@ -56,7 +55,7 @@ def test_every_example_derives_without_its_data(path):
 def test_each_conditional_in_symbols_is_the_one_that_the_compiler_finds_with_data(path):
     plan = ppl.load(path).plan()
     graph, rng = plan.graph, np.random.default_rng(1)
-    model = Symbolic(Outline(graph.program, graph.data), 37, plan)
+    model = Symbolic(graph.model, graph.data, 37, plan)
     point = {}
     for unknown in graph.unknowns:
         lower, upper, *_ = unknown.variable.interval
@@ -68,7 +67,7 @@ def test_each_conditional_in_symbols_is_the_one_that_the_compiler_finds_with_dat
             0
         ]
         for name, q in graph.quantities.items()
-        if name in model.outline.latent
+        if name in model.typed.latent
     }
     assert {symbol.name for symbol in model.latent} <= {unknown.name for unknown in graph.unknowns}
     for symbol in model.latent:
@@ -154,7 +153,7 @@ def test_the_printed_evidence_is_that_of_the_run(path):
 )
 def test_the_formula_for_the_evidence_comes_to_its_number(text, y):
     compiled = ppl.compile(text, {"y": y})
-    model = Symbolic(Outline(compiled.bound.program, compiled.bound.data), 37, None)
+    model = Symbolic(compiled.bound.model, compiled.bound.data, 37, None)
     left = eliminate(model, model.latent, model.factors).left
     total = sum(value_of(tidy(reduced(x.ranges, x.guard * x.log_density))) for x in left)
     assert total == pytest.approx(compiled.run(seed=1).log_evidence, rel=1e-9)

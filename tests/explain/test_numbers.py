@@ -86,3 +86,18 @@ def test_the_bounds_of_a_power_are_raised_to_it(law, power, likelihood):
 def test_a_full_conditional_raises_its_bounds_too():
     shown = flat("m ~ Cauchy(0, 1); s ~ Uniform(0, top); y ~ Normal(m, s)")
     assert re.search(r"s\^2 \| rest ~ Truncated\(InverseGamma\(.*\), upper = top\^2\)", shown)
+
+
+@pytest.mark.parametrize(("part", "total"), [("x[2:3]", 5), ("x[1:i]", 10 / 3), ("x[:]", 10)])
+def test_a_sum_runs_over_its_slice_and_not_the_whole_dimension(part, total):
+    text = f"r ~ Gamma(2, 1); for i in 1:3 {{ y[i] ~ Poisson(r * sum({part})) }}"
+    assert f"Gamma(shape = 8, rate = {1 + 3 * total:g})" in flat(text, {"x": [1, 2, 3, 4], "y": [1, 2, 3]})
+
+
+@pytest.mark.parametrize(
+    ("levels", "g"), [('["b", "c", "a"]', ["a", "a", "b"]), ("[30, 20, 10]", [10, 10, 30])]
+)
+def test_declared_levels_keep_their_order_and_their_empty_groups(levels, g):
+    text = f"levels(g) = {levels}; r[levels(g)] ~ Gamma(2, 1); y ~ Poisson(r[g])"
+    shown = flat(text, {"g": g, "y": [1, 2, 9]})
+    assert "Σ_{i: g[i] = j} y[i] = [9, 0, 3]" in shown and "3, the number of levels of g" in shown

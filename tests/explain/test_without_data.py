@@ -1,8 +1,12 @@
 """What is assumed, and so derived, when the data are absent."""
 
+import re
+
 import pytest
 
 import ppl
+from ppl.distributions import FAMILIES
+from ppl.model.functions import ARGUMENT_COUNTS, OF_A_LAW
 
 
 def flat(text, data=None):
@@ -63,3 +67,61 @@ def test_a_misnamed_outcome_is_still_pointed_out():
 
 def test_a_compiled_model_does_not_plan_the_prior_below_its_posterior():
     assert "observed depends" not in str(ppl.compile("m ~ Normal(0, 10); y ~ Normal(m, 1)").explain())
+
+
+# Any other function takes vectors.
+CALLS = {
+    **{name: f"{name}(Normal(b, 2), x)" for name in OF_A_LAW},
+    **{name: f"{name}(X) @ x" for name in ("inverse", "cholesky", "transpose")},
+    "identity": "identity(k) @ x",
+    "outer": "outer(x, z) @ x",
+    "diag": "diag(x) @ z",
+    "levels": "sum(levels(x))",
+    "dim": "dim(X)[2]",
+    "each": "x[each(z)]",
+    "repeat": "repeat(x, k)",
+}
+
+
+def explained_without_data(text):
+    model = ppl.compile(text)
+    assert model.awaits_data and not ppl.check(text).errors
+    shown = " ".join(str(model.explain()).split())
+    assert shown == flat(text) and not re.search(r"\b(37|41)\b", shown)
+    return shown
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [(name, count) for name, counts in ARGUMENT_COUNTS.items() for count in counts[:2]]
+)
+def test_every_function_is_checked_and_explained(name, count):
+    call = CALLS.get(name, f"{name}({', '.join('xzw'[:count])})")
+    shown = explained_without_data(f"b ~ Normal(0, 1); m ~ Normal(0, s); y ~ Normal(m + {call}, 1)")
+    assert "m | " in shown and "y taken as observed" in shown and "Not conjugate: the term m" not in shown
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_is_checked_and_explained(name):
+    given = ", ".join(f"a{n}" for n, _ in enumerate(FAMILIES[name].parameters))
+    left = {0: "t", 1: "t[1:K]", 2: "t[1:K, 1:K]"}[FAMILIES[name].rank]
+    shown = explained_without_data(f"{left} ~ {name}({given}); y ~ Normal(sum(t), s)")
+    assert f"~ {FAMILIES[name].name}(" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("prepare { z = log(x) }; r ~ Gamma(a, b); y ~ Poisson(r * z)", "rate = b + Σ_i z[i]"),
+        ('levels(g) = ["b", "a"]; r[levels(g)] ~ Gamma(a, 1); y ~ Poisson(r[g])', "2, the number of levels"),
+        ("r ~ Gamma(a, b); y ~ Censored(Exponential(r), upper = c)", "r | y ~ Gamma("),
+        ("p ~ Truncated(Beta(a, b), lower = c); y ~ Bin(n, p)", "p | y ~ Truncated(Beta("),
+        ("m[1:2] ~ Ordered(Normal(0, s)); y ~ Mixture(w, Normal(m, 1))", "in increasing order"),
+        ("b ~ Normal(0, 1); q = inv_logit(b * x); y ~ Categorical([q, 1 - q])", "[q[i], 1 − q[i]]"),
+        ("b ~ Normal(0, 1); y ~ Mixture([b * x, 1 - b * x], [Poisson(1), Poisson(c)])", "[b · x[i], 1 − b"),
+        ("r ~ Gamma(a, b); y ~ Poisson(r * sum(x[2:4]))", "x[k + 1]"),
+        ("model { for (i in 1:N) { y[i] ~ dpois(r) }\n r ~ dgamma(a, b) }", "rate = b + N"),
+        ("model { m[1:2] ~ dmnorm(m0[], P[,])\n y[1:2] ~ dmnorm(m[], Q[,]) }", "m | y ~ MvNormal("),
+    ],
+)
+def test_the_rest_of_the_language_is_checked_and_explained(text, wanted):
+    assert wanted in explained_without_data(text)

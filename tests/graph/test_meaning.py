@@ -196,7 +196,16 @@ def test_a_query_has_its_index_checked():
             for pair in [("w_1", "w1"), ("y", "Y"), ("count", "counts"), ("body_mass", "Body.Mass")]
         ],
         ("heigth", "height", True),
-        *[(*pair, False) for pair in [("score1", "score2"), ("y_pred", "x_pred"), ("next", "note"), ("score", "store"), ("height", "weight")]],
+        *[
+            (*pair, False)
+            for pair in [
+                ("score1", "score2"),
+                ("y_pred", "x_pred"),
+                ("next", "note"),
+                ("score", "store"),
+                ("height", "weight"),
+            ]
+        ],
     ],
 )
 def test_unread_data_beside_an_unobserved_name(name, column, is_slip):

@@ -15,7 +15,7 @@ from scipy import special, stats
 import ppl
 from ppl.infer.optimise.density import Density
 from ppl.ir.evaluate import Evaluator
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 NA, INF = np.nan, np.inf
 X = np.array([-1.2, 0.3, 0.8, 1.9, -0.4])

@@ -15,7 +15,7 @@ from ppl.compiler.passes import PASS_NAMES, PASSES
 from ppl.compiler.structure import terms_of
 from ppl.ir.evaluate import number
 from ppl.ir.expr import count
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 rng = np.random.default_rng(0)
 GROUP, X = rng.integers(1, 7, 60), rng.integers(0, 3, 60)

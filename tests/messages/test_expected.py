@@ -18,7 +18,7 @@ from ppl.api.guard import holding_warnings
 from ppl.cli.main import main
 from ppl.compiler.planner import make_plan
 from ppl.io.saved import record, restore
-from ppl.model.table import find_table
+from ppl.model.rows import one_sample
 from ppl.notebook.magic import run_cell
 
 CASES = Path(__file__).parent / "cases"
@@ -31,12 +31,14 @@ FROM_PYTHON = {
     "different-indexes": lambda name: ppl.load(name, {"x": pd.Series([1, 2]), "y": pd.Series([1, 2])[::-1]}),
     "bad-update": lambda name: ppl.load(name).run(draws=10, warmup=10).update({"w": 1}),
     "not-exponential-family": lambda name: ppl.load(name).exponential_family("mu"),
-    "ambiguous-rows": lambda name: find_table(ppl.load(name).bound),
-    "not-observed": lambda name: find_table(ppl.load(name).bound, ["mu"]),
+    "ambiguous-rows": lambda name: one_sample(ppl.load(name).bound),
+    "not-observed": lambda name: one_sample(ppl.load(name).bound, ["mu"]),
     "unclear-variable": lambda name: run_cell(
         "fit", Path(name).read_text("utf-8"), {"x": [1, None], "y": [2, 3]}
     ),
-    "no-rows": lambda name: find_table(ppl.load(name).bound, ["y"]).take({}, [0]),
+    "not-exact": lambda name: ppl.load(name).run("mh", draws=10, warmup=10).distribution("b"),
+    "unwritable-file": lambda name: ppl.load(name).run().save(f"{name}/draws.csv"),
+    "no-rows": lambda name: one_sample(ppl.load(name).bound, ["y"]).take({}, [0]),
 }
 
 
@@ -161,6 +163,6 @@ def from_command(path, code, ppl_command):
     assert all("\n  fix: " in message or "note[" in message for message in messages), text
     if command == "run":
         return [masked(message) for message in messages if f"[{code}]" in message] or messages
-    if command != "summary":
+    if command != "summary" and code != "no-data":
         assert messages_in(ppl_command("run", *arguments)[1])[: len(messages)] == messages
     return messages

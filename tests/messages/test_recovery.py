@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
-from ppl.frontend import parse, tree
-from ppl.model.site import sites_in
+from ppl.frontend import parse
+from ppl.model.check import from_text
 from ppl.resources import models_folder
 
 MODELS = sorted(models_folder().glob("*.ppl"))
@@ -19,12 +19,13 @@ MODELS = sorted(models_folder().glob("*.ppl"))
 
 def misspellings(text):
     """Each use of a name, a function or a distribution on a right side or in a range."""
-    roots = {root for site in sites_in(parse(text).statements) for root in site.roots}
-    nodes = (node for root in roots for node in root.walk() if isinstance(node, tree.Name | tree.Call))
+    nodes = {node for site in from_text(text).sites for root in site.roots for node in root.walk()}
+    words = ((node.span, getattr(node, "name", None) or getattr(node, "function", "")) for node in nodes)
     return sorted(
         {
-            (getattr(node, "function", node).span.start, len(getattr(node, "function", node).name))
-            for node in nodes
+            (span.start, len(word))
+            for span, word in words
+            if word.isidentifier() and span.text.startswith(word)
         }
     )
 
@@ -64,9 +65,9 @@ def test_with_no_data_only_the_data_are_asked_for(path):
     text = path.read_text(encoding="utf-8")
     wanted = {entry.name.name for entry in parse(text).data}
     findings = ppl.check(re.sub(r"^data \{.*?\}", "", text, flags=re.DOTALL | re.MULTILINE))
-    blamed = [error.span.text for error in findings.errors]
-    assert set(blamed) <= wanted and len(blamed) == len(set(blamed)), findings
-    assert blamed or [warning.code for warning in findings.warnings] == ["no-observations"]
+    assert findings.ok and [w.code for w in findings.warnings] in (["no-data"], ["no-observations"]), findings
+    if findings.warnings[0].code == "no-data":
+        assert set(re.findall("`(.*?)`", findings.warnings[0].cause)) <= wanted
 
 
 def test_the_exception_holds_all_that_was_found():

@@ -200,3 +200,47 @@ def test_without_data_the_text_gives_the_diagram(tmp_path):
     assert re.findall(r'label="(\w+)\\nNormal".*#a9cde8', result.stdout) == ["y"]
     mistaken = CliRunner().invoke(app, ["graph", str(tmp_path / "m.ppl"), "--set", "g=[1, 2]"])
     assert mistaken.exception.message.code == "unknown-name"
+
+
+def test_a_shifted_range_is_named_on_its_edge():
+    text = "r ~ Normal(0, 1); y[1] ~ Normal(0, 1); y[2:T] ~ Normal(r * y[1:(T - 1)] + x[2:T], 1)"
+    found = structure_of(text, {"T": 3, "x": [1, 2, 3], "y": [1, 2, 3]})
+    assert edges(found) == {("r", "y"): "", ("y", "y"): "[1:(T - 1)]", ("x", "y"): ""}
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "plates"),
+    [
+        (GROUPS, GROUP_DATA, ["a", "gxy"]),
+        (
+            "m ~ Normal(0, 1); y ~ Normal(m * x, 1); w ~ Normal(m * u, 1)",
+            dict.fromkeys("xyuw", (1, 2)),
+            ["uw", "xy"],
+        ),
+        (
+            "prepare { z = x - mean(x); w = log(y) }\nb ~ Normal(0, 1); w ~ Normal(b * z, 1)",
+            {"x": [1, 2, 4], "y": [1, 2, 3]},
+            ["wz"],
+        ),
+        (
+            "w[1:K] ~ Dirichlet(1); m[1:K] ~ Normal(0, 1); y ~ Mixture(w, Normal(m, 1))",
+            {"K": 2, "y": [1, 2]},
+            ["m", "y"],
+        ),
+        (
+            "model { for (i in 1:N) { y[i] ~ dnorm(a[g[i]], 1) }\n for (j in 1:J) { a[j] ~ dnorm(0, 1) } }",
+            {"N": 2, "J": 2, "g": [2, 1], "y": [1, 2]},
+            ["a", "gy"],
+        ),
+    ],
+)
+def test_data_change_only_the_labels_of_plates(text, data, plates):
+    bound, bare = structure_of(text, data), structure_of(text)
+    assert set(bound.nodes) == set(bare.nodes)
+    assert edges(bound) == edges(bare)
+    for found in (bound, bare):
+        assert sorted("".join(sorted(n.name for n in own.nodes)) for own in found.page.plates) == plates
+
+
+def test_an_outcome_that_is_bound_as_one_latent_number_has_no_plate():
+    assert paths(structure_of("p ~ Beta(1, 1); y ~ Bernoulli(p)").page) == {"p": (), "y": ()}

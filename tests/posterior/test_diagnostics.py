@@ -204,7 +204,7 @@ def test_memory_is_bounded():
 
 def test_slow_libraries_are_not_imported():
     script = (
-        "import sys, ppl.posterior.diagnostics, ppl.posterior.table, ppl.posterior.convergence;"
+        "import sys, ppl.results.diagnostics, ppl.report.table, ppl.results.convergence;"
         "assert not {'scipy.stats', 'scipy.fft', 'pandas', 'arviz'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,9 +6,10 @@ from scipy import stats
 
 import ppl
 from ppl.io import data as datasets
-from ppl.model.build import build_graph
+from ppl.model.bind import bind
 from ppl.model.observations import hiding, keeping, observation_names, pointwise_log_likelihood
-from ppl.model.table import find_table
+from ppl.model.rebinding import appended
+from ppl.model.rows import one_sample
 
 DATA = {
     "N": 4,
@@ -42,33 +43,37 @@ def graph_of(text, data=DATA):
     ],
 )
 def test_a_row_holds_what_is_read_with_it_though_other_arrays_are_as_long(text, columns, sizes):
-    table = find_table(graph_of(text))
-    assert (table.count, set(table.columns), table.sizes) == (4, set(columns.split()), tuple(sizes.split()))
+    table = one_sample(graph_of(text))
+    assert (table.count, table.arrays.keys() & DATA, table.sizes) == (
+        4,
+        set(columns.split()),
+        tuple(sizes.split()),
+    )
 
 
 def test_separate_samples_need_a_choice():
     graph = graph_of("y ~ N(x, 1); z ~ Bern(0.5)")
     with pytest.raises(ppl.PplError, match="--observed y"):
-        find_table(graph)
-    assert find_table(graph, ["z"]).columns == ("z",)
+        one_sample(graph)
+    assert one_sample(graph, ["z"]).arrays == {"z": 0}
     with pytest.raises(ppl.PplError, match="not an observed variable"):
-        find_table(graph, ["x"])
+        one_sample(graph, ["x"])
 
 
 def test_dropping_rows_keeps_the_levels_and_appending_adds_to_them():
     graph = graph_of("a[levels(town)] ~ N(0, 1); for i in 1:N { y[i] ~ N(a[town[i]], 1) }")
-    table = find_table(graph)
-    fewer = build_graph(graph.program, table.take(graph.data, np.setdiff1d(np.arange(table.count), [1, 3])))
+    table = one_sample(graph)
+    fewer = bind(graph.model, table.take(graph.data, np.setdiff1d(np.arange(table.count), [1, 3])))
     assert fewer.quantities["a"].labels == (("a", "b", "c"),)
     assert fewer.data["y"].values.tolist() == [1.0, 0.5]
-    more = table.append(graph.data, datasets.load({"town": ["aa", "c"]}), 2)
+    more = appended(table, graph.data, datasets.load({"town": ["aa", "c"]}), 2, ())
     assert [more["town"].labels[int(code) - 1] for code in more["town"].values] == [*"babc", "aa", "c"]
-    assert [u.variable.size for u in build_graph(graph.program, more).unknowns] == [4, 2]
+    assert [u.variable.size for u in bind(graph.model, more).unknowns] == [4, 2]
 
 
 def test_hidden_labels_are_still_levels():
     graph = graph_of("p[levels(town)] ~ Dirichlet(1); town ~ Categorical(p)")
-    hidden = build_graph(graph.program, hiding(graph, ["town"]))
+    hidden = bind(graph.model, hiding(graph, ["town"]))
     assert not hidden.observations and hidden.quantities["p"].labels == (("a", "b", "c"),)
 
 

@@ -12,7 +12,7 @@ from ppl.ir.arrays import Scatter
 from ppl.ir.collect import Monomial, collect
 from ppl.ir.expr import Axes, Expr, Op, Variable, walk
 from ppl.ir.show import show
-from ppl.model.model import Latent, Origin, Term
+from ppl.model.graph import Latent, Origin, Term
 
 _LONGEST_SHOWN = 70
 

@@ -22,8 +22,8 @@ from ppl.compiler.conditionals.base import (
     mentioning,
     pieces_of,
 )
+from ppl.compiler.conditionals.limits import Limits
 from ppl.compiler.conditionals.squares import Square, as_square, shared_factor
-from ppl.compiler.limits import Limits
 from ppl.distributions import continuous, multivariate
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.distribution import Distribution, FamilyDistribution
@@ -37,7 +37,7 @@ from ppl.ir.expr import ONE, Axes, Expr, Op, Variable, axes_for, const, position
 from ppl.ir.interval import decide
 from ppl.ir.rewrite import replace_variables, standard_axis
 from ppl.ir.tensor import Share, Tensor, gather, inverse, logdet, tabulate
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from ppl.ir.expr import (
     walk,
 )
 from ppl.ir.tensor import Share, Tensor, gather, tabulate
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 MAX_VALUES = 5_000  # of one element
 MAX_ENTRIES = 20_000_000  # in all the tables of one elimination

@@ -43,7 +43,7 @@ from ppl.ir.expr import (
     sizes,
 )
 from ppl.ir.tensor import cholesky, tabulate
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 MAX_WORK = 2e9  # multiplications in one factorisation
 MAX_ENTRIES = 50_000_000

@@ -6,7 +6,7 @@ from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals.conjugacy import Conjugate, conjugate
 from ppl.compiler.cost import MAX_DISCRETE_PARENTS
 from ppl.compiler.passes.compress import Compress
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 
 def is_hierarchical(unknown: Latent) -> bool:

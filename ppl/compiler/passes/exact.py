@@ -25,7 +25,7 @@ from ppl.errors import PplError
 from ppl.ir.build import add, equal, where
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Interval, Variable, count, in_order, positions, walk_deep
-from ppl.model.model import Latent, Term, log_density
+from ppl.model.graph import Latent, Term, log_density
 
 MAX_CASES = 40_000  # joint values of the finite unknowns that a mixture may run over
 MAX_CASE_WORK = 300_000_000  # cases times the rows that each must go through

@@ -17,7 +17,7 @@ from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known, known_ints
 from ppl.ir.expr import Expr, Op, Variable, walk, walk_deep
 from ppl.ir.interval import is_positive
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 MAX_ROWS = 500  # distinct rows of a term that are expanded one by one
 

@@ -7,7 +7,7 @@ from ppl.compiler.component import Component, Pass
 from ppl.compiler.structure import at_a_jump, independent_parts, terms_of
 from ppl.errors import PplError
 from ppl.ir.evaluate import number
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 
 class Split(Pass):

@@ -7,7 +7,7 @@ from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, mentioning
 from ppl.compiler.cost import MAX_SUMMED_PER_ROW, MAX_SUMMED_TOGETHER, rows
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 
 class SumOut(Pass):

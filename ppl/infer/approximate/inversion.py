@@ -15,7 +15,7 @@ from ppl.infer.approximate.outcome import Outcome
 from ppl.infer.settings import Settings
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Axes
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 
 def _to_invert(unknown: Latent, problem: SampledComponent) -> tuple[Axes, Distribution | None]:

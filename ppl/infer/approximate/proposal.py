@@ -7,21 +7,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ppl.compiler.conditionals.limits import Limits
 from ppl.compiler.forward import draw_forward
-from ppl.compiler.limits import Limits
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
 from ppl.infer.approximate.outcome import Outcome
 from ppl.infer.initial import in_range, overlaid
 from ppl.infer.settings import Settings
-from ppl.io import data as datasets
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.rewrite import replace_variables
-from ppl.model.build import build_graph
-from ppl.model.model import Latent, Term, log_density
-from ppl.model.site import sites_in
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Latent, Term, log_density
 from ppl.results import weights
 from ppl.results.draws import check_room
 
@@ -29,12 +27,12 @@ Values = dict[Variable, Floats]
 
 
 class Proposal:
-    """The unknowns that the program names come from it. The rest come from their priors, given those."""
+    """The unknowns that the model names come from it. The rest come from their priors, given those."""
 
-    def __init__(self, plan: Plan, program: tree.Program | None) -> None:
+    def __init__(self, plan: Plan, model: TypedModel | None) -> None:
         self.unknowns = [unknown for problem in plan.sampled for unknown in problem.unknowns]
         terms = [term for problem in plan.sampled for term in problem.terms]
-        self.pairs = {own: self._partner(own) for own in _unknowns_of(program, plan)} if program else {}
+        self.pairs = {own: self._partner(own) for own in _unknowns_of(model, plan)} if model else {}
         self.rest = [unknown for unknown in self.unknowns if unknown not in self.pairs.values()]
         for unknown in self.rest:
             if not (unknown.distribution and unknown.distribution.normalised):
@@ -96,11 +94,10 @@ class Proposal:
         return {"method": method, "variables": list(dict.fromkeys(u.name for u in self.unknowns)), **figures}
 
 
-def _unknowns_of(program: tree.Program, plan: Plan) -> list[Latent]:
+def _unknowns_of(model: TypedModel, plan: Plan) -> list[Latent]:
     """It may read the model's data, but for those that it draws."""
-    defined = {site.name for site in sites_in(program.statements) if not isinstance(site.node, tree.Factor)}
-    data = {name: column for name, column in plan.graph.data.items() if name not in defined}
-    graph = build_graph(program, data | datasets.from_block(program.data))
+    data = {name: column for name, column in plan.graph.data.items() if name not in model.defining}
+    graph = bind(model, data | model.defaults)
     for term in graph.evidence_terms:
         raise PplError("bad-proposal", "a proposal can have no observations and no factors", term.origin.span)
     return graph.unknowns

@@ -19,7 +19,7 @@ from ppl.ir.compose import clip
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Floats, Op, Variable
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 # The values of all the unknowns in one step: a block of several, or only one.
 Update = list[tuple[Latent, Tensor]]

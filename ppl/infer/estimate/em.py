@@ -20,7 +20,7 @@ from ppl.infer.tasks import Picklable, Task
 from ppl.ir.evaluate import known_ints
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.gradient import NoDerivativeError
-from ppl.model.model import Graph, log_density
+from ppl.model.graph import Graph, log_density
 
 MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-9  # on the objective's gain, relative to its size

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.compiler.limits import Limits
+from ppl.compiler.conditionals.limits import Limits
 from ppl.infer.estimate.objective import Objective, Optimum, Values
 from ppl.infer.optimise.mode import DISTRUST, roughness
 from ppl.ir.evaluate import over_draws

@@ -6,15 +6,15 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ppl.frontend import tree
 from ppl.infer.estimate.objective import Objective, Values
 from ppl.infer.estimate.roles import default_parameters
 from ppl.infer.initial import Chosen, starting_values
 from ppl.infer.tasks import Picklable
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Latent
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph, Latent
 from ppl.model.reads import data_read
 
 
@@ -33,7 +33,7 @@ class Options:
 
 @dataclass
 class Estimator(Picklable):
-    program: tree.Program
+    model: TypedModel
     data: Dataset
     options: Options
 
@@ -41,13 +41,13 @@ class Estimator(Picklable):
     def of(
         graph: Graph, options: Options, queries: Sequence[str] = (), columns: Sequence[str] = ()
     ) -> Estimator:
-        estimator = Estimator(graph.program, data_read(graph, queries, columns=columns), options)
+        estimator = Estimator(graph.model, data_read(graph, queries, columns=columns), options)
         estimator.graph = graph
         return estimator
 
     @functools.cached_property
     def graph(self) -> Graph:
-        return build_graph(self.program, self.data)
+        return bind(self.model, self.data)
 
     @property
     def over(self) -> Sequence[str]:

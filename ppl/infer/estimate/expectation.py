@@ -27,7 +27,7 @@ from ppl.ir.build import substitute, where
 from ppl.ir.compose import flat_index, log_add_exp, possible
 from ppl.ir.expr import ONE, Axes, Expr, Interval, Op, Variable, axes_for, positions, sizes
 from ppl.ir.tensor import tabulate
-from ppl.model.model import Graph, Observation, Term
+from ppl.model.graph import Graph, Observation, Term
 
 
 @dataclass(frozen=True)

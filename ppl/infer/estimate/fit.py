@@ -23,7 +23,7 @@ from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE
 from ppl.infer.tasks import Runner
 from ppl.ir.expr import Floats, Op
 from ppl.ir.tensor import whole
-from ppl.model.model import Quantity, log_density
+from ppl.model.graph import Quantity, log_density
 from ppl.model.observations import is_statistic
 from ppl.results.result import Rows, as_shown, rows_of
 

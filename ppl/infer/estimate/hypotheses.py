@@ -13,7 +13,7 @@ from ppl.infer.estimate.errors import Errors, evaluate
 from ppl.infer.estimate.fit import Estimate
 from ppl.ir.expr import Floats
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 
 
 @dataclass(frozen=True)

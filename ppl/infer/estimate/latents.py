@@ -17,7 +17,7 @@ from ppl.infer.estimate.tables import CountTable
 from ppl.io.data import Column, Dataset
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Expr, Floats
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 
 # How much a member of each family knows. Its mean is a weighted average, with weights in these proportions.
 _STRENGTH: dict[str, Callable[..., Expr]] = {

@@ -15,7 +15,7 @@ from ppl.compiler.quadrature import NODES, by_quadrature
 from ppl.errors import PplError
 from ppl.infer.estimate.roles import quoted
 from ppl.infer.estimate.tables import CountTable
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 
 class IntractableError(PplError):

@@ -22,7 +22,7 @@ from ppl.infer.optimise.mode import Mode, find_mode
 from ppl.ir.build import log
 from ppl.ir.evaluate import Evaluator, known
 from ppl.ir.expr import Data, Floats, positions
-from ppl.model.model import Origin, Term
+from ppl.model.graph import Origin, Term
 
 APPROXIMATIONS = ("moments", "contexts")
 

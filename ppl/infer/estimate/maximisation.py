@@ -14,7 +14,7 @@ from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
 from ppl.ir.expr import Variable
 from ppl.ir.tensor import tabulate
-from ppl.model.model import Latent, Term
+from ppl.model.graph import Latent, Term
 
 _CLIMB_STEPS = 25  # EM needs only that Q rises
 

@@ -34,7 +34,7 @@ from ppl.infer.tasks import Progress
 from ppl.ir.arrays import Scatter
 from ppl.ir.expr import Axis, Floats, Op, Variable, count, walk
 from ppl.ir.rewrite import replace_variables
-from ppl.model.model import Graph, Latent, Term
+from ppl.model.graph import Graph, Latent, Term
 
 ITERATIONS = 300
 MAX_DRAWS, MAX_ROWS = 200, 300_000  # in one E-step

@@ -26,7 +26,7 @@ from ppl.infer.optimise.mode import MAX_HESSIAN_SIZE, Mode, curvature, find_mode
 from ppl.ir.build import add, summands
 from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Axes, Expr, Floats, Variable
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 
 Values = dict[Variable, Floats]  # each with a leading axis of draws
 

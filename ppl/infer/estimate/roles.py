@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ppl.compiler.structure import unobserved_below
 from ppl.errors import PplError
-from ppl.model.model import Graph, Latent, Term
+from ppl.model.graph import Graph, Latent, Term
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ppl.ir.build import lgamma
 from ppl.ir.evaluate import known
 from ppl.ir.expr import ONE, Axes, Data, Floats, Ints, Op, count, positions, sizes
 from ppl.ir.tensor import Share, Tensor, gather, stored
-from ppl.model.model import Latent, Origin, Term
+from ppl.model.graph import Latent, Origin, Term
 
 
 @dataclass(frozen=True)

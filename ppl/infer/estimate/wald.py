@@ -17,7 +17,7 @@ from ppl.infer.estimate.errors import Errors, Figures
 from ppl.infer.estimate.fit import Estimate
 from ppl.io.plain import plain
 from ppl.ir.expr import Op
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.results.result import Rows
 
 T = TypeVar("T")

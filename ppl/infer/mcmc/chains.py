@@ -25,7 +25,7 @@ from ppl.infer.mcmc.statistics import per_draw, where_diverging
 from ppl.infer.settings import Settings, stored_variables
 from ppl.infer.start import Starter, Values
 from ppl.ir.expr import Floats, Ints, Variable
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 
 @routine

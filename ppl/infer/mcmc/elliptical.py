@@ -19,7 +19,7 @@ from ppl.infer.mcmc.move import Context, History, TargetDensity, next_row
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.trajectory import Statistics
 from ppl.ir.expr import Floats, Variable
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 _TAU = 2 * math.pi
 MAX_SHRINKS = 100

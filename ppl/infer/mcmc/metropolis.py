@@ -15,7 +15,7 @@ from ppl.compiler.plan import Step
 from ppl.errors import Message
 from ppl.infer.mcmc.move import Context, History, PackedMove, TargetDensity, next_row
 from ppl.ir.expr import Floats, Variable
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 _DEGREES = 4.0  # of the t proposal, whose tails must outlast the posterior's
 _WIDENING = 1.1

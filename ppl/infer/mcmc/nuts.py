@@ -26,7 +26,7 @@ from ppl.infer.mcmc.trajectory import (
 )
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.gradient import NoDerivativeError
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 
 _EARLY_DEPTH = 6  # before there is a metric, long trajectories are mostly wasted
 _CENTRING_DRAWS = 10

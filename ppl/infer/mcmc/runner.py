@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from ppl.compiler.planner import make_plan
-from ppl.frontend import tree
 from ppl.infer.mcmc.chain import STOP, Chain
 from ppl.infer.mcmc.chains import Sampler
 from ppl.infer.mcmc.control import RunControl
 from ppl.infer.settings import Settings
 from ppl.io.data import Dataset, digest
 from ppl.ir.expr import Floats
-from ppl.model.build import build_graph
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
 from ppl.model.reads import data_read
 
 _GLANCE = 0.1  # seconds between looks at the chains
@@ -106,7 +106,7 @@ def _fingerprint(sampler: Sampler, seed: int) -> str:
     graph, settings = sampler.plan.graph, replace(sampler.settings, threads=1, init=(), own_proposal=None)
     starts = [[values.tolist() for values in chosen.values()] for chosen in sampler.settings.init]
     facts = (
-        graph.program.source.text,
+        graph.model.source.text,
         digest(_data(sampler)),
         settings,
         starts,
@@ -120,7 +120,7 @@ def _on_executor(
     sampler: Sampler, chains: list[Chain], executor: Executor, progress: Callable[[float], None] | None
 ) -> None:
     graph, settings = sampler.plan.graph, sampler.settings
-    job = (graph.program, _data(sampler), sampler.plan.options, replace(settings, init=()))
+    job = (graph.model, _data(sampler), sampler.plan.options, replace(settings, init=()))
     futures = {}
     for chain in chains:
         start = [settings.chosen(chain.number).get(unknown.variable) for unknown in graph.unknowns]
@@ -141,7 +141,7 @@ def _on_executor(
 
 
 def _whole_chain(
-    program: tree.Program,
+    model: TypedModel,
     data: Dataset,
     options: tuple[Any, ...],
     settings: Settings,
@@ -149,7 +149,7 @@ def _whole_chain(
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Runs on a worker, which compiles for its own CPU."""
-    graph = build_graph(program, data)
+    graph = bind(model, data)
     chosen = {
         unknown.variable: values for unknown, values in zip(graph.unknowns, start) if values is not None
     }

@@ -24,7 +24,7 @@ from ppl.ir.arrays import Part, Scatter
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known_ints
 from ppl.ir.expr import Data, Floats, Ints, Variable, positions
-from ppl.model.model import Term, log_density
+from ppl.model.graph import Term, log_density
 
 MAX_COLOURS = 32
 MAX_STEPS_OUT = 32

@@ -14,7 +14,7 @@ from ppl.infer.mcmc.move import Move
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.trajectory import Statistics
 from ppl.ir.expr import Floats, Variable
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 
 MIN_SHIFT = 0.2  # of the mean rank, as a share of the draws
 _FALSE_ALARM_RATE = 0.01

@@ -19,7 +19,7 @@ from ppl.ir.evaluate import number, over_draws
 from ppl.ir.expr import Floats, Variable
 from ppl.ir.gradient import without_derivative
 from ppl.ir.tensor import whole
-from ppl.model.model import Latent, Term, log_density
+from ppl.model.graph import Latent, Term, log_density
 
 _FURTHEST = 700.0  # on the scale of a log or a logit
 

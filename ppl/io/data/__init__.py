@@ -2,6 +2,6 @@
 
 from ppl.io.data.column import Column, Dataset, digest
 from ppl.io.data.file_options import DataFile
-from ppl.io.data.sources import from_block, from_setting, load, read_file
+from ppl.io.data.sources import from_setting, load, read_file
 
-__all__ = ["Column", "DataFile", "Dataset", "digest", "from_block", "from_setting", "load", "read_file"]
+__all__ = ["Column", "DataFile", "Dataset", "digest", "from_setting", "load", "read_file"]

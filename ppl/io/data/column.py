@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from ppl.errors import PplError, Span
 
+KEY = "`"  # in the name under which a second table keeps a column that the first has too
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -33,7 +35,7 @@ class Column:
     def with_values(self, values: NDArray[np.float64]) -> Column:
         """Other values of the same variable, which keeps its levels even if some no longer occur."""
         levels = np.union1d(self.values if self.levels is None else self.levels, values)
-        return replace(self, values=values, levels=levels)
+        return replace(self, values=values, levels=self.levels if self.ordered else levels)
 
     def tolist(self) -> Any:
         """Nested lists of numbers, text and None."""

@@ -26,6 +26,11 @@ def index_identity(value: Any) -> str | None:
     return _INDEX + hashlib.sha256(pandas.util.hash_pandas_object(value.index).to_numpy()).hexdigest()[:16]
 
 
+def is_counted(index: str) -> bool:
+    """Whether it only counts from 0, and so does not show that two frames have the same rows."""
+    return index.startswith(_POSITIONS)
+
+
 def _indexes(data: Dataset) -> dict[str, str]:
     """Each pandas index, with a name that has it."""
     return {c.table: name for name, c in data.items() if c.table and c.table.startswith((_POSITIONS, _INDEX))}

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,16 +17,15 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.frontend import parse_literal
 from ppl.frontend.files import decode
-from ppl.frontend.tree import Datum, Literal
 from ppl.io.data import binary
 from ppl.io.data.arrays import column_from_value
-from ppl.io.data.column import Column, Dataset, in_table
+from ppl.io.data.column import KEY, Column, Dataset, in_table
 from ppl.io.data.file_options import NO_TOTALS, STANDARD_INPUT, DataFile
 from ppl.io.data.json_data import parse_json
 from ppl.io.data.labels import canonical, distinct_names
 from ppl.io.data.r_data import looks_like_r, parse_r
 from ppl.io.data.rectangular import looks_rectangular, parse_rectangular
-from ppl.io.data.series import index_identity, with_order
+from ppl.io.data.series import index_identity, is_counted, with_order
 from ppl.io.data.table import split_table
 from ppl.io.data.totals import refuse_summary_rows
 
@@ -39,17 +38,6 @@ _OTHER_FORMATS = {
 }
 
 
-def from_block(entries: Iterable[Datum]) -> Dataset:
-    dataset: Dataset = {}
-    for entry in entries:
-        name = entry.name.name
-        if name in dataset:
-            cause = f"`{name}` is given twice in the data block."
-            raise PplError("duplicate-name", cause, entry.name.span, "Remove one of them.")
-        dataset[name] = column_from_value(entry.value, name, "the data block", entry.span)
-    return dataset
-
-
 def from_setting(setting: str) -> Dataset:
     """The one value of `NAME=VALUE`."""
     name, _, text = map(str.strip, setting.partition("="))
@@ -60,7 +48,7 @@ def from_setting(setting: str) -> Dataset:
     return {name: column_from_value(_setting_value(name, text), name, "--set")}
 
 
-def _setting_value(name: str, text: str) -> Literal:
+def _setting_value(name: str, text: str) -> object:
     try:
         return parse_literal(text, f"--set {name}")
     except PplError:
@@ -128,8 +116,32 @@ def load(source: object) -> Dataset:
     """A path, a mapping, a data frame, or a list of those in which later ones win. None is no data."""
     dataset: Dataset = {}
     for part in source if isinstance(source, list | tuple) else [source]:
-        dataset |= _load_one(part)
+        dataset |= _with_keys_apart(dataset, _load_one(part))
     return dataset
+
+
+def _with_keys_apart(earlier: Dataset, later: Dataset) -> Dataset:
+    """A column that names each row of a second table is its key, and does not replace the first table's."""
+    staying = {own.table for name, own in earlier.items() if name not in later} - {None}
+    adding = {own.table for name, own in later.items() if name not in earlier} - {None}
+
+    def is_key(name: str, own: Column) -> bool:
+        old = earlier.get(name)
+        if (
+            not old
+            or old.table not in staying
+            or own.table not in adding - {old.table}
+            or own.values.ndim != 1
+        ):
+            return False
+        have, wanted = (
+            {*(c.labels or np.unique(c.values[~np.isnan(c.values)]).tolist())} for c in (own, old)
+        )
+        return len(have) == len(own.values) and (
+            wanted <= have or (len(have) < len(old.values) and bool(wanted & have))
+        )
+
+    return {f"{name}{KEY}{len(earlier)}" if is_key(name, own) else name: own for name, own in later.items()}
 
 
 def _load_one(source: Any) -> Dataset:
@@ -178,7 +190,9 @@ def _from_frame(frame: Any, keys: list[Any]) -> Dataset:
     names = [column_from_value(list(map(str, frame.index)), "", origin)] if has_names else []
     way = "pass its columns in a mapping, as in `{name: frame[name] for name in names}`"
     refuse_summary_rows([*names, *dataset.values()], origin, lambda place: place + 1, way)
-    return in_table(dataset, index or f"frame {uuid.uuid4()}")
+    return in_table(
+        dataset, index if index and not is_counted(index) else f"{index or 'frame'} {uuid.uuid4()}"
+    )
 
 
 def _from_columns(frame: Any, keys: list[Any], origin: str) -> Dataset:

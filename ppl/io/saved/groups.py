@@ -20,21 +20,18 @@ from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Ints, Variable, count
 from ppl.ir.interval import is_integer
 from ppl.ir.tensor import Tensor
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Quantity
+from ppl.model.graph import Graph, Quantity
+from ppl.model.labels import recoded
 from ppl.model.observations import (
-    dependencies,
     evidence_variables,
-    hiding,
-    last_of,
     observation_count,
     observed_cells,
     places,
     pointwise_log_likelihood,
 )
-from ppl.model.table import recoded
 from ppl.results.draws import check_room
 from ppl.results.result import Result
+from ppl.workflow.censoring import censored, without_outcomes
 from ppl.workflow.fitting import draws_of
 from ppl.workflow.generative import check_replicable
 from ppl.workflow.predict.simulate import generator
@@ -204,7 +201,7 @@ class Export:
 
     @functools.cached_property
     def _last(self) -> list[str]:
-        return last_of(self.graph, self._observed)
+        return self.graph.model.last_of(self._observed)
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.result.seed, spawn_key=[3, purpose]))
@@ -213,11 +210,12 @@ class Export:
         """The outcomes drawn again, at the same inputs, from each posterior draw of all the rest."""
         self._afford(self._count * sum(self.graph.data[name].values.size for name in self._last))
         check_replicable(self.graph, self._last)
-        again = build_graph(self.graph.program, hiding(self.graph, self._last))
+        again = without_outcomes(self.graph, self._last)
         unknowns = behind(again, {v for n in self._last for v in again.quantities[n].value.body.variables})
         given = [unknown for unknown in unknowns if unknown.name not in self._last]
         values = carried(self.graph, functools.partial(draws_of, self.result), again, given, self._count)
-        values = completed(unknowns, values, self._count, self._rng(0))
+        values = completed(unknowns, values, self._count, rng := self._rng(0))
+        values = censored(self.graph, unknowns, values, rng)
         return self._outcomes(again, values, self._count, self.result.chains)
 
     @functools.cached_property
@@ -226,8 +224,8 @@ class Export:
         draws = self._count // self.result.chains
         sizes = [u.variable.size for u in self.graph.unknowns]
         self._afford(draws * (sum(sizes) + sum(self.graph.data[name].values.size for name in self._last)))
-        graph = generator(self.graph, {}, self._last).graph
-        return graph, completed(graph.unknowns, {}, draws, self._rng(1)), draws
+        graph = generator(self.graph, {}, self._last, rng := self._rng(1)).graph
+        return graph, completed(graph.unknowns, {}, draws, rng), draws
 
     def _prior(self) -> Group:
         (graph, values, draws), group = self._forward, Group()
@@ -255,9 +253,10 @@ class Export:
         return group
 
     def _constant_data(self) -> Group:
-        group, read = Group(), dependencies(self.graph)
+        group, model = Group(), self.graph.model
+        read = {*model.network, *(n for site in model.sites for n in site.right.parents())}
         for name, column in self.graph.data.items():
-            if name not in self._observed and (name in read or name in self.graph.network):
+            if name not in self._observed and name in read:
                 add(group, name, input_array(name, column))
         return group
 

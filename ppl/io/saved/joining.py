@@ -10,28 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.errors import PplError
-from ppl.frontend import tree
 from ppl.io.data import Column, Dataset
-from ppl.model.prepare import PREPARED
+from ppl.model.bind.prepared import PREPARED
+from ppl.model.check import TypedModel
+from ppl.model.labels import label_text
 from ppl.model.reads import SHAPE_ONLY
-from ppl.model.site import sites_in
-from ppl.model.values import label_text
 
 _FIX = "give the data that the model was fitted to, with their rows in the same order"
 
 
-def joined(program: tree.Program, stored: Dataset, sources: Iterable[Dataset]) -> Dataset:
+def joined(model: TypedModel, stored: Dataset, sources: Iterable[Dataset]) -> Dataset:
     """The stored data never change, and no unknown becomes observed."""
     known = {name: column for name, column in stored.items() if column.origin != SHAPE_ONLY}
     given: Dataset = {}
     for source in sources:
         _check_has_keys(source, known)
         given |= source
-    defined = {site.name for site in sites_in(program.statements) if not isinstance(site.node, tree.Factor)}
     for name, column in given.items():
         if name in stored:
             _check_same(name, stored[name], column)
-        elif name in defined:
+        elif name in model.defining:
             cause = f"`{name}` is in {column.origin}, but it was not data when the model was fitted"
             raise PplError("other-data", cause, fix="rename it there, or run the model again")
     tables = {given[name].table: known[name].table for name in known if name in given and given[name].table}

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.frontend import tree
 from ppl.io.data import Column
 from ppl.io.saved.netcdf import RESERVED, SAMPLE_DIMS, StoredArray, legal, storable
 from ppl.ir.expr import Floats, Ints
-from ppl.model.model import Graph, Quantity
-from ppl.model.values import Labels, is_text
+from ppl.model.graph import Graph, Quantity
+from ppl.model.labels import Labels, is_text
 
 
 def as_integers(values: Floats) -> NDArray[Any]:
@@ -56,19 +55,15 @@ def input_array(name: str, column: Column) -> StoredArray:
 
 class Labeller:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._sources = graph, list(_levels_read(graph.program))
-        self._levels = {source: _levels(graph.data.get(source)) for _, source in self._sources}
+        self._graph = graph
 
     def _dimensions(self, quantity: Quantity) -> dict[str, NDArray[Any]]:
         """A dimension made by `levels(county)` is called `county`, in every array that has it."""
-        own = [pair for pair in self._sources if pair[0] == quantity.name] or self._sources
         found: dict[str, NDArray[Any]] = {}
         for axis, (labels, size) in enumerate(zip(quantity.labels, quantity.value.shape)):
-            names = [
-                legal(source) + "_level" * (source in self._graph.quantities or source in RESERVED)
-                for _, source in own
-                if labels and self._levels[source] == labels
-            ]
+            source = labels.source if labels else None
+            taken = source in self._graph.quantities or source in RESERVED
+            names = [legal(source) + "_level" * taken] if source else []
             names.append(f"{legal(quantity.name)}_dim_{axis}")
             found[next(name for name in names if name not in found)] = _coordinates(labels, size)
         return found
@@ -101,22 +96,3 @@ class Labeller:
             coords = dict(list(self._dimensions(quantity).items())[:outer])
             return StoredArray(tuple(coords), values.reshape((*values.shape[:-1], *shape[:outer])), coords)
         return replace(self.elements(quantity, values, firsts, "observed"), attrs={})
-
-
-def _levels(column: Column | None) -> Labels | None:
-    if column is None or column.labels:
-        return column.labels if column else None
-    values = column.values if column.levels is None else column.levels
-    return tuple(np.unique(values[~np.isnan(values)]).tolist())
-
-
-def _levels_read(program: tree.Program) -> Iterator[tuple[str, str]]:
-    """Each defined name, with each column whose levels its plates or its left side run over."""
-    for statement, plates in tree.leaves(program.statements):
-        if isinstance(statement, tree.Factor):
-            continue
-        for root in (*(plate.over for plate in plates), *statement.target.indices):
-            for node in root.walk():
-                if isinstance(node, tree.Call) and node.function.name == "levels":
-                    columns = (inner.name for inner in node.walk() if isinstance(inner, tree.Name))
-                    yield from ((statement.target.name.name, column) for column in columns)

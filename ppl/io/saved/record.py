@@ -23,7 +23,7 @@ from ppl.io.saved import FORMAT
 from ppl.io.saved.groups import Export
 from ppl.io.saved.netcdf import Group, StoredArray
 from ppl.io.saved.sharing import Shared
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 from ppl.results.result import Result
 
 GROUP = "ppl"

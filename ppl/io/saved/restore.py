@@ -16,8 +16,6 @@ from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
 from ppl.errors import Message, PplError, Source, Span
-from ppl.frontend import parse
-from ppl.frontend.bugs import parse_bugs
 from ppl.frontend.files import opening
 from ppl.infer.settings import PROPOSALS
 from ppl.io.data import Column, Dataset, digest
@@ -25,8 +23,9 @@ from ppl.io.saved import FORMAT
 from ppl.io.saved.joining import joined
 from ppl.io.saved.record import GROUP, Json, checksum
 from ppl.ir.expr import Floats, Ints, Variable
-from ppl.model.build import build_graph
-from ppl.model.model import Graph
+from ppl.model.bind import bind
+from ppl.model.check.model import from_text
+from ppl.model.graph import Graph
 from ppl.results.draws import Draws
 from ppl.results.result import LogEvidence, Result
 
@@ -188,12 +187,8 @@ def _by_variable(graph: Graph, draws: Mapping[str, tuple[Ints, Floats]]) -> dict
 def restore(path: str | os.PathLike[str], more_data: Iterable[Dataset] = ()) -> SavedResult:
     read = _read(os.fspath(path))
     fields, source = read.fields, read.source
-    program = (
-        parse_bugs(source)
-        if fields["model"]["dialect"] == "bugs"
-        else parse(source.text, source.name, source.edition)
-    )
-    graph = build_graph(program, joined(program, read.data, more_data))
+    model = from_text(source.text, source.name, source.edition, fields["model"]["dialect"] == "bugs")
+    graph = bind(model, joined(model, read.data, more_data))
     plan, (chains, each) = _plan(graph, fields), fields["shape"]
     result = SavedResult(
         plan,

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ppl.errors import Message, PplError, Span
-from ppl.frontend import parse
 from ppl.io.data import Column
+from ppl.model.check.model import from_text
 from ppl.model.reads import data_read
 from ppl.results.result import Result
 
@@ -20,16 +20,17 @@ class Shared:
     def __init__(self, result: Result, columns: Collection[str] = ()) -> None:
         graph, settings = result.plan.graph, result.settings
         queries, proposal = settings.get("query", []), settings.get("proposal") or ""
-        read = data_read(graph, queries, parse(proposal, "proposal") if "~" in proposal else None, columns)
-        self._model, self._other_texts = graph.program.source, {*queries, proposal}
+        read = data_read(
+            graph, queries, from_text(proposal, "proposal") if "~" in proposal else None, columns
+        )
+        self._model, self._other_texts = graph.model.source, {*queries, proposal}
         origins = {own.origin.partition(" and the new rows")[0] for own in graph.data.values()}
         paths = sorted({self._model.name, *origins}, key=len, reverse=True)
         self._replacements = {path: os.path.basename(path) for path in paths}
         self._replacements |= {f"`{name}`": "another column" for name in graph.data if name not in read}
         text = self._model.text
-        for entry in graph.program.data:
-            column = read.get(entry.name.name)
-            if column is None or not column.origin.startswith("the data block"):
+        for name, entry in graph.model.defaults.items():
+            if entry.span and not (name in read and read[name].origin.startswith("the data block")):
                 text = _blanked(text, entry.span)
         self.source = replace(self._model, name=os.path.basename(self._model.name), text=text)
         tables = dict.fromkeys(

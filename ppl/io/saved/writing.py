@@ -14,7 +14,7 @@ from ppl.io.files import replacing
 from ppl.io.saved import netcdf, record
 from ppl.io.saved.groups import Export
 from ppl.io.saved.sharing import Shared
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.results.result import Result
 
 

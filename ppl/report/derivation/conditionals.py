@@ -19,7 +19,7 @@ from ppl.ir.collect import affine, collect, is_element
 from ppl.ir.expr import NEVER, ONE, ZERO, Axis, Expr, Op, Variable, axes_for, walk
 from ppl.ir.interval import decide, is_nonnegative, is_positive
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Latent, Origin, Term
+from ppl.model.graph import Latent, Origin, Term
 from ppl.report.derivation.factors import Factor
 from ppl.report.derivation.symbols import Counter, Range, Symbol, reduced, tallied
 from ppl.report.derivation.tidy import tidy

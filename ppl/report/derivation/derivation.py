@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.compiler.plan import Plan
+from ppl.io.data import Dataset
 from ppl.ir import formula as f
-from ppl.model.model import Graph
-from ppl.report.derivation.assumptions import Outline
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph
 from ppl.report.derivation.exact import exact_section
 from ppl.report.derivation.model import DIGITS, Symbolic, density, names
 from ppl.report.derivation.sampled import conditionals_section, rewrites_section
@@ -23,13 +24,13 @@ _BLANKS = (37, 41)  # stand-ins for the length of a vector draw, too long to be 
 MAX_ROWS = 8  # of one variable, in a table
 
 
-def derivation(outline: Outline, plan: Plan | None, graph: Graph | None) -> list[Block]:
+def derivation(typed: TypedModel, data: Dataset, plan: Plan | None, graph: Graph | None) -> list[Block]:
     """Where a length had to be made up, derive again with another, and keep only what does not change."""
-    model = Symbolic(outline, _BLANKS[0], plan, graph)
+    model = Symbolic(typed, data, _BLANKS[0], plan, graph)
     blocks = list(_sections(model))
     if not model.guessed:
         return blocks
-    again = list(_sections(Symbolic(outline, _BLANKS[1], plan, graph)))
+    again = list(_sections(Symbolic(typed, data, _BLANKS[1], plan, graph)))
     lines = [line for block in again if isinstance(block, Equations) for line in block.lines]
     kept = [Equations([x for x in b.lines if x in lines]) if isinstance(b, Equations) else b for b in blocks]
     return [b for b in kept if (b.lines if isinstance(b, Equations) else b in again)]

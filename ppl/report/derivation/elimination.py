@@ -63,7 +63,7 @@ def _next_stage(
     """Normals go first: integrating out their scale first would leave them a t, which is not conjugate."""
     normals = jointly_normal(left, factors)
     with_priors = [symbol for symbol in left if any(factor.symbol is symbol for factor in factors)]
-    lowest_first = sorted(with_priors, key=lambda symbol: -len(model.outline.ancestors(symbol.name)))
+    lowest_first = sorted(with_priors, key=lambda symbol: -len(model.typed.ancestors(symbol.name)))
     for symbol in [s for s in lowest_first if not normals or normals == [s]]:
         local = model.local(symbol, factors)
         if update := local.update():

@@ -22,7 +22,7 @@ from ppl.ir.expr import ONE, REDUCTIONS, ZERO, Axes, Expr, Floats, Op, Variable,
 from ppl.ir.formula import Formula
 from ppl.ir.show import numbers
 from ppl.ir.tensor import Tensor
-from ppl.model.model import log_density
+from ppl.model.graph import log_density
 from ppl.report.derivation.conditionals import Update, kernel
 from ppl.report.derivation.elimination import Elimination, eliminate
 from ppl.report.derivation.factors import Factor, Law, distribution, law_of

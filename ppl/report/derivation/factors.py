@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,29 +11,23 @@ import numpy as np
 from ppl.distributions import FAMILIES
 from ppl.distributions.combinators import Truncated
 from ppl.distributions.distribution import FamilyDistribution, is_unbounded
-from ppl.distributions.family import INFINITY, Argument, Support, as_tensor
+from ppl.distributions.family import INFINITY, Argument, Family, Support, as_tensor
 from ppl.errors import PplError, Span
-from ppl.frontend import tree
 from ppl.ir import formula as f
 from ppl.ir.build import add, apply, equal, exp, lgamma, log, total, where
-from ppl.ir.expr import NEVER, ONE, TRUE, ZERO, Axes, Expr, Interval, positions, walk
+from ppl.ir.expr import NEVER, ONE, TRUE, ZERO, Axes, Axis, Expr, Interval, Op, positions, walk
 from ppl.ir.formula import Formula
 from ppl.ir.interval import bounds, decide, hull
 from ppl.ir.tensor import Tensor
-from ppl.model.checks import conjuncts
-from ppl.model.elaborate import OF_A_LAW
-from ppl.model.laws import COMBINATORS, LawReader, bind
-from ppl.model.site import Site
-from ppl.report.derivation.assumptions import arguments
+from ppl.model import typed
+from ppl.model.bind.indices import conjuncts
+from ppl.model.functions import OF_A_LAW
+from ppl.model.typed import Apply, Node, Site, applies, crosses
 from ppl.report.derivation.reader import Reader, Scope
-from ppl.report.derivation.shapes import Size, broadcast, crosses
 from ppl.report.derivation.symbols import Range, Seen, Symbol, named
 from ppl.report.derivation.tidy import plain_logs
 
-_BOUNDED = ("distribution", "lower", "upper")
-_WORDS = {"Truncated": _BOUNDED, "Censored": _BOUNDED, "Mixture": ("weights", "distribution")}
-_WORDS["Ordered"] = ("distribution",)
-_ELEMENTARY = {"const", "read", "axis", "add", "mul", "pow", "exp", "log", "log_Phi", "softplus"}
+_ELEMENTARY = {Op.CONST, Op.READ, Op.AXIS, Op.ADD, Op.MUL, Op.POW, Op.EXP, Op.LOG, Op.LOG_PHI, Op.SOFTPLUS}
 
 
 @dataclass(frozen=True)
@@ -116,14 +110,11 @@ class Factors(Reader):
         for plate in site.plates:
             each, index = self.range_over(plate.over, plate.index.name, scope)
             ranges, scope = [*ranges, each], Scope({**scope.indices, plate.index.name: index})
-        if isinstance(site.node, tree.Factor):
-            own = [self.range_to(size, "i", site.right) for size in self.known_dims(site.right)]
+        if site.kind == "factor":
+            own = [self.range_to(size, "i") for size in self.extents(site.right, scope.indices)]
             return Rows((*ranges, *own), scope, tuple(each.position for each in own), (), None)
-        indices, sizes = site.target.indices, list[Size](self.sized(site.name))
-        slices = [index for index in indices if crosses(index)]
-        if indices:
-            sizes = self.selected(sizes, indices, site.target, known=True)
-        rank = self._event_rank(site.right) if isinstance(site.node, tree.Draw) else 0
+        indices, slices = site.indices, [index for index in site.indices if crosses(index)]
+        sizes, rank = self.extents(site.target, scope.indices), self._event_rank(site.right)
         if rank > len(sizes):
             fix = f"give its size on the left, as in `{site.name}[1:K]`"
             raise PplError(
@@ -131,12 +122,12 @@ class Factors(Reader):
             )
         event, at = tuple(map(self.axis, sizes[len(sizes) - rank :])), []
         for d, size in enumerate(sizes[: len(sizes) - rank]):
-            used = {each.counter.name for each in ranges} | self.taken - self.outline.indices
-            letter = next((c for c in "ijklmsuv"[site.name in self.outline.latent :] if c not in used), "i")
-            if len(slices) == len(sizes) and isinstance(slices[d], tree.Range):
+            used = {each.counter.name for each in ranges} | self.taken - self.indices
+            letter = next((c for c in "ijklmsuv"[site.name in self.typed.latent :] if c not in used), "i")
+            if len(slices) == len(sizes) and isinstance(slices[d], typed.Sequence):
                 ranges.append(self.range_over(slices[d], letter, scope)[0])
             else:
-                ranges.append(self.range_to(size, letter, site.target.name))
+                ranges.append(self.range_to(size, letter))
             at.append(ranges[-1].counter.index - ranges[-1].first)
         places = [*at, *positions(event)]
         body = self.symbol(site.name)(*(self.places(indices, places, scope) if indices else places))
@@ -144,16 +135,16 @@ class Factors(Reader):
 
     def factor(self, site: Site, rows: Rows) -> Factor:
         as_written = replace(rows.scope, as_written=True)
-        if isinstance(site.node, tree.Factor):
+        if site.kind == "factor":
             body, shown = (self.element(site.right, rows.at, scope) for scope in (rows.scope, as_written))
-            return Factor(site.node.span, rows.ranges, plain_logs(body), exp(shown))
+            return Factor(site.span, rows.ranges, plain_logs(body), exp(shown))
         law, symbol = self.law(site.right, rows.at, rows.event, rows.scope), self.symbol(site.name)
         x = as_tensor(rows.point).body
         ends = [law.support.lower <= x] * (law.support.lower is not NEVER)
         ends += [x <= law.support.upper] * (law.support.upper is not INFINITY)
         open_ones = (part for holds in law.conditions for part in conjuncts(decide(holds)) if not part.static)
         return Factor(
-            site.node.span,
+            site.span,
             rows.ranges,
             plain_logs(law.log_density(rows.point)),
             self.law(site.right, rows.at, rows.event, as_written).written(rows.point),
@@ -167,91 +158,46 @@ class Factors(Reader):
         )
 
     def has_missing(self, name: str) -> bool:
-        return name in self.outline.data and bool(np.isnan(self.outline.data[name].values).any())
+        return name in self.data and bool(np.isnan(self.data[name].values).any())
 
     def drops_missing(self, name: str) -> bool:
         """A missing value with nothing below it integrates to 1."""
-        scalar = not any(self._event_rank(site.right) for site in self.outline.defining[name])
-        below = any(name in self.outline.ancestors(other) for other in self.outline.observed)
-        return (
-            self.has_missing(name) and scalar and not below and not self.outline.network.has_edge(name, name)
-        )
+        scalar = not any(self._event_rank(site.right) for site in self.typed.defining[name])
+        below = any(name in self.typed.ancestors(other) for other in self.typed.observed)
+        return self.has_missing(name) and scalar and not below and not self.typed.network.has_edge(name, name)
 
     def constrain(self, symbol: Symbol) -> None:
         guessed, supports = self.guessed, list[Support]()
-        for site in self.outline.defining[symbol.name]:
-            if not isinstance(site.node, tree.Draw):
+        for site in self.typed.defining[symbol.name]:
+            if site.kind != "~":
                 return
             rows = self.rows(site)
             supports.append(self.law(site.right, rows.at, rows.event, rows.scope).support)
         self.guessed |= guessed
         lower, upper, *ends = hull(*(support.interval for support in supports))
         symbol.integer, symbol.simplex = supports[0].integer, supports[0].structure == "simplex"
-        if symbol.name in self.outline.observed and supports[0].closed:
+        if symbol.name in self.typed.observed and supports[0].closed:
             ends = [False, False]
         symbol.interval = Interval(lower, math.inf if symbol.integer and self.guessed else upper, *ends)
 
-    def _parts(self, node: tree.Node) -> tuple[tree.Call, dict[str, tree.Node]]:
-        if not isinstance(node, tree.Call):
-            raise PplError("not-a-distribution", f"`{node.span.text}` is not a distribution", node.span)
-        if node.function.name in ("MvNormal", "MvStudentT") and not self.dims([*arguments(node)][-1][2]):
-            return _univariate(node), {}
-        words = [(word,) for word in _WORDS.get(node.function.name, ())]
-        return node, dict(bind(node, words, optional={"lower", "upper"})) if words else {}
+    def _event_rank(self, node: Node) -> int:
+        return min(node.rank, self.rank(node)) if isinstance(node, typed.Law) else 0
 
-    def _event_rank(self, node: tree.Node) -> int:
-        call, parts = self._parts(node)
-        if inner := parts.get("distribution"):
-            inner = inner.items[0] if isinstance(inner, tree.Vector) and inner.items else inner
-            return self._event_rank(inner) + (call.function.name == "Ordered")
-        return FAMILIES[call.function.name].rank if call.function.name in FAMILIES else 0
-
-    def dims(self, node: tree.Node) -> list[Size]:
-        if not _is_of_a_law(node):
-            return super().dims(node)
-        law, point = node.children()[-2:]
-        shape = broadcast([self._law_shape(law), self.dims(point)])
-        return shape[: len(shape) - self._event_rank(law)]
-
-    def _call(self, node: tree.Call, at: Sequence[Expr], scope: Scope) -> Expr:
-        if not _is_of_a_law(node):
+    def _call(self, node: Apply, at: Sequence[Expr], scope: Scope) -> Expr:
+        if node.function not in OF_A_LAW:
             return super()._call(node, at, scope)
-        law, point = node.arguments
-        sizes = broadcast([self._law_shape(law), self.dims(point)])
-        event = tuple(map(self.axis, sizes[len(sizes) - self._event_rank(law) :]))
+        law, point = node.parts
+        rank = self._event_rank(law)
+        sized = point if self.rank(point) >= rank else law
+        event = tuple(self.axis(self.size(sized, axis, scope.indices)) for axis in range(-rank, 0))
         shown = self.law(law, at, event, scope).written(), self.array(point, at, event, scope)
-        return named(lambda parts: f.call(node.function.name, *parts), *shown)
+        return named(lambda parts: f.call(node.function, *parts), *shown)
 
-    def drawn_shape(self, site: Site) -> list[Size]:
-        return self._law_shape(site.right) if isinstance(site.node, tree.Draw) else self.dims(site.right)
-
-    def _law_shape(self, node: tree.Node) -> list[Size]:
-        call, parts = self._parts(node)
-        if call.function.name in FAMILIES:
-            shapes = [(self.dims(given), parameter.rank) for parameter, _, given in arguments(call)]
-            length = self._length(call)
-            batch = broadcast(shape[: max(len(shape) - rank, 0)] for shape, rank in shapes)
-            return batch + [length] * FAMILIES[call.function.name].rank
-        inner = parts.pop("distribution", None)
-        if isinstance(inner, tree.Vector):
-            return broadcast(map(self._law_shape, inner.items))
-        shape = self._law_shape(inner) if inner else []
-        if inner and "weights" in parts:
-            batch = shape[: len(shape) - self._event_rank(inner)]
-            return broadcast([batch[:-1], self.dims(parts["weights"])[:-1]]) + shape[len(batch) :]
-        return broadcast([shape, *map(self.dims, parts.values())])
-
-    def _length(self, call: tree.Call) -> Size:
-        """What a family's vectors and matrices share."""
-        shaped = [given for parameter, _, given in arguments(call) if parameter.rank and self.dims(given)]
-        stated = next(filter(None, (self.dims(given)[-1] for given in shaped)), None)
-        return stated or (self.known_dims(shaped[0])[-1] if shaped else None)
-
-    def law(self, node: tree.Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
-        call, parts = self._parts(node)
-        name = call.function.name
-        if name in FAMILIES:
-            return self._member(call, at, event, scope)
+    def law(self, node: Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        assert isinstance(node, typed.Law)
+        name, parts = node.name, node.arguments
+        if node.family:
+            return self._member(node, node.family, at, event, scope)
         if name == "Mixture":
             return self._mixture(parts["weights"], parts["distribution"], at, event, scope)
         if name == "Ordered":
@@ -262,50 +208,49 @@ class Factors(Reader):
 
             support = replace(base.support, structure="ordered")
             return Law(name, [("distribution", Tensor(event, base.written()))], support, ordered)
-        if parts:
+        if "distribution" in parts:
             base = self.law(parts.pop("distribution"), at, event, scope)
             return _bounded(name, base, {word: self.element(end, at, scope) for word, end in parts.items()})
-        if name not in COMBINATORS:
-            LawReader(None, None)(call)  # type: ignore[arg-type]  # it raises, and suggests the nearest name
-        return self.other_law(call, at, scope)
+        return self.other_law(node, at, scope)
 
-    def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
+    def other_law(self, call: typed.Law, at: Sequence[Expr], scope: Scope) -> Law:
         """One that has no record to read: it is shown by name, and nothing is derived from it."""
-        words = [
-            *(("", node) for node in call.arguments),
-            *((word.name, node) for word, node in call.keywords),
-        ]
-        given = [(word, self.element(node, at, scope)) for word, node in words]
-        law = Law(call.function.name, given, Support(), lambda x: ZERO, proper=False, readable=False)
+        given = [(word, self.element(node, at, scope)) for word, node in call.arguments.items()]
+        law = Law(call.name, given, Support(), lambda x: ZERO, proper=False, readable=False)
         return replace(law, log_density=lambda x: log(law.written(x)))
 
-    def _member(self, call: tree.Call, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
-        family, given, values, conditions = FAMILIES[call.function.name], [], list[Argument](), []
-        along = (
-            event[-1]
-            if event
-            else self.axis(self._length(call))
-            if any(p.rank for p in family.parameters)
-            else None
-        )
-        for parameter, word, node in arguments(call):
-            axes = tuple(along.fresh() for _ in range(parameter.rank)) if along else ()
+    def _member(self, call: typed.Law, family: Family, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        words, nodes, power = call.words, call.parts, 1.0
+        if family.rank and not self.rank(call):  # a draw of one element follows a Normal or a StudentT
+            *others, mean, spread = nodes
+            nodes = (*others, mean.parts[0] if applies(mean, "concat") else mean, spread)
+            family = FAMILIES["StudentT" if others else "Normal"]
+            power = (-0.5 if words[-1] == "prec" else 0.5) if others else 1
+            last = "scale" if others else "prec" if words[-1] == "prec" else "var"
+            words = (*(parameter.name for parameter in family.parameters[:-1]), last)
+        given, values, conditions = [], list[Argument](), []
+        shaped = [node for own, node in zip(family.parameters, nodes) if own.rank and self.rank(node)]
+        along = event[-1] if event else self.axis(self.size(shaped[0], -1, scope.indices)) if shaped else None
+        for parameter, word, node in zip(family.parameters, words, nodes):
+            axes = tuple(along.fresh() if along else Axis(1) for _ in range(parameter.rank))
             value = self.array(node, at, axes, scope)
-            argument = value if parameter.rank else value.body
+            argument = value if parameter.rank else value.body ** (power if node is nodes[-1] else 1)
             domain, convert = parameter.alternatives.get(word, (parameter.domain, lambda same, *_: same))
             conditions += [] if domain.implied or parameter.rank else [domain.test(argument)]
             given.append((word, argument))
             values.append(convert(argument, *values))
         member = FamilyDistribution(family, tuple(values), order=along.size if along else 0)
-        return Law(
-            family.name, given, member.support, member.log_density, conditions, member, (), member.normalised
-        )
+        return replace(law_of(member), arguments=given, conditions=conditions, proper=member.normalised)
 
-    def _mixture(self, of: tree.Node, inner: tree.Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
-        k = self.axis((self.known_dims(of) or [None])[-1])
+    def _mixture(self, of: Node, inner: Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
+        if not self.rank(of):
+            raise PplError(
+                "shape-mismatch", f"the weights must be a vector, which `{of.span.text}` is not", of.span
+            )
+        k = self.axis(self.size(of, -1, scope.indices))
         weights = self.array(of, at, (k,), scope)
-        if isinstance(inner, tree.Vector):
-            laws = [self.law(item, at, event, scope) for item in inner.items]
+        if isinstance(inner, typed.Stack):
+            laws = [self.law(item, at, event, scope) for item in inner.parts]
             shown = named(lambda items: f.bracket(f.listed(items), "[]"), *(law.written() for law in laws))
 
             def mixed(x: Argument) -> Expr:
@@ -348,31 +293,6 @@ class Factors(Reader):
         support = Support(add(ends.lower), add(ends.upper), closed=True)
         return Law("Mixture", [], support, log_density, components=laws)
 
-    def statements(self) -> Iterator[tuple[Site, Rows]]:
-        return ((site, self.rows(site)) for site in self.outline.sites)
-
-
-def _univariate(call: tree.Call) -> tree.Call:
-    """The Normal or StudentT that a draw of one element follows."""
-    *others, mean, spread = (node for _, _, node in arguments(call))
-    span, word = call.span, [*arguments(call)][-1][1]
-    if isinstance(mean, tree.Call) and mean.function.name == "concat":
-        mean = mean.arguments[0]
-    if others:
-        scale = tree.Call(span, tree.Name(span, "sqrt"), (spread,))
-        return tree.Call(span, tree.Name(span, "StudentT"), (*others, mean, scale))
-    given = tree.Name(span, "var" if word == "cov" else word), spread
-    return tree.Call(span, tree.Name(span, "Normal"), (mean,), (given,))
-
-
-def _is_of_a_law(node: tree.Node) -> bool:
-    return (
-        isinstance(node, tree.Call)
-        and node.function.name in OF_A_LAW
-        and len(node.arguments) == 2
-        and not node.keywords
-    )
-
 
 def _density(law: Law, x: Argument) -> Expr:
     written = law.written(x)
@@ -401,8 +321,8 @@ def _bounded(name: str, base: Law, ends: dict[str, Expr]) -> Law:
     if name == "Truncated":
         support = replace(
             base.support,
-            lower=_tighter(lower, base.support.lower, "max"),
-            upper=_tighter(upper, base.support.upper, "min"),
+            lower=_tighter(lower, base.support.lower, Op.MAX),
+            upper=_tighter(upper, base.support.upper, Op.MIN),
         )
         finite = (
             base.member
@@ -432,6 +352,6 @@ def _log_tail(base: Law, x: Expr, upper: bool) -> Expr:
     return log_probability(base, *((x, INFINITY) if upper else (NEVER, x)))
 
 
-def _tighter(first: Expr, second: Expr, choose: str) -> Expr:
-    wins = decide(second <= first if choose == "max" else first <= second)
+def _tighter(first: Expr, second: Expr, choose: Op) -> Expr:
+    wins = decide(second <= first if choose is Op.MAX else first <= second)
     return first if wins is ONE else apply(choose, first, second)

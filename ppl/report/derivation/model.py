@@ -8,12 +8,13 @@ from dataclasses import replace
 from ppl.compiler.plan import Plan
 from ppl.distributions.distribution import FamilyDistribution
 from ppl.distributions.family import as_tensor
-from ppl.frontend import tree
+from ppl.io.data import Dataset
 from ppl.ir import formula as f
 from ppl.ir.expr import Expr, Op, Variable
 from ppl.ir.formula import Formula
-from ppl.model.model import Graph, Term
-from ppl.report.derivation.assumptions import Outline
+from ppl.model import typed
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph, Term
 from ppl.report.derivation.conditionals import Local
 from ppl.report.derivation.factors import Factor, Factors, Law, law_of
 from ppl.report.derivation.notation import Textbook
@@ -27,13 +28,15 @@ DIGITS = 6
 class Symbolic(Factors):
     """`plan` is the compiler's, where the data allow one. A `graph` needs only the inputs."""
 
-    def __init__(self, outline: Outline, blank: int, plan: Plan | None, graph: Graph | None = None) -> None:
-        super().__init__(outline, blank)
+    def __init__(
+        self, model: TypedModel, data: Dataset, blank: int, plan: Plan | None, graph: Graph | None = None
+    ) -> None:
+        super().__init__(model, data, blank)
         self.plan, self.printed = plan, set[Symbol]()
         self.graph = plan.graph if plan else graph
-        self.written = list(self.statements())
-        self.joint = [self.factor(s, rows) for s, rows in self.written if not isinstance(s.node, tree.Assign)]
-        self.observed = [self.symbol(name) for name in outline.observed]
+        self.written = [(site, self.rows(site)) for site in model.sites]
+        self.joint = [self.factor(s, rows) for s, rows in self.written if s.kind != "="]
+        self.observed = [self.symbol(name) for name in model.observed]
         seeds = [factor for factor in self.joint if factor.symbol is None or factor.symbol in self.observed]
         above = {
             v.name
@@ -42,13 +45,13 @@ class Symbolic(Factors):
             for v in expr.variables
             if isinstance(v, Symbol)
         }
-        above |= {name for child in above for name in outline.ancestors(child)}
+        above |= {name for child in above for name in model.ancestors(child)}
         # What has nothing observed below it integrates to 1, and so plays no part in the posterior of the rest.
-        self.latent = [self.symbol(name) for name in outline.latent if name in above]
-        self.aside = [self.symbol(name) for name in outline.latent if name not in above]
+        self.latent = [self.symbol(name) for name in model.latent if name in above]
+        self.aside = [self.symbol(name) for name in model.latent if name not in above]
         self.factors = [factor for factor in self.joint if factor.symbol not in self.aside]
 
-    def other_law(self, call: tree.Call, at: Sequence[Expr], scope: Scope) -> Law:
+    def other_law(self, call: typed.Law, at: Sequence[Expr], scope: Scope) -> Law:
         """`Jeffreys` and `MaxEnt` come to a family at fixed numbers, which the compiler has found."""
         unknowns = self.graph.unknowns if self.graph and not scope.as_written else ()
         for unknown in (
@@ -81,15 +84,14 @@ class Symbolic(Factors):
         letters = {each.position: each.counter.name for each in prior.ranges}
         spare = (c for c in "jklmrs" if c not in self.taken and c not in letters.values())
         batch = zip(sizes[: len(sizes) - len(point.axes)], point.body.args)
-        name = self.outline.defining[symbol.name][0].target.name
-        ranges = [self.range_to(size, letters.get(index) or next(spare, "j"), name) for size, index in batch]
+        ranges = [self.range_to(size, letters.get(index) or next(spare, "j")) for size, index in batch]
         return Local(symbol, factors, ranges)
 
     def printer(self, free: Sequence[Range] = ()) -> Textbook:
-        return Textbook(self.taken - self.outline.indices, free, self.printed)
+        return Textbook(self.taken - self.indices, free, self.printed)
 
     def random_in(self, factor: Factor) -> list[Symbol]:
-        return [symbol for symbol in map(self.symbol, self.outline.random) if factor.mentions([symbol])]
+        return [symbol for symbol in map(self.symbol, self.typed.random) if factor.mentions([symbol])]
 
     def product_of(self, factors: Sequence[Factor], free: Sequence[Range] = ()) -> Formula:
         """Of their densities, by name."""

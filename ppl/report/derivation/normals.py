@@ -16,7 +16,7 @@ from ppl.ir import formula as f
 from ppl.ir.build import add, equal, substitute, total_over
 from ppl.ir.expr import Expr
 from ppl.ir.formula import Formula
-from ppl.model.model import Latent
+from ppl.model.graph import Latent
 from ppl.report.derivation.conditionals import kernel, term_of
 from ppl.report.derivation.factors import Factor, distribution
 from ppl.report.derivation.model import Symbolic, density, given, names

@@ -5,25 +5,27 @@ from __future__ import annotations
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ppl.distributions.family import DEFINITE, NONNEGATIVE
+from ppl.distributions.family import POSITIVE as POSITIVE_DOMAIN
 from ppl.errors import PplError
-from ppl.frontend import tree
+from ppl.io.data import Dataset
 from ppl.ir import formula as f
 from ppl.ir import tensor
 from ppl.ir.build import apply, equal, exp, log, where
 from ppl.ir.compose import pick
-from ppl.ir.expr import ONE, Axes, Expr, Floats, Interval, axes_for, const, positions
+from ppl.ir.expr import ONE, Axes, Expr, Floats, Interval, Op, axes_for, const, positions
 from ppl.ir.tensor import Tensor
-from ppl.model.elaborate import Elaborator, is_levels
-from ppl.model.functions import ELEMENTWISE, FUNCTIONS, INVERSE_LINKS, OPERATORS
-from ppl.model.lazy import once
-from ppl.model.site import Site
-from ppl.report.derivation.shapes import Shapes, Size, crosses
+from ppl.model import typed
+from ppl.model.check import TypedModel
+from ppl.model.functions import ELEMENTWISE, OPERATORS
+from ppl.model.typed import Apply, Constant, Name, Node, PlateIndex, Select, Site, crosses
+from ppl.report.derivation.sizes import Indices, Sizes
 from ppl.report.derivation.symbols import (
     POSITIVE,
     Abbreviation,
@@ -35,143 +37,125 @@ from ppl.report.derivation.symbols import (
     reduced,
 )
 
-_FOLDS = {"sum": "sum", "prod": "product", "max": "greatest"}
+_BY_ELEMENT: dict[str, Callable[..., Expr]] = {**OPERATORS, **ELEMENTWISE, "ifelse": where}
+_BY_ELEMENT |= {name: functools.partial(apply, Op(name)) for name in ("min", "max")}
+_FOLDS = {"sum": Op.SUM, "prod": Op.PRODUCT, "max": Op.GREATEST}
 _WRITTEN_BY_NAME = ("softmax", "cumsum", "sd", "var", "logsumexp", "identity", "diag", "cholesky")
-_ARGUMENT_COUNTS = {"ifelse": (3,), "levels": (1,), "identity": (1,), "repeat": (2,)}
-_OPAQUE = ("concat", "repeat", "interpolate", "sort", "rank", "order", "dim")
+_OPAQUE = ("concat", "repeat", "interpolate", "sort", "rank", "order", "dim", "outer")
 
 
 @dataclass(frozen=True)
 class Scope:
-    indices: Mapping[str, Expr] = field(default_factory=dict)
+    indices: Indices = field(default_factory=dict)
     as_written: bool = False  # names that `=` defines are left as names
     folding: bool = False  # numbers are plain numbers, as an index or an exponent needs
 
 
-class Reader(Shapes):
+class Reader(Sizes):
+    def __init__(self, model: TypedModel, data: Dataset, blank: int) -> None:
+        super().__init__(model, data, blank)
+        self.positive, self._constrained = _positive_inputs(model), set[str]()
+        self._symbol, self._label = functools.cache(self._new_symbol), functools.cache(self._new_label)
+        self._literal = functools.cache(lambda node: Literal(np.array(_numbers(node), dtype=np.float64)))
+        self._identity = functools.cache(
+            lambda n: Symbol(f.word("I"), (n or blank,) * 2, values=np.eye(n) if n else None)
+        )
+        self._means: dict[str, Abbreviation] = {}
+
     @abstractmethod
     def constrain(self, symbol: Symbol) -> None:
         """Give a random variable's symbol its support."""
 
     def symbol(self, name: str) -> Symbol:
-        symbol, constrained = self._symbol(name), self.__dict__.setdefault("_constrained", set())
-        if name not in constrained:
-            constrained.add(name)
-            if name in self.outline.random:
+        symbol = self._symbol(name)
+        if name not in self._constrained:
+            self._constrained.add(name)
+            if name in self.typed.random:
                 self.constrain(symbol)
-            elif name in self.outline.defining:  # it stands for a function of the random variables above it
-                above = self.outline.ancestors(name).intersection(self.outline.random)
+            elif name in self.typed.defining:  # it stands for a function of the random variables above it
+                above = self.typed.ancestors(name).intersection(self.typed.random)
                 symbol.variables = symbol.variables.union(map(self._symbol, above))
         return symbol
 
-    @once
-    def _symbol(self, name: str) -> Symbol:
-        if column := self.outline.data.get(name):
+    def _new_symbol(self, name: str) -> Symbol:
+        if column := self.data.get(name):
             return Symbol(f.name(name), column.values.shape, _sign_of(column.values), column.values)
         symbol = Symbol(f.name(name), tuple(self.count(size) or self.blank for size in self.shape(name)))
         symbol.interval = POSITIVE if name in self.positive else symbol.interval
         return symbol
 
-    @functools.cached_property
-    def positive(self) -> set[str]:
-        return self.outline.positive()
+    def whole_number(self, node: Node, indices: Indices) -> Expr | None:
+        if any(isinstance(part, PlateIndex) and part.name not in indices for part in node.walk()):
+            return None
+        return self.element(node, (), Scope(indices, folding=True))
 
-    def whole_number(self, node: tree.Node) -> Expr:
-        return self.element(node, (), Scope(folding=True))
-
-    def range_to(self, size: Size, letter: str, node: tree.Node) -> Range:
-        size = size or self.length(node.span.text, 0)
-        of = self.sizes.get(size.data, ("", ""))
-        levels = self.symbol(of[1]) if "levels" in of[0] and of[1] in self.ranks else None
-        return Range(Counter(letter, levels), ONE, size)
-
-    def range_over(self, node: tree.Node, letter: str, scope: Scope) -> tuple[Range, Expr]:
+    def range_over(self, node: Node, letter: str, scope: Scope) -> tuple[Range, Expr]:
         """The rows of a plate or of a slice, and its index in each."""
-        if isinstance(node, tree.Range):
-            ends = (self.element(end, (), replace(scope, folding=True)) for end in (node.first, node.last))
+        if isinstance(node, typed.Sequence):
+            ends = (self.element(end, (), replace(scope, folding=True)) for end in node.parts)
             each = Range(Counter(letter), *ends)
             return each, each.counter.index
-        if len(dims := self.known_dims(node)) != 1:
+        if self.rank(node) != 1:
             cause = f"a plate runs over a range or a vector, which `{node.span.text}` is not"
             raise PplError("bad-plate", cause, node.span, f"write `1:{node.span.text}`")
-        each = self.range_to(dims[0], letter, node)
+        each = self.range_to(self.size(node, 0, scope.indices), letter)
         return each, self.element(node, (each.position,), scope)
 
-    def array(self, node: tree.Node, at: Sequence[Expr], axes: Axes, scope: Scope) -> Tensor:
+    def array(self, node: Node, at: Sequence[Expr], axes: Axes, scope: Scope) -> Tensor:
         return Tensor(axes, self.element(node, (*at, *positions(axes)), scope))
 
-    def element(self, node: tree.Node, at: Sequence[Expr], scope: Scope) -> Expr:
+    def element(self, node: Node, at: Sequence[Expr], scope: Scope) -> Expr:
         """The value at the positions `at`, of which it takes the last, as broadcasting does."""
-        rank = len(self.dims(node))
-        if rank > len(at):
+        if (rank := self.rank(node)) > len(at):
             cause = f"`{node.span.text}` has {rank} dimension{'s' * (rank > 1)}, which is more than fits here"
             raise PplError("shape-mismatch", cause, node.span, "index it, as in `alpha[group]`")
         at = tuple(at[len(at) - rank :])
         match node:
-            case tree.Number(value=value):
-                plain = scope.folding or value in (0, 1, math.inf)
-                return const(value) if plain else self._literal(node)()
-            case tree.Text():
-                return self._label(node.value)()
-            case tree.Name(name=name):
-                return scope.indices[name] if name in scope.indices else self._named(node, at, scope)
-            case tree.Vector(items=items):
-                if (
-                    _numbers(node) is not None
-                    and len(items) > 1
-                    and at[0].op != "const"
-                    and not scope.folding
-                ):
+            case Constant(value=str(label)):
+                return self._label(label)()
+            case Constant(value=float(value)):
+                return const(value) if scope.folding or value in (0, 1, math.inf) else self._literal(node)()
+            case PlateIndex(name=name):
+                return scope.indices[name]
+            case Name(name=name):
+                return self._named(name, at, scope)
+            case typed.Stack(parts=items):
+                place, rest = (at[-1], at[:-1]) if node.last else (at[0], at[1:])
+                if items[1:] and place.op != Op.CONST and not scope.folding and _numbers(node) is not None:
                     return self._literal(node)(*at)
-                return pick(at[0], [self.element(item, at[1:], scope) for item in items])
-            case tree.Range(first=first):
+                return pick(place, [self.element(item, rest, scope) for item in items])
+            case typed.Sequence(parts=(first, _)):
                 return self.element(first, (), replace(scope, folding=True)) + at[0]
-            case tree.Index():
+            case Select():
                 return self.element(node.base, self.places(node.indices, at, scope), scope)
-            case tree.Operation(operator="@", operands=(left, right)):
+            case Apply(function="@" | "dot", parts=(left, right)):
                 return self._product(left, right, at, scope)
-            case tree.Operation(operator="^", operands=(left, right)):
+            case Apply(function="^" | "pow", parts=(left, right)):
                 return self.element(left, at, scope) ** self.element(right, at, replace(scope, folding=True))
-            case tree.Operation():
-                return OPERATORS[node.operator](*(self.element(each, at, scope) for each in node.operands))
-            case tree.Call():
+            case Apply():
                 return self._call(node, at, scope)
         raise PplError("misplaced-colon", "a bare `:` can stand only among indices", node.span)
 
-    @once
-    def _literal(self, node: tree.Node) -> Literal:
-        return Literal(np.array(_numbers(node), dtype=np.float64))
-
-    @once
-    def _identity(self, order: int | None) -> Symbol:
-        return Symbol(f.word("I"), (order or self.blank,) * 2, values=np.eye(order) if order else None)
-
-    @once
-    def _label(self, label: str) -> Symbol:
-        columns = [column.labels for column in self.outline.data.values() if label in (column.labels or ())]
+    def _new_label(self, label: str) -> Symbol:
+        columns = [column.labels for column in self.data.values() if label in (column.labels or ())]
         code = np.array((columns[0] or ()).index(label) + 1.0) if len(set(columns)) == 1 else None
         return Symbol(f.phrase(f"'{label}'"), values=code)
 
-    def places(self, indices: Sequence[tree.Node], at: Sequence[Expr], scope: Scope) -> list[Expr]:
+    def places(self, indices: Sequence[Node], at: Sequence[Expr], scope: Scope) -> list[Expr]:
         left, paired, found = list(at), list[Expr](), []
-        width = max((len(self.dims(index)) for index in indices if not crosses(index)), default=0)
+        width = max((self.rank(index) for index in indices if not crosses(index)), default=0)
         for index in indices:
-            if not crosses(index) and self.dims(index) and not paired:
+            if not crosses(index) and self.rank(index) and not paired:
                 paired, left = left[:width], left[width:]
             own = [left.pop(0)] if crosses(index) else paired
-            whole = isinstance(index, tree.Whole)
+            whole = isinstance(index, typed.Whole)
             found.append(own[0] if whole else self.element(index, own, replace(scope, folding=True)) - 1)
         return found
 
-    def _named(self, node: tree.Name, at: Sequence[Expr], scope: Scope) -> Expr:
-        outline, name = self.outline, node.name
-        if name not in outline.defining and name not in outline.inputs:
-            if name == "Inf":
-                return const(math.inf)
-            raise PplError("unknown-name", f"`{name}` is an index, and this is outside its plate", node.span)
-        sites = outline.defining.get(name, [])
-        looped = bool(sites) and any(name in outline.ancestors(n) | {n} for n in outline.network.pred[name])
-        if sites and name not in outline.random and not scope.as_written and not looped:
+    def _named(self, name: str, at: Sequence[Expr], scope: Scope) -> Expr:
+        sites = self.typed.defining.get(name, [])
+        looped = sites and not self.typed.ancestors(name).union([name]).isdisjoint(self.typed.network[name])
+        if sites and name not in self.typed.random and not scope.as_written and not looped:
             cases = [self._defined(site, at, scope) for site in sites]
             if all(cases):
                 *others, (_, value) = filter(None, cases)
@@ -183,157 +167,146 @@ class Reader(Shapes):
     def _defined(self, site: Site, at: Sequence[Expr], scope: Scope) -> tuple[Expr, Expr] | None:
         """When a statement defines the element, and as what; or None if its indices cannot be solved for."""
         plates = {plate.index.name: plate.over for plate in site.plates}
-        indices, rest, holds = dict[str, Expr](), [] if site.target.indices else list(at), ONE
-        for index, place in zip(site.target.indices, at):
-            over = (
-                plates.get(index.name) if isinstance(index, tree.Name) else index if crosses(index) else None
-            )
-            inner, first = Scope(indices, folding=True), ONE
-            if isinstance(over, tree.Range) and self.extent(over.first) is None:
-                if any(isinstance(n, tree.Name) and n.name in plates.keys() - indices for n in over.walk()):
+        indices, rest, holds = dict[str, Expr](), [] if site.indices else list(at), ONE
+        for index, place in zip(site.indices, at):
+            over = plates[index.name] if isinstance(index, PlateIndex) else index if crosses(index) else None
+            first: Expr | None = ONE
+            if isinstance(over, typed.Sequence):
+                first, last = (self.whole_number(end, indices) for end in over.parts)
+                if not first or not last:
                     return None
-                first, last = (self.element(end, (), inner) for end in (over.first, over.last))
                 holds &= (first <= place + 1) & (place + 1 <= last)
-            if isinstance(index, tree.Name) and over:
+            if isinstance(index, PlateIndex):
                 indices[index.name] = place + 1
-            elif over:
+            elif over and first:
                 rest.append(place + 1 - first)
-            elif isinstance(index, tree.Number):
+            elif isinstance(index, Constant) and isinstance(index.value, float):
                 holds &= equal(place + 1, index.value)
             else:
                 return None
         if indices.keys() != plates.keys():
             return None
-        return holds, self.assigned(site, rest, replace(scope, indices=indices))
+        return holds, self.element(site.right, rest, replace(scope, indices=indices))
 
-    def assigned(self, site: Site, at: Sequence[Expr], scope: Scope) -> Expr:
-        value, link = self.element(site.right, at, scope), getattr(site.node, "link", None)
-        if link and link.name not in INVERSE_LINKS:
-            fix = f"the links are {', '.join(INVERSE_LINKS)}"
-            raise PplError("unknown-link", f"`{link.name}` is not a link", link.span, fix)
-        return ELEMENTWISE[INVERSE_LINKS[link.name]](value) if link and not scope.as_written else value
-
-    def _whole(self, node: tree.Node, scope: Scope) -> Tensor:
+    def _whole(self, node: Node, scope: Scope) -> Tensor:
         """For printing by name, so its axes' sizes do not matter."""
-        return self.array(node, (), axes_for([self.blank] * len(self.dims(node))), scope)
+        return self.array(node, (), axes_for([self.blank] * self.rank(node)), scope)
 
-    def _product(self, left: tree.Node, right: tree.Node, at: Sequence[Expr], scope: Scope) -> Expr:
-        rows, inner = len(self.dims(left)) - 1, self.dims(right)
-        if rows < 0 or not inner:
+    def _product(self, left: Node, right: Node, at: Sequence[Expr], scope: Scope) -> Expr:
+        if (rows := self.rank(left) - 1) < 0 or not self.rank(right):
             raise PplError("shape-mismatch", "`@` needs a vector or a matrix on each side", left.span)
         if scope.as_written and len(at) == 2:
             sides = (self._whole(left, scope), self._whole(right, scope))
             return _element_of(f.product, sides, at)
-        each = self.range_to(inner[0] or self.known_dims(left)[-1], "k", right)
+        stated = isinstance(self.source(right, 0, scope.indices), Expr)
+        each = self.range_to(self.size(*((right, 0) if stated else (left, -1)), scope.indices), "k")
         k = each.position
         return reduced(
             [each], self.element(left, (*at[:rows], k), scope) * self.element(right, (k, *at[rows:]), scope)
         )
 
-    def _call(self, node: tree.Call, at: Sequence[Expr], scope: Scope) -> Expr:
-        name, given = node.function.name, node.arguments
-        if node.keywords or len(given) not in _ARGUMENT_COUNTS.get(name, FUNCTIONS.get(name, [()])[0]):
-            Elaborator(self, {})(node)  # type: ignore[arg-type]  # raises, before it reads any name
-        if name == "each" or (name == "concat" and not given[1:] and len(self.dims(given[0])) < 2):
+    def _call(self, node: Apply, at: Sequence[Expr], scope: Scope) -> Expr:
+        name, given = node.function, node.parts
+        if name == "each" or (name == "concat" and not given[1:] and self.rank(given[0]) < 2):
             return self.element(given[0], at, scope)
         if name == "outer" and len(at) == 2:
             return self.element(given[0], at[:1], scope) * self.element(given[1], at[1:], scope)
-        if name in (*_OPAQUE, "outer"):
-            return _element_of(lambda shown: f.call(name, *shown), [self._whole(x, scope) for x in given], at)
-        if name == "pow":
-            return self.element(tree.Operation(node.span, "^", given), at, scope)
-        if name == "dot":
-            return self._product(given[0], given[1], at, scope)
-        if name in ELEMENTWISE or len(given) > 1:
-            values = [self.element(each, at, scope) for each in given]
-            function = {"ifelse": where}.get(name) or ELEMENTWISE.get(name) or functools.partial(apply, name)
-            return function(*values)
-        if is_levels(node):
+        if name == "levels":
             return at[0] + 1
         if name == "length":
-            declared = not isinstance(given[0], tree.Name) or given[0].name not in self.ranks
-            first = self.known_dims(given[0])[:1] if declared else [self.length(given[0].span.text, 0)]
-            return (first[0] or self.length(given[0].span.text, 0)) if first else ONE
-        found = (
-            None
-            if scope.as_written and name in _WRITTEN_BY_NAME
-            else self._of_array(name, given[0], at, scope)
-        )
-        return found or _element_of(lambda shown: f.call(name, *shown), [self._whole(given[0], scope)], at)
+            if not self.rank(array := given[0]):
+                return ONE
+            is_data = isinstance(array, Name) and array.name in self.given
+            return self.length(array.span.text, 0) if is_data else self.size(array, 0, scope.indices)
+        if name in _BY_ELEMENT and (given[1:] or name not in ("min", "max")):
+            return _BY_ELEMENT[name](*(self.element(x, at, scope) for x in given))
+        by_name = name in _OPAQUE or (scope.as_written and name in _WRITTEN_BY_NAME)
+        found = None if by_name else self._of_array(name, given[0], at, scope)
+        return found or _element_of(lambda x: f.call(name, *x), [self._whole(x, scope) for x in given], at)
 
-    def _of_array(self, name: str, node: tree.Node, at: Sequence[Expr], scope: Scope) -> Expr | None:
+    def _of_array(self, name: str, node: Node, at: Sequence[Expr], scope: Scope) -> Expr | None:
         if name == "transpose":
             return self.element(node, at[::-1], scope)
         if name == "identity":
-            return self._identity(self.count(self.whole_number(node)))(*at)
+            return self._identity(self.count(self.whole_number(node, scope.indices)))(*at)
         if name == "diag":
             return (
                 equal(*at) * self.element(node, at[:1], scope)
                 if at[1:]
                 else self.element(node, [*at, *at], scope)
             )
-        if name in ("inverse", "cholesky", "logdet") and len(sizes := self.known_dims(node)) == 2:
-            matrix = self.array(node, (), tuple(map(self.axis, sizes)), scope)
+        if name in ("inverse", "cholesky", "logdet") and self.rank(node) == 2:
+            matrix = self.array(node, (), tuple(map(self.axis, self.extents(node, scope.indices))), scope)
             return tensor.logdet(matrix) if name == "logdet" else getattr(tensor, name)(matrix)(*at)
-        if name == "mean" and isinstance(node, tree.Name) and node.name in self.ranks:
-            return self._mean(node.name, node)()
-        ranges, x = self._elements(node, scope)
+        ranges = [self.range_to(size, "k") for size in self.extents(node, scope.indices)]
+        x = self.element(node, [each.position for each in ranges], scope)
         if name == "cumsum" and ranges:
             return reduced([replace(ranges[0], last=at[0] + 1)], x)
         if name == "softmax" and ranges:
             beside = self.element(node, (*at[:-1], ranges[-1].position), scope)
             return exp(self.element(node, at, scope)) / reduced(ranges[-1:], exp(beside))
         count = math.prod((each.last for each in ranges), start=ONE)
+        if name == "mean" and isinstance(node, Name) and node.name in self.given:
+            bar = Abbreviation(f.marked(f.name(node.name), "bar"), reduced(ranges, x) / count)
+            return self._means.setdefault(node.name, bar)()
         if name in ("var", "sd"):
             mean = self._of_array("mean", node, (), scope)
             assert mean is not None
             return (reduced(ranges, (x - mean) ** 2) / (count - 1)) ** (1 if name == "var" else 0.5)
         rules: dict[str, Callable[[], Expr]] = {
             "mean": lambda: reduced(ranges, x) / count,
-            "min": lambda: -reduced(ranges, -x, "greatest"),
+            "min": lambda: -reduced(ranges, -x, Op.GREATEST),
             "logsumexp": lambda: log(reduced(ranges, exp(x))),
         }
         return (
             reduced(ranges, x, _FOLDS[name]) if name in _FOLDS else rules[name]() if name in rules else None
         )
 
-    def _elements(self, node: tree.Node, scope: Scope) -> tuple[list[Range], Expr]:
-        """Ranges over all of an array, and its element there."""
-        sizes, slices = self.known_dims(node), [n for n in node.walk() if isinstance(n, tree.Range)]
-        if sizes == [None] and slices:  # its length varies from row to row
-            along, _ = self.range_over(slices[0], "k", scope)
-            sizes = [along.last - along.first + 1]
-        ranges = [self.range_to(size, "k", node) for size in sizes]
-        return ranges, self.element(node, [each.position for each in ranges], scope)
-
-    def _mean(self, name: str, node: tree.Node) -> Abbreviation:
-        means = self.__dict__.setdefault("means", dict[str, Abbreviation]())
-        if name not in means:
-            ranges, x = self._elements(node, Scope())
-            mean = reduced(ranges, x) / math.prod((each.last for each in ranges), start=ONE)
-            means[name] = Abbreviation(f.marked(f.name(name), "bar"), mean)
-        found: Abbreviation = means[name]
-        return found
-
 
 def _element_of(
     arrange: Callable[[list[f.Formula]], f.Formula], arrays: Sequence[Tensor], at: Sequence[Expr]
 ) -> Expr:
     whole = named(arrange, *arrays)
-    return Expr.make("element", (whole, *at), "of") if at else whole
+    return Expr.make(Op.ELEMENT, (whole, *at), "of") if at else whole
 
 
-def _numbers(node: tree.Node) -> Any:
+def _numbers(node: Node) -> Any:
     """A number, or nested lists of them, if that is all that the node is."""
     match node:
-        case tree.Number(value=value):
+        case Constant(value=float(value)):
             return value
-        case tree.Operation(operator="-", operands=(tree.Number(value=value),)):
+        case Apply(function="-", parts=(Constant(value=float(value)),)):
             return -value
-        case tree.Vector(items=items):
+        case typed.Stack(parts=items):
             inner = [_numbers(item) for item in items]
             return inner if None not in inner and len({np.shape(item) for item in inner}) == 1 else None
     return None
+
+
+def _positive_inputs(model: TypedModel) -> set[str]:
+    """The factors of a size or of an argument that cannot be negative, and the numbers that scale a covariance."""
+    pending: list[
+        tuple[Node, bool]
+    ] = []  # each with whether it is within a matrix, whose entries have any sign
+    for node in (node for site in model.sites for root in site.roots for node in root.walk()):
+        if isinstance(node, typed.Sequence) and node.parts[0].span.text == "1":
+            pending.append((node.parts[1], False))
+        elif isinstance(node, typed.Law) and node.family:
+            for parameter, word, given in zip(node.family.parameters, node.words, node.parts):
+                domain = parameter.alternatives.get(word, [parameter.domain])[0]
+                pending += [(given, domain is DEFINITE)] * (
+                    domain in (POSITIVE_DOMAIN, NONNEGATIVE, DEFINITE)
+                )
+    found: set[tuple[str, bool]] = set()
+    while pending:
+        node, matrix = pending.pop()
+        matrix = matrix and bool(model.dims(node))
+        if isinstance(node, Name) and (node.name, matrix) not in found:
+            found.add((node.name, matrix))
+            pending += [(s.right, matrix) for s in model.defining.get(node.name, ()) if s.kind == "="]
+        elif isinstance(node, Select) or typed.applies(node, "*", "/", "sqrt", *["inverse"] * matrix):
+            pending += [(part, matrix) for part in ([node.base] if isinstance(node, Select) else node.parts)]
+    return {name for name, matrix in found if not matrix and name in model.inputs}
 
 
 def _sign_of(values: Floats) -> Interval:

@@ -62,7 +62,7 @@ def _blanket(model: Symbolic, symbol: Symbol) -> Iterator[Inline]:
         if fresh := [member for member in dict.fromkeys(members) if member not in seen]:
             groups.append([f"{several if fresh[1:] else one} ", *names(fresh)])
             seen.update(fresh)
-    if model.outline.network.has_edge(symbol.name, symbol.name):
+    if model.typed.network.has_edge(symbol.name, symbol.name):
         groups.append(["its own neighbouring elements"])
     yield "Markov blanket: " if groups else "Its Markov blanket is empty"
     for place, group in enumerate(groups):

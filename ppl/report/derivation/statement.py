@@ -9,14 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.distributions.family import as_tensor
-from ppl.frontend import tree
 from ppl.ir import formula as f
 from ppl.ir.build import exp
 from ppl.ir.expr import ONE, Op, walk
 from ppl.ir.formula import Formula
 from ppl.ir.show import numbers
 from ppl.ir.tensor import Tensor
-from ppl.model.site import Site
+from ppl.model.typed import Site
 from ppl.report.derivation.factors import Factor, Rows
 from ppl.report.derivation.model import DIGITS, Symbolic, density, names
 from ppl.report.derivation.symbols import Symbol, value_of
@@ -35,16 +34,16 @@ MAX_VALUES = 6
 def model_section(model: Symbolic) -> Iterator[Block]:
     yield Heading("The model")
     yield Equations([_restated(model, site, rows) for site, rows in model.written])
-    outline = model.outline
-    if outline.absent:
-        absent = [model.symbol(name) for name in outline.absent]
+    typed = model.typed
+    if typed.absent:
+        absent = [model.symbol(name) for name in typed.absent]
         yield say(
             "There are no data for ",
             *names(absent),
             ", so the working is in symbols. It holds for any data that have the roles and shapes in this table.",
         )
     joint = [_conditional(model, factor) for factor in model.joint]
-    rows = [_described(model, name) for name in (*outline.defining, *outline.inputs)]
+    rows = [_described(model, name) for name in (*typed.defining, *typed.inputs)]
     for size, (meaning, name) in model.sizes.items():
         if size in model.printed:
             rows.append([size.formula, "size", "", [*_equals(size), f"{meaning} ", f.name(name)]])
@@ -52,7 +51,7 @@ def model_section(model: Symbolic) -> Iterator[Block]:
     if joint:
         weighted = any(factor.symbol is None for factor in model.joint)
         yield say("The joint density has one factor for each random statement:")
-        everything = [model.symbol(name) for name in outline.random]
+        everything = [model.symbol(name) for name in typed.random]
         yield Equations(
             [
                 Line(
@@ -71,15 +70,15 @@ def _equals(size: Symbol) -> list[Inline]:
 def _restated(model: Symbolic, site: Site, rows: Rows) -> Line:
     printer, scope = model.printer(rows.ranges), replace(rows.scope, as_written=True)
     note = printer.ranges(rows.ranges) if rows.ranges else ""
-    if isinstance(site.node, tree.Factor):
+    if site.kind == "factor":
         return Line(
             f.word("factor"), "=", printer.value(exp(model.element(site.right, rows.at, scope))), note
         )
     left = printer.array(rows.point)
-    if isinstance(site.node, tree.Draw):
+    if site.kind == "~":
         return Line(left, "~", printer(model.law(site.right, rows.at, rows.event, scope).written()), note)
-    left = f.call(site.node.link.name, left) if site.node.link else left
-    return Line(left, "=", printer.value(model.assigned(site, rows.at, scope)), note)
+    left, right = (f.call(site.link, left), site.right.parts[0]) if site.link else (left, site.right)
+    return Line(left, "=", printer.value(model.element(right, rows.at, scope)), note)
 
 
 def _conditional(model: Symbolic, factor: Factor) -> Formula:
@@ -101,7 +100,7 @@ def _parents(model: Symbolic, factor: Factor, show: Callable[[Tensor], Formula])
     assert factor.law is not None
     own = {each.counter.axis for each in factor.ranges}
     roots = [as_tensor(argument).body for _, argument in factor.law.arguments]
-    for symbol in map(model.symbol, model.outline.random):
+    for symbol in map(model.symbol, model.typed.random):
         reads = [node for node in walk(*roots) if node.op == Op.READ and symbol in node.array.variables]
         if len(reads) == 1 and reads[0].data is symbol and set(reads[0].axes) <= own:
             chosen = any(index.mentions(model.latent) for index in reads[0].args)
@@ -111,30 +110,30 @@ def _parents(model: Symbolic, factor: Factor, show: Callable[[Tensor], Formula])
 
 
 def _described(model: Symbolic, name: str) -> list[Prose]:
-    outline, symbol = model.outline, model.symbol(name)
-    if name not in outline.random:
-        role = "defined" if name in outline.defining else "input"
-    elif name in outline.observed:
+    typed, symbol = model.typed, model.symbol(name)
+    if name not in typed.random:
+        role = "defined" if name in typed.defining else "input"
+    elif name in typed.observed:
         role = "partly observed" if model.has_missing(name) else "observed"
     else:
-        role = "prediction" if symbol in model.aside and outline.observed else "unknown"
-    role = f"taken as {role}" if name in outline.absent and role == "observed" else role
+        role = "prediction" if symbol in model.aside and typed.observed else "unknown"
+    role = f"taken as {role}" if name in typed.absent and role == "observed" else role
     return [symbol.formula, role, _shape(model, symbol), _values(model, symbol)]
 
 
 def _shape(model: Symbolic, symbol: Symbol) -> Prose:
     graph = model.plan and model.plan.graph
-    if symbol.values is not None or (graph and symbol.name in graph.quantities and not model.outline.absent):
+    if symbol.values is not None or (graph and symbol.name in graph.quantities and not model.typed.absent):
         real = graph.quantities[symbol.name].value.shape if graph and symbol.values is None else symbol.shape
         return " × ".join(f"{size:,}" for size in real) or "one value"
-    sizes = model.sized(symbol.name) if symbol.name in model.outline.random else model.shape(symbol.name)
+    sizes = model.sized(symbol.name) if symbol.name in model.typed.random else model.shape(symbol.name)
     if all(sizes):
         return f.joined(f.sign("×"), map(model.printer(), filter(None, sizes))) if sizes else "one value"
     return {1: "a vector", 2: "a matrix"}.get(len(sizes), "an array")
 
 
 def _values(model: Symbolic, symbol: Symbol) -> Prose:
-    if column := model.outline.data.get(symbol.name):
+    if column := model.data.get(symbol.name):
         if column.labels:
             return ", ".join(column.labels[:MAX_VALUES]) + ", …" * (len(column.labels) > MAX_VALUES)
         seen = column.values[column.values == column.values]

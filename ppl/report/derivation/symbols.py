@@ -205,9 +205,7 @@ class _Filler:
         if count(outer) * axis.size > MAX_EVALUATED:
             raise _NoValueError
         levels = each.counter.levels
-        self.indices[each.counter] = (
-            Data(np.unique(self.values(levels)))(axis.at) if levels else first + axis.at
-        )
+        self.indices[each.counter] = Data(self.values(levels))(axis.at) if levels else first + axis.at
         return axis, first + axis.at <= last
 
     def values(self, symbol: Variable) -> Floats:

@@ -108,7 +108,7 @@ class Worked:
         tensor = as_tensor(argument)
         indices = [*(each.position for each in self.local.ranges), *positions(tensor.axes)]
         label = f.marked(f.name(word), "prime")
-        if self.among_others or any(other in self.model.outline.random for other, _ in self.parameters):
+        if self.among_others or any(other in self.model.typed.random for other, _ in self.parameters):
             label = f.labelled(
                 f.name(word), self.local.symbol.formula if self.among_others else f.word("post")
             )

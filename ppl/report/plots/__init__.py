@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ppl.model.model import Quantity
+from ppl.model.graph import Quantity
 from ppl.results.result import Result
 
 if TYPE_CHECKING:

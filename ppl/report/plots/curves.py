@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 from scipy import ndimage, special
 
@@ -19,9 +18,7 @@ from ppl.ir.build import exp, where
 from ppl.ir.evaluate import number, over_draws
 from ppl.ir.expr import Expr, Floats, Op, Variable
 from ppl.ir.interval import bounds, is_integer
-from ppl.model.model import Graph, Latent, log_density
-from ppl.model.order import name_graph
-from ppl.model.site import sites_in
+from ppl.model.graph import Graph, Latent, log_density
 from ppl.report.plots.elements import ElementDraws
 from ppl.results.closed import marginal_of
 from ppl.results.result import Result
@@ -176,10 +173,7 @@ def _fixed_branches(body: Expr) -> Iterator[float]:
 def _is_below_no_data(graph: Graph, body: Expr) -> bool:
     """Drawing forward gives the prior only if no observation that depends on unknowns lies above."""
     informative = {o.term.origin.name for o in graph.observations if not o.term.body.static}
-    names = name_graph(list(sites_in(graph.program.statements)))
-    parents = {parent for variable in body.variables for parent in names.predecessors(variable.name)}
-    above = parents.union(*(nx.ancestors(names, parent) for parent in parents))
-    return informative.isdisjoint(above)
+    return all(informative.isdisjoint(graph.model.ancestors(v.name)) for v in body.variables)
 
 
 def _direct_log_likelihood(graph: Graph, body: Expr) -> Function | None:

@@ -12,8 +12,8 @@ from ppl.errors import PplError, printable
 from ppl.ir.expr import Floats, Op
 from ppl.ir.interval import is_integer
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Quantity
-from ppl.model.values import Labels
+from ppl.model.graph import Quantity
+from ppl.model.labels import Labels
 from ppl.results.result import Result, Rows, rows_of
 
 _FEW = 20

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.ir.evaluate import Evaluator, known_ints, number, over_draws
 from ppl.ir.expr import Expr, Floats, Ints, Op, Variable, walk_deep
 from ppl.ir.tensor import whole
-from ppl.model.model import Latent, Quantity, Term
+from ppl.model.graph import Latent, Quantity, Term
 from ppl.report.plots import style
 from ppl.report.plots.elements import Group, caption, nothing_to_plot
 from ppl.results.marginal import least

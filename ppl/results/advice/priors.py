@@ -22,7 +22,7 @@ from ppl.errors import Message
 from ppl.ir.evaluate import Evaluator, in_chunks, known
 from ppl.ir.expr import Expr, Floats, Variable
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Latent, log_density
+from ppl.model.graph import Latent, log_density
 from ppl.results.result import Result
 from ppl.results.summary import Summary
 

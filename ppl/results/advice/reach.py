@@ -11,7 +11,7 @@ from ppl.errors import Message
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Op, Variable, count, walk
 from ppl.ir.tensor import Tensor, whole
-from ppl.model.model import Quantity, log_density
+from ppl.model.graph import Quantity, log_density
 from ppl.results.convergence import ESS_WANTED
 from ppl.results.result import Result
 from ppl.results.summary import Summary

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.distributions.combinators import Mixture
 from ppl.errors import Message
 from ppl.ir.expr import Floats, Variable
-from ppl.model.model import Graph, Latent
+from ppl.model.graph import Graph, Latent
 from ppl.results.result import Result, as_shown
 
 MAX_ELEMENTS = 40  # a longer array holds observations or their effects, and not components

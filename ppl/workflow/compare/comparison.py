@@ -16,8 +16,8 @@ from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.io.plain import plain
 from ppl.ir.expr import Floats
-from ppl.model.build import build_graph
-from ppl.model.model import Graph
+from ppl.model.bind import bind
+from ppl.model.graph import Graph
 from ppl.model.reads import data_read
 from ppl.results.result import Result
 from ppl.workflow.compare.evidence import EvidenceEstimate, improper
@@ -146,7 +146,7 @@ def _spread(pointwise: Floats) -> float:
 def null_model(graph: Graph, null: Dataset) -> Graph:
     """The model given that some unknowns have these values."""
     names = {text.partition("[")[0].strip() for text in null}
-    fixed = build_graph(graph.program, with_fixed(graph, null))
+    fixed = bind(graph.model, with_fixed(graph, null))
     for unknown in behind(graph, [u.variable for u in graph.unknowns if u.name in names]):
         if unknown in improper(graph) or (unknown.name in names and unknown.name in graph.data):
             cause = f"the Savage-Dickey ratio needs a parameter with a proper prior, and `{unknown.name}` is not one"
@@ -178,7 +178,7 @@ def compare(
     # A task cannot start others, so the executor gets either whole models, or their chains and their refits.
     if run.executor and len(candidates) > 1 and scoring.loo != "kfold" and not scoring.orderings:
         tasks = {
-            n: (c.program, data_read(c), units.of[n], scoring, seeds[n])
+            n: (c.model, data_read(c), units.of[n], scoring, seeds[n])
             for n, c in enumerate(candidates)
             if isinstance(c, Graph)
         }

@@ -16,13 +16,13 @@ from scipy import special
 
 from ppl.distributions.distribution import FamilyDistribution
 from ppl.errors import Message
-from ppl.frontend import tree
 from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.evaluate import in_chunks
 from ppl.ir.expr import Floats, Ints, Variable
-from ppl.model.build import build_graph
-from ppl.model.model import Graph
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph
 from ppl.model.observations import Mask, evidence_variables, keeping, places, pointwise_log_likelihood
 from ppl.model.reads import data_read
 from ppl.results import weights
@@ -169,7 +169,7 @@ def k_limit(draws: int) -> float:
 
 
 def _held_out(
-    program: tree.Program,
+    model: TypedModel,
     data: Dataset,
     units: Ints,
     out: Ints,
@@ -178,7 +178,7 @@ def _held_out(
     seed: SeedSequence,
 ) -> Validation:
     """Fit without the units `out`, and score each of them."""
-    graph, (for_fit, for_rest) = build_graph(program, data), seed.spawn(2)
+    graph, (for_fit, for_rest) = bind(model, data), seed.spawn(2)
     result = fitter(keeping(graph, ~np.isin(units, out)), for_fit)
     scorer, rng = Scorer(graph, units, result), np.random.default_rng(for_rest)
     scores, expected, influence = [], [], np.zeros(scorer.count)
@@ -206,7 +206,7 @@ class Validator:
         data = data_read(graph)
         refits = self.run(
             _held_out,
-            [(graph.program, data, units, out, self.means, self.fitter, own) for out, own in tasks],
+            [(graph.model, data, units, out, self.means, self.fitter, own) for out, own in tasks],
         )
         for out, refit in zip(groups, refits):
             found.pointwise[out], found.means[out] = refit.pointwise, refit.means

@@ -14,7 +14,7 @@ from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.infer.approximate.gaussian import GaussianApproximation
 from ppl.ir.expr import Floats
-from ppl.model.model import Graph, Latent
+from ppl.model.graph import Graph, Latent
 from ppl.model.observations import evidence_variables, observation_count, pointwise_log_likelihood
 from ppl.results import weights
 from ppl.results.result import Result

@@ -22,7 +22,7 @@ from ppl.ir.compose import flat_index, log_sum_exp, possible
 from ppl.ir.evaluate import known
 from ppl.ir.expr import Axis, Expr, Op, Variable, axes_for, walk
 from ppl.ir.tensor import Share, Tensor, gather
-from ppl.model.model import Graph, Term
+from ppl.model.graph import Graph, Term
 from ppl.model.observations import Mask, evidence_variables, observation_count, places
 from ppl.workflow.transfer import behind
 

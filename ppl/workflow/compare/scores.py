@@ -11,13 +11,13 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
 from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Ints
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Latent
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph, Latent
 from ppl.model.observations import Mask, evidence_variables, places
 from ppl.model.reads import data_read
 from ppl.results.result import Result
@@ -112,7 +112,7 @@ def _masses(
         return [EvidenceEstimate(log, 0.0, "exact") for log in exact.tolist()]
     tasks = zip(masks, seed.spawn(len(masks)))
     data = data_read(graph)
-    return run(subset_mass, [(graph.program, data, mask, scoring.fitter, own) for mask, own in tasks])
+    return run(subset_mass, [(graph.model, data, mask, scoring.fitter, own) for mask, own in tasks])
 
 
 def _conditional(
@@ -235,7 +235,7 @@ def _validate(
 
 
 def fit_and_score(
-    program: tree.Program, data: Dataset, units: Ints, scoring: Scoring, seed: SeedSequence
+    model: TypedModel, data: Dataset, units: Ints, scoring: Scoring, seed: SeedSequence
 ) -> Score:
     for_fit, for_scores = seed.spawn(2)
-    return score(scoring.fitter(build_graph(program, data), for_fit), units, scoring, for_scores, Runner())
+    return score(scoring.fitter(bind(model, data), for_fit), units, scoring, for_scores, Runner())

@@ -18,14 +18,14 @@ from ppl.compiler.conditionals.gaussian import GaussianBlock
 from ppl.compiler.eliminate import Candidate, Joint
 from ppl.compiler.plan import Plan
 from ppl.errors import PplError
-from ppl.frontend import tree
 from ppl.io.data import Dataset
 from ppl.ir.build import equal, where
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Interval, Variable, count, positions, sizes, walk_deep
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Observation, log_density
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph, Observation, log_density
 from ppl.model.observations import Mask, evidence_variables, keeping, observation_count, places
 from ppl.workflow.compare.evidence import EvidenceEstimate, log_mass, solved_part
 from ppl.workflow.fitting import Fitter, fit_warnings
@@ -51,10 +51,10 @@ def bounds_an_unknown(observation: Observation) -> bool:
 
 
 def subset_mass(
-    program: tree.Program, data: Dataset, keep: Mask, fitter: Fitter, seed: SeedSequence
+    model: TypedModel, data: Dataset, keep: Mask, fitter: Fitter, seed: SeedSequence
 ) -> EvidenceEstimate:
     for_fit, for_rest = seed.spawn(2)
-    result = fitter(subset(build_graph(program, data), keep), for_fit)
+    result = fitter(subset(bind(model, data), keep), for_fit)
     estimate = log_mass(result, np.random.default_rng(for_rest))
     return replace(estimate, warnings=fit_warnings(result) + estimate.warnings)
 

@@ -12,9 +12,9 @@ from ppl.errors import Message, PplError
 from ppl.ir.evaluate import known
 from ppl.ir.expr import Floats, Ints
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Graph, Observation
+from ppl.model.graph import Graph, Observation
+from ppl.model.labels import recoded
 from ppl.model.observations import observation_count, observation_names, observed_cells, places
-from ppl.model.table import recoded
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ from numpy.random import SeedSequence
 from scipy import special
 
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
 from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
-from ppl.model.build import build_graph
-from ppl.model.model import Graph
-from ppl.model.observations import dependencies, evidence_variables, hiding, pointwise_log_likelihood
+from ppl.model.bind import bind
+from ppl.model.check import TypedModel
+from ppl.model.graph import Graph
+from ppl.model.observations import evidence_variables, hiding, pointwise_log_likelihood
 from ppl.model.reads import data_read
 from ppl.results.diagnostics import summarise_draws
 from ppl.workflow.fitting import Fitter, draws_of
@@ -60,14 +60,14 @@ class Calibration:
 
 
 def _ranks(
-    program: tree.Program, blank: Dataset, outcomes: list[str], fitter: Fitter, seed: SeedSequence
+    model: TypedModel, blank: Dataset, outcomes: list[str], fitter: Fitter, seed: SeedSequence
 ) -> tuple[dict[str, int], bool] | Message:
     """One simulation: the truth's ranks and whether the draws were near enough independent, or why it failed."""
     for_truth, for_fit = seed.spawn(2)
-    rng, forward = np.random.default_rng(for_truth), build_graph(program, blank)
+    rng, forward = np.random.default_rng(for_truth), bind(model, blank)
     truth = completed(forward.unknowns, {}, 1, rng)
     try:
-        graph = build_graph(program, blank | {name: drawn_column(forward, name, truth) for name in outcomes})
+        graph = bind(model, blank | {name: drawn_column(forward, name, truth) for name in outcomes})
         true = carried(forward, lambda variables: {v: truth[v] for v in variables}, graph, graph.unknowns, 1)
         for _ in range(1 + MAX_LENGTHENINGS):
             result = fitter(graph, for_fit)
@@ -117,7 +117,7 @@ def _judged(name: str, ranks: Ints, tests: int) -> Ranks:
 
 def _outcomes(graph: Graph, observed: Collection[str]) -> list[str]:
     """Every observed name that depends on an unknown is drawn again, or the truth would not be from the prior."""
-    source, links = generator(graph, {}, observed), dependencies(graph)
+    source, links = generator(graph, {}, observed, np.random.default_rng(0)), graph.model.network
     below = {name for unknown in graph.unknowns for name in nx.descendants(links, unknown.name)}
     below |= {name for outcome in source.outcomes for name in nx.descendants(links, outcome)}
     return source.outcomes + [name for name in source.held if name in below]
@@ -131,13 +131,13 @@ def calibrate(
         raise PplError("unsuitable-method", cause, graph.factors[0].origin.span)
     outcomes = _outcomes(graph, observed)
     blank = hiding(graph, {o.term.origin.name for o in graph.observations}.intersection(outcomes))
-    unseen = build_graph(graph.program, blank)
+    unseen = bind(graph.model, blank)
     unknowns, blank = unseen.unknowns, data_read(unseen)
     check_drawable(unknowns)
     if all(unknown.name in outcomes for unknown in unknowns):
         raise PplError("no-parameters", "the model has no unknown, other than its data, to calibrate")
     fitter.plan(graph)  # a method that does not suit the model is reported once, as that
-    runs = run(_ranks, [(graph.program, blank, outcomes, fitter, own) for own in seed.spawn(simulations)])
+    runs = run(_ranks, [(graph.model, blank, outcomes, fitter, own) for own in seed.spawn(simulations)])
     done = [own for own in runs if not isinstance(own, Message)]
     failed, warnings = [own for own in runs if isinstance(own, Message)], []
     if failed:

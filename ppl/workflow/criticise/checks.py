@@ -16,13 +16,12 @@ from ppl.errors import Message, PplError
 from ppl.ir.build import equal, total_over, where
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Axes, Data, Expr, Floats, Ints, Variable, positions, sizes
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Quantity
-from ppl.model.observations import evidence_variables, hiding, last_of, observed_cells, observed_names
-from ppl.model.table import recoded
-from ppl.model.values import Labels, label_text
+from ppl.model.graph import Graph, Quantity
+from ppl.model.labels import Labels, label_text, recoded
+from ppl.model.observations import evidence_variables, observed_cells, observed_names
 from ppl.results.marginal import Marginal
 from ppl.results.result import Result
+from ppl.workflow.censoring import censored, without_outcomes
 from ppl.workflow.fitting import draws_of, fit_warnings, mean_error
 from ppl.workflow.generative import check_replicable, trick_warnings
 from ppl.workflow.predict.forecast import predict
@@ -150,9 +149,9 @@ def check(
 ) -> Replication:
     """Each replicate draws the outcomes again, at the same inputs, from one posterior draw of all the rest."""
     graph, chains = result.plan.graph, result.chains
-    names = observed_names(graph, observed) if observed else last_of(graph, observed_names(graph))
+    names = observed_names(graph, observed) if observed else graph.model.last_of(observed_names(graph))
     check_replicable(graph, names)
-    again = build_graph(graph.program, hiding(graph, names))
+    again = without_outcomes(graph, names)
     written = [_written(graph, again, text, names) for text in texts]
     quantities = [*(again.quantities[name] for name in names), *(after for _, after in written)]
     unknowns = behind(again, {v for quantity in quantities for v in quantity.value.body.variables})
@@ -163,7 +162,8 @@ def check(
         return {variable: drawn[kept] for variable, drawn in draws_of(result, variables).items()}
 
     values = carried(graph, source, again, [u for u in unknowns if u.name not in names], len(kept))
-    values = completed(unknowns, values, len(kept), np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    values = censored(graph, unknowns, completed(unknowns, values, len(kept), rng), rng)
     replicate = functools.partial(over_draws, values=values, draws=len(kept))
     found = Replication([], [], fit_warnings(result) + trick_warnings(graph, names))
     for name in names:

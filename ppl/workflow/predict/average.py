@@ -14,7 +14,7 @@ from ppl.errors import PplError
 from ppl.infer.tasks import Runner
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
-from ppl.model.model import Graph
+from ppl.model.graph import Graph
 from ppl.results.marginal import Marginal
 from ppl.results.result import Result
 from ppl.results.summary import Summary
@@ -193,7 +193,7 @@ def average(
     y = _outcomes(graphs, units.of) if "means" in WEIGHTS[rule] else np.zeros(0)
     # A model with no inputs must predict as many rows as those that have some.
     rows = rows or max(
-        own.graph.data[own.targets[0]].values.shape[0] - own.table.count
+        own.graph.data[own.targets[0]].values.shape[0] - own.sample.count
         for own in (extend(graph, new, None, observed) for graph in graphs)
     )
     results = [

@@ -11,15 +11,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import SeedSequence
 
-from ppl.errors import Message, PplError, Span
+from ppl.errors import Message, PplError, Span, suggestion
 from ppl.io.data import Dataset
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats, Ints, Variable
 from ppl.ir.tensor import Tensor
-from ppl.model.elaborate import suggestion
-from ppl.model.model import Graph, Quantity, log_density
+from ppl.model.graph import Graph, Quantity, log_density
+from ppl.model.labels import Labels, label_text
 from ppl.model.observations import evidence_variables, pointwise_log_likelihood
-from ppl.model.values import Labels, label_text
 from ppl.results.convergence import convergence_warnings
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.marginal import FiniteMarginal, Marginal
@@ -149,7 +148,7 @@ def at_the_mode(graph: Graph, seed: SeedSequence) -> dict[Variable, Floats]:
 
 def _new_rows(graph: Graph, name: str, extension: Extension) -> tuple[Quantity, Ints]:
     """The name in the new rows alone, and their cells in the whole of it."""
-    quantity, first = graph.quantities[name], extension.table.count
+    quantity, first = graph.quantities[name], extension.sample.count
     rows, *rest = quantity.value.shape
     value = Tensor.of((rows - first, *rest), lambda row, *inner: quantity.value(row + first, *inner))
     cells = np.arange(first * math.prod(rest), rows * math.prod(rest))
@@ -224,7 +223,7 @@ def _ignored(graph: Graph, new: Dataset) -> list[Message]:
 def _new_labels(old: Graph, graph: Graph, extension: Extension) -> Iterator[Message]:
     """A label that names no group is only compared, as in `sex == "F"`, where a misspelling passes for the rest."""
     groups = {label for own in graph.quantities.values() for labels in own.labels for label in labels or ()}
-    for name in (name for name in extension.table.columns if name in old.data):
+    for name in (name for name in extension.sample.arrays if name in old.data and name in graph.data):
         had, has = old.data[name].labels or (), graph.data[name].labels or ()
         if added := sorted({*has} - {*had} - groups):
             cause = f"the fitted data have no row in which `{name}` is {', '.join(map(repr, added[:8]))}"
@@ -234,7 +233,7 @@ def _new_labels(old: Graph, graph: Graph, extension: Extension) -> Iterator[Mess
 def _new_groups(old: Graph, graph: Graph, extension: Extension) -> list[str]:
     """A label that is merely misspelt looks like a new group, so each is named."""
     notes = []
-    for name in dict.fromkeys(u.name for u in graph.unknowns if u.name not in extension.table.arrays):
+    for name in dict.fromkeys(u.name for u in graph.unknowns if u.name not in extension.sample.arrays):
         before, after = old.quantities[name], graph.quantities[name]
         for had, has, size, grown in zip(before.labels, after.labels, before.value.shape, after.value.shape):
             seen = set(had or range(1, size + 1))

@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl.errors import Message, PplError
-from ppl.frontend import tree
-from ppl.io.data import Column, Dataset, from_block
+from ppl.io.data import Column, Dataset
 from ppl.io.data.table import parse_table
 from ppl.io.files import as_text
 from ppl.ir.evaluate import over_draws
 from ppl.ir.expr import Floats
-from ppl.model.build import build_graph
-from ppl.model.model import Graph, Latent, Quantity
-from ppl.model.observations import hiding, last_of, observed_names
+from ppl.model.bind import bind
+from ppl.model.graph import Graph, Latent, Quantity
+from ppl.model.labels import recoded
+from ppl.model.observations import hiding, observed_names
 from ppl.model.reads import data_read
-from ppl.model.site import sites_in
-from ppl.model.table import recoded
+from ppl.model.rows import sources
+from ppl.workflow.censoring import derived_limits, drawn_limits
 from ppl.workflow.generative import check_no_constraints, trick_warnings
 from ppl.workflow.transfer import Values, behind, check_drawable, completed, with_fixed
 
@@ -33,24 +33,30 @@ class Generator:
     graph: Graph
     outcomes: list[str]
     held: list[str]  # the other random variables that have values
+    limits: Dataset  # drawn afresh, since they were computed from the outcomes
 
 
-def generator(graph: Graph, fixed: Dataset, observed: Collection[str]) -> Generator:
+def generator(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.random.Generator) -> Generator:
     """The outcomes are the random variables that no other depends on: those in the data, if there are any."""
     check_no_constraints(graph)
-    sites = sites_in(graph.program.statements)
-    random = list(dict.fromkeys(site.name for site in sites if isinstance(site.node, tree.Draw)))
+    random = graph.model.random
     given = observed_names(graph) if graph.observations else []
     for name in observed:
         if name not in random:
             fix = f"choose from {', '.join(random)}" if random else None
             raise PplError("not-observed", f"`{name}` is not a random variable of this model", fix=fix)
-    last = last_of(graph, random)
+    last = graph.model.last_of(random)
     outcomes = list(observed) or [name for name in last if name in given] or last
     if not outcomes:
         raise PplError("no-observations", "the model has no random variable to simulate")
-    blank = replace(graph, data=hiding(graph, [name for name in outcomes if name in given]))
-    forward = build_graph(graph.program, with_fixed(blank, fixed))
+    limits = {
+        limit.name: replace(graph.data[limit.name], values=drawn_limits(graph, name, limit, 1, rng)[0])
+        for name in outcomes
+        if name in given
+        for limit in derived_limits(graph, name)
+    }
+    blank = replace(graph, data=hiding(graph, [name for name in outcomes if name in given]) | limits)
+    forward = bind(graph.model, with_fixed(blank, fixed))
     held = list(dict.fromkeys(observation.term.origin.name for observation in forward.observations))
     warnings = [
         Message(
@@ -63,7 +69,7 @@ def generator(graph: Graph, fixed: Dataset, observed: Collection[str]) -> Genera
     drawable = [u for u in forward.unknowns if all(_is_proper(p) for p in behind(forward, [u.variable]))]
     variables = {unknown.variable for unknown in drawable}
     derived = [name for name in forward.derived if forward.quantities[name].value.body.variables <= variables]
-    return Generator(replace(forward, unknowns=drawable, derived=derived), outcomes, held)
+    return Generator(replace(forward, unknowns=drawable, derived=derived), outcomes, held, limits)
 
 
 def _is_proper(unknown: Latent) -> bool:
@@ -102,10 +108,11 @@ class FakeData:
     truth: Dataset  # the parameters, drawn or fixed
     held: list[str]
     warnings: list[Message]
+    limits: Dataset
 
 
 def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.random.Generator) -> FakeData:
-    source = generator(graph, fixed, observed)
+    source = generator(graph, fixed, observed, rng)
     forward = source.graph
     unknowns = behind(forward, [u.variable for u in forward.unknowns if u.name in source.outcomes])
     values = completed(unknowns, {}, 1, rng)
@@ -113,14 +120,17 @@ def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.ra
     # A parameter stays out of the data, so that fitting them can try to recover it.
     chosen = [n for n in source.held if n not in graph.data or graph.data[n].origin == "--set"]
     truth = {name: forward.data[name] for name in chosen} | drawn
-    block = from_block(graph.program.data)
+    # What served only to compute an outcome, or its limit, would contradict the simulated values.
+    block, made = graph.model.defaults, {*source.outcomes, *source.limits} - graph.given.keys()
+    read = {name for site in graph.model.sites for name in (site.name, *site.names())}
+    chosen += [name for own in made for name in sources(graph, own) if name not in read]
     inputs = {
         name: column
-        for name, column in data_read(graph).items()
+        for name, column in data_read(replace(graph, data=graph.data | source.limits)).items()
         if name not in chosen and not (name in block and column.span and column.span == block[name].span)
     }
     outcomes = {name: truth.pop(name) for name in source.outcomes if name in truth}
-    return FakeData(inputs | outcomes, source.outcomes, truth, source.held, forward.warnings)
+    return FakeData(inputs | outcomes, source.outcomes, truth, source.held, forward.warnings, source.limits)
 
 
 def as_csv(data: Dataset) -> str | None:

@@ -20,8 +20,8 @@ from ppl.infer.estimate.roles import names_of
 from ppl.infer.tasks import Runner
 from ppl.ir.expr import Floats
 from ppl.ir.tensor import Tensor, whole
-from ppl.model.model import Quantity
-from ppl.model.observations import is_statistic, observed_names
+from ppl.model.graph import Quantity
+from ppl.model.observations import observed_names
 from ppl.workflow.generative import check_replicable, trick_warnings
 from ppl.workflow.resample.refit import moves_its_bounds
 from ppl.workflow.resample.replicates import Replicate, Resampling, leave_out, resample
@@ -50,11 +50,17 @@ class Resamples:
         return evaluate(value, self._stacked([own.values for own in replicates]))
 
     def of_expression(self, quantity: Quantity) -> Floats:
-        graph = self.found.estimator.graph
-        if quantity.name not in self.job.statistics and is_statistic(graph, quantity):
-            cause = f"`{quantity.name}` is computed from the data, and the resamples' data were not kept"
+        job, name = self.job, quantity.name
+        estimator = Estimator.of(self.found.estimator.graph, job.estimator.options)
+        asked = replace(job, estimator=estimator, queries=(*job.queries, name))
+        if name in job.queries or name not in asked.statistics:
+            return self.of(name, quantity.value)
+        if job.parametric or asked.units.count != job.units.count:
+            cause = f"`{name}` is computed from the data, and the resamples' data were not kept"
             raise PplError("not-a-parameter", cause, fix="pass it as a `query`")
-        return self.of(quantity.name, quantity.value)
+        asked.statistics = [name]
+        times = (job.units.draw(np.random.default_rng(own.seed)) for own in self.replicates)
+        return np.array([asked.statistics_of(t, own.values)[0] for t, own in zip(times, self.replicates)])
 
     def acceleration(self, name: str, value: Tensor) -> Floats:
         """A sixth of the skewness of the estimate's linear part: from the jackknife, or from simulated scores."""
@@ -131,16 +137,15 @@ def bootstrap(
         for factor in graph.factors:
             cause = "a parametric bootstrap simulates data from the model, and a `factor` cannot be simulated"
             raise PplError("not-generative", cause, factor.origin.span, "resample the rows instead")
-    shown = [rows.quantity for rows in found.reported(queries)]
+    shown = tuple(dict.fromkeys(rows.quantity.name for rows in found.reported(queries)))
     data = plugged_in(found)
-    statistics = tuple(dict.fromkeys(own.name for own in shown if is_statistic(graph, own)))
     options = replace(found.estimator.options, over=tuple(names))
     job = Resampling(
-        Estimator.of(graph, options, statistics, [scheme["by"]] if scheme["by"] else []),
+        Estimator.of(graph, options, shown, [scheme["by"]] if scheme["by"] else []),
         [found.optimum.values[unknown.variable][0] for unknown in parameters],
         {name: data[name] for name in names},
         *_start(found),
-        statistics=statistics,
+        queries=shown,
         **scheme,
     )
     for_resamples, for_jackknife, for_blocks = seed.spawn(3)

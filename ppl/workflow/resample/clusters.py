@@ -16,12 +16,10 @@ from ppl.io.data import Dataset
 from ppl.io.data.series import check_same_index
 from ppl.ir.compose import flat_index
 from ppl.ir.evaluate import known_ints
-from ppl.ir.expr import Ints, Variable, count, positions, sizes, walk
-from ppl.model.model import Graph, Term
-from ppl.model.observations import dependencies, observed_names
-from ppl.model.order import names_read
-from ppl.model.site import sites_in
-from ppl.model.table import Table, find_table, find_tables
+from ppl.ir.expr import Ints, Op, Variable, count, positions, sizes, walk
+from ppl.model.graph import Graph, Term
+from ppl.model.observations import observed_names
+from ppl.model.rows import Sample, one_sample, samples
 
 # "apart": no latent ties two units together. "shared": none belongs to single units. "tangled": neither.
 Layout = Literal["apart", "shared", "tangled"]
@@ -29,52 +27,67 @@ Layout = Literal["apart", "shared", "tangled"]
 
 @dataclass(frozen=True)
 class Units:
-    tables: list[Table]  # independent samples, each of which keeps its size
-    of_row: Ints  # through the tables in turn
+    samples: list[Sample]  # they are independent, so each keeps its size
+    of_row: Ints  # through the samples in turn
     of_term: dict[Term, Ints]  # the unit at each position, for the observations that are resampled
 
     @staticmethod
-    def of(graph: Graph, by: str | None, observed: Collection[str]) -> Units:
-        tables, links = _samples(graph, by, observed), dependencies(graph)
-        of_row, of_term = np.zeros(0, np.int64), {}
-        for table in tables:
-            table.take(graph.data, np.arange(table.count))  # which refuses a single observation
-            own = np.arange(table.count) if by is None else _groups(graph, table, by)
+    def of(graph: Graph, by: str | None, observed: Collection[str], queries: Collection[str]) -> Units:
+        """Columns that a query reads side by side go together, as those that a statement does."""
+        model = graph.model.with_expressions(queries)
+        found = samples(graph, observed, model)
+        if by is not None or (observed and len({own.count for own in found}) == 1):
+            found = [one_sample(graph, observed_names(graph, observed), model)]
+        of_row, of_term, links = np.zeros(0, np.int64), {}, model.network
+        for sample in found:
+            sample.take({}, np.arange(sample.count))  # which refuses a single observation
+            own = np.arange(sample.count) if by is None else _groups(graph, sample, by)
             if own.max() < 1:
                 cause = f"there is only one {'group' if by else 'row'}, so every resample would be the same"
                 raise PplError("no-rows", cause, fix="use `--parametric`")
-            for name in sorted(table.arrays & set(links)) if by is None else ():
+            for name in sorted(sample.arrays.keys() & set(links)) if by is None else ():
                 if any(nx.has_path(links, child, name) for child in links.successors(name)):
                     cause = f"each element of `{name}` depends on others, so its rows cannot be shuffled"
                     raise PplError("no-rows", cause, fix="use `--parametric`, or `--by` for separate series")
             own = own + len(of_row)
             for observation in graph.observations:
-                if (name := observation.term.origin.name) in table.observed:
+                if (name := observation.term.origin.name) in sample.observed:
                     rows = observation.cells[:, 0] // math.prod(graph.quantities[name].value.shape[1:])
                     of_term[observation.term] = own[rows].reshape(sizes(observation.term.axes))
-            for term in graph.factors:
-                if term.origin.span in table.factors and sizes(term.axes)[:1] == (table.count,):
+            for term in (term for term in graph.factors if sizes(term.axes)[:1] == (sample.count,)):
+                site = model.site_at(term.origin.span)
+                if site and model.dims(site.plates[0] if site.plates else site.right)[0] in sample.dims:
                     of_term[term] = np.broadcast_to(own, sizes(term.axes)[::-1]).T
             of_row = np.concatenate([of_row, own])
-        return Units([_with_spare_columns(graph, table) for table in tables], of_row, of_term)
+        return Units([_with_spare_columns(graph, own, found) for own in found], of_row, of_term)
 
     @property
     def count(self) -> int:
         return int(self.of_row.max()) + 1
 
-    def _by_table(self) -> list[Ints]:
-        return np.split(self.of_row, np.cumsum([table.count for table in self.tables[:-1]], dtype=int))
+    def _by_sample(self) -> list[Ints]:
+        return np.split(self.of_row, np.cumsum([own.count for own in self.samples[:-1]], dtype=int))
 
     def draw(self, rng: np.random.Generator) -> Ints:
         """How many times each unit is drawn."""
-        counts = [int(np.ptp(own)) + 1 for own in self._by_table()]
+        counts = [int(np.ptp(own)) + 1 for own in self._by_sample()]
         return np.concatenate([np.bincount(rng.integers(n, size=n), minlength=n) for n in counts])
 
-    def dataset(self, data: Dataset, times: Ints) -> Dataset:
-        taken = dict(data)
-        for table, own in zip(self.tables, self._by_table()):
-            rows = table.take(data, np.repeat(np.arange(table.count), times[own]))
-            taken |= {name: rows[name] for name in (*table.columns, *table.sizes)}
+    def rows(self, times: Ints) -> list[tuple[Sample, Ints]]:
+        return [
+            (s, np.repeat(np.arange(s.count), times[own])) for s, own in zip(self.samples, self._by_sample())
+        ]
+
+    def dataset(self, data: Dataset, times: Ints, relabelled: str | None = None) -> Dataset:
+        """In the column that is `relabelled`, each copy of a group has a label of its own."""
+        taken = data
+        for sample, rows in self.rows(times):
+            taken = sample.take(taken, rows)
+        if relabelled:
+            copies = (
+                (times.cumsum() - times)[self.of_row[rows]] + np.arange(len(rows)) - rows.searchsorted(rows)
+            )
+            taken[relabelled] = taken[relabelled].with_values(np.unique(data[relabelled].values)[copies])
         return taken
 
     def layout(self, roles: Roles) -> Layout:
@@ -112,55 +125,61 @@ class Units:
         return "tangled" if any(len(np.unique(cells)) == len(cells) for cells, _ in pairs) else "shared"
 
 
-def _samples(graph: Graph, by: str | None, observed: Collection[str]) -> list[Table]:
-    """Samples of equal length may be pairs, and drawing them as pairs is right even if they are not."""
-    tables = find_tables(graph, observed)
-    if by is not None or len({table.count for table in tables}) == 1:
-        return [find_table(graph, observed_names(graph, observed))]
-    return tables
+def _with_spare_columns(graph: Graph, sample: Sample, every: list[Sample]) -> Sample:
+    """An array that only queries read goes with the rows, if they are the only ones that it could belong to."""
+    unread = (n for n, own in graph.given.items() if n not in graph.model.mentioned and not own.table)
+    taken = {dim for own in every for dim in own.dims}
+    for name in (name for name in unread if graph.given[name].values.shape[:1] == (sample.count,)):
+        if (dim := sample.model.dims(name)[0]) in taken or name not in sample.model.mentioned:
+            continue
+        if sum(own.count == sample.count for own in every) > 1:
+            fix = "give it in one table with its sample"
+            raise PplError(
+                "ambiguous-rows", f"it is not clear which sample's rows `{name}` goes with", fix=fix
+            )
+        sample = replace(sample, dims=(*sample.dims, dim), arrays=sample.arrays | {name: 0})
+    return sample
 
 
-def _with_spare_columns(graph: Graph, table: Table) -> Table:
-    """A column that no statement reads still goes with its rows, since a query may read it."""
-    read = {
-        name
-        for site in sites_in(graph.program.statements)
-        for root in site.roots
-        for name in names_read(root)
-    }
-    spare = (
-        name
-        for name, column in graph.data.items()
-        if column.values.shape[:1] == (table.count,) and name not in read and name not in graph.quantities
+def can_relabel(sample: Sample, by: str, roles: Roles) -> bool:
+    """Whether the column serves only to give each group its latents, so that a copy can be another group."""
+    model, latents = sample.model, {unknown.name for unknown in roles.latents}
+    dims = {dim for name in latents for dim in model.dims(name) if by in dim.indexers}
+    along = {name for dim in dims for name, _ in dim.axes}
+    uses = sum(name == by for site in (*model.prepared, *model.sites) for name in site.right.parents())
+    return (
+        by in sample.arrays
+        and latents <= {*along, *sample.arrays}
+        and along.isdisjoint([*model.schema, *(unknown.name for unknown in roles.parameters)])
+        and [name for dim in dims for name in dim.indexers] == [by] * uses
     )
-    return replace(table, columns=tuple(dict.fromkeys((*table.columns, *spare))))
 
 
-def _groups(graph: Graph, table: Table, by: str) -> Ints:
+def _groups(graph: Graph, sample: Sample, by: str) -> Ints:
     column = graph.data.get(by)
-    if column is None or column.values.shape != (table.count,) or np.isnan(column.values).any():
-        names = [name for name, own in graph.data.items() if own.values.shape == (table.count,)]
-        cause = f"`{by}` is not a column of the data with a value for each of the {table.count:,} rows"
+    if column is None or column.values.shape != (sample.count,) or np.isnan(column.values).any():
+        names = [name for name, own in graph.data.items() if own.values.shape == (sample.count,)]
+        cause = f"`{by}` is not a column of the data with a value for each of the {sample.count:,} rows"
         raise PplError("unknown-name", cause, fix=f"choose from {', '.join(names)}")
     if column.stray and not column.labels:
         raise column.stray
-    check_same_index({name: graph.data[name] for name in (*table.observed, by)})
+    check_same_index({name: graph.data[name] for name in (*sample.observed, by)})
     return np.unique(column.values, return_inverse=True)[1]
 
 
 def _reads(term: Term, variables: list[Variable]) -> Iterator[tuple[Variable, Ints, Ints]]:
     """Each latent, with rows and the cells that they read. It fails where the data do not fix those."""
     for node in walk(term.body, enter=lambda node: node.mentions(variables)):
-        if node.op == "read" and not node.data.variables.isdisjoint(variables):
-            if node.data not in variables or not all(index.static for index in node.args):
+        if node.op == Op.READ and not node.array.variables.isdisjoint(variables):
+            if node.array not in variables or not all(index.static for index in node.args):
                 raise LookupError
             axes = tuple(dict.fromkeys(term.axes + node.axes))
             row, cell = (
                 flat_index(positions(term.axes), sizes(term.axes)),
-                flat_index(node.args, node.data.shape),
+                flat_index(node.args, node.array.shape),
             )
             yield (
-                node.data,
+                node.array,
                 known_ints(row, axes).ravel(),
-                known_ints(cell, axes).ravel().clip(0, node.data.size - 1),
+                known_ints(cell, axes).ravel().clip(0, node.array.size - 1),
             )

@@ -17,8 +17,9 @@ from ppl.ir.evaluate import Evaluator
 from ppl.ir.expr import Expr, Floats, Interval, Ints, Variable, positions, sizes
 from ppl.ir.interval import decide
 from ppl.ir.tensor import Tensor
-from ppl.model.model import Graph, Term
-from ppl.model.observations import dependencies
+from ppl.model.graph import Graph, Term
+from ppl.model.observations import observed_names
+from ppl.workflow.censoring import derived_limits
 from ppl.workflow.resample.clusters import Units
 
 _COUNT = Interval(0, np.inf)
@@ -89,12 +90,14 @@ class Simulated:
 
     @staticmethod
     def suits(graph: Graph) -> bool:
-        links = dependencies(graph)
+        links = graph.model.whole_network
         whole = all(
             observation.term.origin.name not in {u.name for u in graph.unknowns if not u.distribution}
             for observation in graph.observations
         )
-        return whole and not any(links.out_degree(o.term.origin.name) for o in graph.observations)
+        return whole and not any(
+            links.out_degree(n) or derived_limits(graph, n) for n in observed_names(graph)
+        )
 
     def __init__(self, graph: Graph, roles: Roles) -> None:
         self.roles, self.inputs = roles, {}

@@ -19,11 +19,13 @@ from ppl.infer.optimise.mode import maximise_density
 from ppl.infer.tasks import Picklable, Runner, Task
 from ppl.io.data import Dataset
 from ppl.ir.expr import Floats, Ints
-from ppl.model.build import build_graph
-from ppl.model.model import Graph
-from ppl.model.observations import observed_names
+from ppl.model import rows
+from ppl.model.bind import bind
+from ppl.model.graph import Graph
+from ppl.model.observations import is_statistic, observed_names
+from ppl.results.result import quantity_of
 from ppl.workflow.predict.simulate import simulate
-from ppl.workflow.resample.clusters import Units
+from ppl.workflow.resample.clusters import Layout, Units, can_relabel
 from ppl.workflow.resample.refit import Simulated, Weighted, moves_its_bounds
 
 
@@ -35,6 +37,7 @@ class Replicate:
     statistics: list[Floats]
     fresh: list[Floats] | None = None  # from a start of its own, for bumping
     score: Floats | None = None  # the gradient at the original estimate, on the new data
+    seed: np.random.SeedSequence | None = None  # which gives its rows again
 
 
 @dataclass
@@ -47,7 +50,7 @@ class Resampling(Picklable):
     parametric: bool
     by: str | None
     observed: tuple[str, ...]
-    statistics: tuple[str, ...]  # the queries that are about the data themselves
+    queries: tuple[str, ...]  # all that is reported
     bump: bool
     blocks: Ints | None = None  # of the units, which the jackknife leaves out in turn
 
@@ -61,12 +64,25 @@ class Resampling(Picklable):
 
     @functools.cached_property
     def units(self) -> Units:
-        units = Units.of(self.estimator.graph, self.by, self.observed)
-        by_row = {name for table in units.tables for name in table.arrays}
+        units = Units.of(self.estimator.graph, self.by, self.observed, self.queries)
+        by_row = {name for sample in units.samples for name in sample.arrays}
         if own := [unknown for unknown in self.roles.parameters if unknown.name in by_row]:
             cause = f"{quoted(own)} has a value for each row, so it means something else in each resample"
             raise PplError("no-rows", cause, own[0].span, "use `--parametric`, or leave it out of `--over`")
         return units
+
+    def _reading(self, text: str) -> set[str]:
+        own = self.units.samples
+        sites = own[0].model.defining.get(text, ())
+        return {kind for sample in own for kind in rows.reading(sample, (s for s in sites if s.kind == "="))}
+
+    @functools.cached_property
+    def statistics(self) -> list[str]:
+        """The queries that change with the data, and not only with the estimate."""
+        graph = self.estimator.graph
+        if self.parametric:
+            return [text for text in self.queries if is_statistic(graph, quantity_of(graph, text))]
+        return [text for text in self.queries if "statistics" in self._reading(text)]
 
     @functools.cached_property
     def compiled(self) -> Weighted | Simulated | None:
@@ -86,21 +102,31 @@ class Resampling(Picklable):
                 if simple and not self.statistics and Simulated.suits(graph):
                     return Simulated(graph, self.roles)
             return None
-        layout = self.units.layout(self.roles)
+        samples = self.units.samples
+        drawn = [site for site in samples[0].model.sites if site.kind != "="]
+        simple &= not any("statistics" in rows.reading(sample, drawn) for sample in samples)
         with contextlib.suppress(IntractableError):
-            if simple and layout != "tangled":
-                return Weighted(self.roles, self.units, layered=layout == "apart")
-        if self.by is not None and layout != "shared":
+            if simple and self._layout != "tangled":
+                return Weighted(self.roles, self.units, layered=self._layout == "apart")
+        if self._relabelled and not can_relabel(samples[0], self._relabelled, self.roles):
             cause = (
                 f"a group that is drawn twice needs two copies of its part of {quoted(self.roles.latents)}"
             )
             raise PplError("no-rows", f"{cause}, which this fit cannot give it", fix="use `--parametric`")
         return None
 
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        return self.units.layout(self.roles)
+
+    @property
+    def _relabelled(self) -> str | None:
+        return None if self._layout == "shared" else self.by
+
     def _listed(self, values: Values, objective: Objective) -> list[Floats]:
         return [values[unknown.variable][0] for unknown in objective.roles.parameters]
 
-    def optimised(self, objective: Objective, data: Dataset | None, rng: np.random.Generator) -> Replicate:
+    def optimised(self, objective: Objective, rng: np.random.Generator) -> Replicate:
         """From the original estimate, which keeps a mixture's labels. A parameter left with no data is NaN."""
         density = objective.density
         if objective.discrete:
@@ -121,22 +147,43 @@ class Resampling(Picklable):
                 idle &= (slope == 0) | np.isnan(slope)
             values = objective.values(np.where(idle, np.nan, point)[None])
         fresh = self._listed(objective.optimise(rng), objective) if self.bump else None
-        graph = data and build_graph(self.estimator.program, data)
-        statistics = [self._statistic(graph, text, values) for text in self.statistics] if graph else []
-        return Replicate(self._listed(values, objective), statistics, fresh, score)
+        return Replicate(self._listed(values, objective), [], fresh, score)
 
-    def _statistic(self, graph: Graph, text: str, values: Values) -> Floats:
-        value = graph.query(text).value
-        own = [unknown for unknown in graph.unknowns if unknown.name in self.estimator.over]
-        moved = {new.variable: values[old.variable] for new, old in zip(own, self.roles.parameters)}
-        return np.asarray(evaluate(value, moved)[0])
+    def _evaluated(self, graph: Graph, text: str, values: list[Floats]) -> Floats:
+        """Shaped as in the original fit, whose rows come first."""
+        value, shape = (quantity_of(own, text).value for own in (graph, self.estimator.graph))
+        by_name = {(u.name, u.span): own[None] for u, own in zip(self.roles.parameters, values)}
+        moved = {u.variable: by_name[u.name, u.span] for u in graph.unknowns if (u.name, u.span) in by_name}
+        found = evaluate(value, moved).reshape(value.shape)[tuple(map(slice, shape.shape))]
+        return np.asarray(
+            found.ravel() if found.shape == shape.shape else np.full(shape.shape, np.nan).ravel()
+        )
 
-    def rebuilt(self, data: Dataset, seed: np.random.SeedSequence) -> Replicate:
+    def statistics_of(self, times: Ints, values: list[Floats], graph: Graph | None = None) -> list[Floats]:
+        """A statistic is of the resample, and a row that is read singly is the original's."""
+        original, found = self.estimator.graph, []
+        for text in self.statistics:
+            if "rows" in self._reading(text):
+                model, data = self.units.samples[0].model, original.given
+                for sample, own in self.units.rows(times):
+                    data = sample.take(data, both := np.append(np.arange(sample.count), own))
+                    dims = tuple(
+                        model.dims(name)[axis] for name, axis in sample.arrays.items() if name in data
+                    )
+                    resampled, needed = range(sample.count, len(both)), rows.upstream(model, text)
+                    model = rows.longer(replace(sample, model=model, dims=dims), len(both), resampled, needed)
+                found.append(self._evaluated(bind(model, data), text, values))
+            else:
+                graph = graph or bind(original.model, self.units.dataset(original.given, times))
+                found.append(self._evaluated(graph, text, values))
+        return found
+
+    def rebuilt(self, graph: Graph, seed: np.random.SeedSequence) -> Replicate:
         options = self.estimator.options
         starts = [replace(options, init=(self.as_data,), restarts=1)] + [
             replace(options, init=())
         ] * self.bump
-        fits, graph = [], build_graph(self.estimator.program, data)
+        fits = []
         for own, own_seed in zip(starts, seed.spawn(2)):
             try:
                 found = estimate(Estimator.of(graph, own), own_seed, Runner())
@@ -147,29 +194,42 @@ class Resampling(Picklable):
             fits.append(self._listed(found.optimum.values, found.objective))
         if [value.shape for value in fits[0]] != [value.shape for value in self.estimate]:
             raise PplError("shape-mismatch", "the parameters have other shapes in this resample")
-        values = {u.variable: value[None] for u, value in zip(self.roles.parameters, fits[0])}
-        statistics = [self._statistic(graph, text, values) for text in self.statistics]
-        return Replicate(fits[0], statistics, fits[1] if self.bump else None)
+        return Replicate(fits[0], [], fits[1] if self.bump else None)
 
     def with_units(self, times: Ints, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
-        if not isinstance(self.compiled, Weighted):
-            return self.rebuilt(self.units.dataset(self.estimator.graph.data, times), seed)
-        self.compiled.use(times)
-        data = self.units.dataset(self.estimator.graph.data, times) if self.statistics else None
-        return self.optimised(self.compiled.objective, data, rng)
+        graph, original = None, self.estimator.graph
+        if isinstance(self.compiled, Weighted):
+            self.compiled.use(times)
+            found = self.optimised(self.compiled.objective, rng)
+        else:
+            graph = bind(original.model, self.units.dataset(original.given, times, self._relabelled))
+            found = self.rebuilt(graph, seed)
+        statistics = self.statistics_of(times, found.values, None if self._relabelled else graph)
+        return replace(found, statistics=statistics, seed=seed)
+
+    def simulated(self, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
+        if isinstance(self.compiled, Simulated):
+            self.compiled.use(self.values, rng)
+            return self.optimised(self.compiled.objective, rng)
+        graph = self.estimator.graph
+        fake = simulate(graph, self.as_data, observed_names(graph), rng)
+        graph = bind(
+            graph.model, graph.given | {name: fake.data[name] for name in fake.outcomes} | fake.limits
+        )
+        found = self.rebuilt(graph, seed)
+        return replace(
+            found, statistics=[self._evaluated(graph, text, found.values) for text in self.statistics]
+        )
 
 
 def resample(job: Resampling, task: Task) -> Replicate | PplError:
-    rng, compiled = np.random.default_rng(task[1]), job.compiled
+    rng = np.random.default_rng(task[1])
     try:
-        if isinstance(compiled, Simulated):
-            compiled.use(job.values, rng)
-            return job.optimised(compiled.objective, None, rng)
-        if job.parametric:
-            graph = job.estimator.graph
-            fake = simulate(graph, job.as_data, observed_names(graph), rng)
-            return job.rebuilt(graph.data | {name: fake.data[name] for name in fake.outcomes}, task[1])
-        return job.with_units(job.units.draw(rng), task[1], rng)
+        return (
+            job.simulated(task[1], rng)
+            if job.parametric
+            else job.with_units(job.units.draw(rng), task[1], rng)
+        )
     except PplError as error:
         return error
 

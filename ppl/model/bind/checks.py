@@ -1,0 +1,216 @@
+"""The checks that are made when data are bound, each naming the row at fault."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ppl.distributions.combinators import Censored, Mixture, Ordered, Truncated
+from ppl.distributions.discrete import Binomial
+from ppl.distributions.distribution import Check, Distribution, FamilyDistribution
+from ppl.distributions.family import REAL, Argument, Support, as_tensor
+from ppl.errors import PplError, Span
+from ppl.ir.build import equal, total_over, where
+from ppl.ir.compose import all_of, flat_index
+from ppl.ir.domain import conditions, reads_no_gap
+from ppl.ir.evaluate import known
+from ppl.ir.expr import NEVER, TRUE, Data, Expr, Op, const, walk_deep
+from ppl.ir.interval import decide, is_integer
+from ppl.ir.show import figure
+from ppl.ir.tensor import Tensor
+from ppl.model.bind.elaborate import IndexUse, NameUse
+from ppl.model.bind.indices import Failure, check_index, conjuncts, failure
+from ppl.model.bind.resolve import available_in, element_name, reach
+from ppl.model.bind.shapes import domain_of, given_for, text_labels
+from ppl.model.bind.state import State
+from ppl.model.bind.supports import IndexCheck
+from ppl.model.typed import Site
+from ppl.model.values import Value
+
+
+def check_uses(state: State, uses: Sequence[IndexUse | NameUse], indices: Mapping[str, Value]) -> None:
+    errors = []
+    for use in uses:
+        try:
+            if isinstance(use, IndexUse):
+                check_index(state, use, indices)
+            else:
+                _check_available(state, use, indices)
+        except PplError as error:
+            errors += error.errors
+    if errors:
+        raise PplError.of(errors)
+
+
+def _check_available(state: State, use: NameUse, indices: Mapping[str, Value]) -> None:
+    name = use.name.name
+    if name in state.failed:
+        return
+    available = available_in(state, name)
+    if available.all() or (state.prepares and name in state.data):
+        return
+    places = tuple(map(state.resolve, use.indices))
+    reached, latent = reach(state, available.shape, places)
+    guard = all_of(part for part in conjuncts(state.resolve(use.guard)) if part.static)
+    if failed := failure(~guard | Data(available)(*reached)):
+        if name not in state.data and not failure(
+            ~guard | (total_over(latent, Data(available)(*reached)) > 0)
+        ):
+            # As in a ragged array: whether a latent index ever meets a gap depends on its distribution.
+            holds = Tensor((), ~guard | (Data(available)(*places) > 0))
+            state.domain_checks.append(
+                Check(holds, f"`{name}` is defined only in some of its elements", use.name.span)
+            )
+            return
+        element = element_name(state, name, int(failed.value(flat_index(reached, available.shape))))
+        if name not in state.data:
+            raise PplError(
+                "undefined-element", f"`{element}` is used, but no statement defines it", use.name.span
+            )
+        cause = (
+            f"`{element}` is missing in {state.data[name].origin}, and nothing in the model gives it a value"
+        )
+        fix = f"remove that row, or give `{name}` a distribution so that the value is inferred"
+        raise PplError("missing-input", cause, use.name.span, fix)
+
+
+def _undefined(span: Span, failed: Failure, indices: Mapping[str, Value]) -> PplError:
+    fix = "correct the data, mark that value as missing with NA, or say what it should be with `ifelse`"
+    return PplError(
+        "undefined-value", f"`{span.text}` is undefined{failed.place(indices)}{failed.more}", span, fix
+    )
+
+
+def check_defined(state: State, site: Site, value: Expr) -> None:
+    """A computed datum is NaN only where it is made from a missing one, and not everywhere for that reason."""
+    read = {node.array for node in walk_deep(value) if node.op == Op.READ and node.array.name in state.data}
+    holed = [array for array in read if isinstance(array, Data) and np.isnan(array.values).any()]
+    if failed := failure(equal(value, value) | ~reads_no_gap(value, holed)):
+        raise _undefined(site.right.span, failed, domain_of(state, site.plates).indices)
+    summed = (reads_no_gap(node, [array]) for array in holed for node in walk_deep(value) if node.bound)
+    if holed and np.isnan(known(value)).all() and any(map(failure, summed)):
+        name = min(array.name for array in holed)
+        element = element_name(state, name, int(np.isnan(given_for(state, name)).argmax()))
+        cause = f"`{element}` is missing in {state.data[name].origin}, so all of `{site.name}` would be"
+        fix = "remove that row, or write the summary of the other rows as a number"
+        raise PplError("missing-input", cause, site.right.span, fix)
+
+
+def check_arguments(state: State, distribution: Distribution, indices: Mapping[str, Value]) -> None:
+    _check_order(distribution)
+    for check in distribution.checks:
+        if failed := failure(check.holds.body):
+            shown = check.value is not None and check.value.body.static
+            value = f"is {figure(failed.value(check.value.body))}" if shown and check.value else "is not so"
+            cause = f"{check.demand}, but {'it' if shown else 'that'} {value}{failed.place(indices)}"
+            raise PplError("invalid-argument", cause, check.span)
+        for holds in conditions(check.value.body) if check.value and check.span.source.edition > 1 else ():
+            if failed := failure(holds):
+                raise _undefined(check.span, failed, indices)
+        if check.value and check.value.body.static and (failed := failure(REAL.test(check.value.body))):
+            cause = f"{check.demand} and finite, but it is infinite{failed.place(indices)}"
+            raise PplError("invalid-argument", cause, check.span)
+        indexed = any(isinstance(d, IndexCheck) and check.span.holds(d.span) for d in state.domain_checks)
+        if not check.holds.body.static and (
+            decide(check.holds.body) is not TRUE or (check.may_be_undefined and not indexed)
+        ):
+            state.domain_checks.append(check)
+    for part in _truncations(distribution):
+        with contextlib.suppress(NotImplementedError):  # it is reported when the density is needed
+            if part.log_mass.static and (failed := failure(part.log_mass > NEVER)):
+                cause = f"the bounds of Truncated leave no probability between them{failed.place(indices)}"
+                raise PplError("invalid-argument", cause, part.checks[-1].span, "widen the bounds")
+
+
+def check_observed(
+    state: State, site: Site, distribution: Distribution, point: Argument, cell: Expr, seen: Expr
+) -> None:
+    """`cell` gives each element's place in the name, and `seen` whether it is observed."""
+    support, element = distribution.support, as_tensor(point).body
+    lower, upper, *_ = support.interval
+    least = support.lower if support.lower.static else const(lower)
+    most = support.upper if support.upper.static else const(upper)
+    widest = Support(least, most, support.integer, support.closed)
+    finite = (element > -np.inf) & (element < np.inf)
+    if failed := failure(~seen | (widest.holds(element) & finite)):
+        allowed = _range_text(failed.value(least), failed.value(most), widest)
+        fix = None
+        if (
+            isinstance(distribution, FamilyDistribution)
+            and distribution.family.categories
+            and not failed.value(element)
+        ):
+            fix = f"categories start at 1; to use codes as they are, define the weights over `levels({site.name})`"
+        raise _impossible(state, site, failed, cell, f"but {site.right.span.text} gives only {allowed}", fix)
+    if failed := failure(~seen | distribution.admits(element)):
+        raise _impossible(state, site, failed, cell, f"which {site.right.span.text} never gives")
+    if support.structure != "free":
+        tied, wanted = support.tied(point)
+        if failed := failure(tied):
+            raise _impossible(state, site, failed, cell, f"and the elements of that draw must {wanted}")
+
+
+def check_possible(state: State, site: Site, log_density: Expr, cell: Expr) -> None:
+    if log_density.static and (failed := failure(where(log_density > -np.inf, 1, 0))):
+        raise _impossible(
+            state, site, failed, cell, f"which has probability zero under {site.right.span.text}"
+        )
+
+
+def _impossible(
+    state: State, site: Site, failed: Failure, cell: Expr, why: str, fix: str | None = None
+) -> PplError:
+    place = int(failed.value(cell))
+    value = Value(
+        (), const(given_for(state, site.name).flat[place]), site.span, text_labels(state, site.name)
+    )
+    element, origin = element_name(state, site.name, place), state.data[site.name].origin
+    cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}{failed.more}"
+    return PplError("impossible-observation", " ".join(cause.split()), site.span, fix)
+
+
+def _truncations(distribution: Distribution) -> Iterator[Truncated]:
+    if isinstance(distribution, Truncated | Censored | Ordered):
+        yield from _truncations(distribution.base)
+    for component in distribution.components if isinstance(distribution, Mixture) else ():
+        yield from _truncations(component)
+    if isinstance(distribution, Truncated) and distribution.checks:
+        yield distribution
+
+
+def _check_order(distribution: Distribution) -> None:
+    """A Binomial whose `n` could only be a probability, and whose `p` could be a count, has them swapped."""
+    while hasattr(distribution, "base"):
+        distribution = distribution.base
+    if isinstance(distribution, FamilyDistribution) and distribution.family is Binomial:
+        n, p = distribution.arguments
+        if not is_integer(n) and is_integer(p) and (not n.static or decide(n <= 1) is TRUE):
+            first, second = (check.span for check in distribution.checks[:2])
+            cause = f"Binomial takes the number of trials and then the probability, but `{first.text}` "
+            cause += f"is not a whole number and `{second.text}` is"
+            raise PplError(
+                "swapped-arguments", cause, first, f"write `Binomial({second.text}, {first.text})`"
+            )
+
+
+def _range_text(lower: float, upper: float, support: Support) -> str:
+    kind, closed = "whole numbers" if support.integer else "numbers", support.integer or support.closed
+    if np.isinf(lower) and np.isinf(upper):
+        return f"finite {kind}"
+    if np.isinf(upper):
+        return f"{kind} from {figure(lower)} up" if closed else f"{kind} above {figure(lower)}"
+    if np.isinf(lower):
+        return f"{kind} up to {figure(upper)}"
+    return (
+        f"{kind} from {figure(lower)} to {figure(upper)}"
+        if closed
+        else f"{kind} strictly between {figure(lower)} and {figure(upper)}"
+    )
+
+
+def no_cdf(span: Span) -> PplError:
+    return PplError(
+        "bad-combination", "this distribution's CDF cannot be computed, so it cannot be cut off", span
+    )

@@ -1,0 +1,522 @@
+"""Statements with their plates, and the shapes of the arrays that they define."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ppl.distributions.discrete import Categorical, OrderedLogistic
+from ppl.distributions.distribution import Distribution
+from ppl.errors import PplError, Span, suggestion
+from ppl.io.data import Column
+from ppl.ir import rows
+from ppl.ir.build import substitute
+from ppl.ir.evaluate import known, known_ints
+from ppl.ir.expr import TRUE, Array, Axes, Axis, Data, Expr, Floats, Placeholder, Variable, count, positions
+from ppl.ir.interval import bounds
+from ppl.model import jags, typed
+from ppl.model.bind import splitting
+from ppl.model.bind.elaborate import Elaborator, Names
+from ppl.model.bind.laws import BoundLaw, LawReader
+from ppl.model.bind.state import CircularError, FollowOnError, State, once
+from ppl.model.check.dimensions import Dimension
+from ppl.model.labels import Labels, Table, all_labels, check_meant, is_text, labels_of, recoded
+from ppl.model.typed import Site
+from ppl.model.values import (
+    Dim,
+    Value,
+    check_shape,
+    check_size,
+    merge,
+    new_dim,
+    onto,
+    position_among,
+    present,
+    rows_matched,
+    shape_text,
+)
+
+
+def _without_single_dims(right: Value | BoundLaw, room: int) -> Value | BoundLaw:
+    """A slice that happens to have one element, such as `b[1:K]` when K is 1, can stand for that element."""
+    spare = right.dims[: max(len(right.dims) - room, 0)]
+    if not spare or any(dim.size != 1 or dim.length is not None for dim in spare):
+        return right
+    dims, first = right.dims[len(spare) :], {dim.axis: 0 for dim in spare}
+    if isinstance(right, Value):
+        return replace(right, dims=dims, body=substitute(right.body, first))
+    return replace(right, dims=dims, distribution=right.distribution.map(lambda e: substitute(e, first)))
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The rows of nested plates. Ragged plates are laid end to end on one axis."""
+
+    axes: Axes
+    indices: Mapping[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A name's shape and labels. Expressions read `array`, which stands in for it until they are resolved."""
+
+    array: Array
+    dims: tuple[Dim, ...]
+
+    @property
+    def labels(self) -> tuple[Labels | None, ...]:
+        return tuple(dim.labels for dim in self.dims)
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A statement, with one value or one draw for each position on `axes`."""
+
+    axes: Axes
+    event: Axes
+    places: tuple[Expr, ...]  # in the named array
+    right: Expr | Distribution
+
+
+def elaborator(
+    state: State, indices: Mapping[str, Value], owner: Site | typed.Loop | None = None
+) -> Elaborator:
+    """What it reads is checked with the `owner`, if there is one."""
+    names = Names(state.model, partial(read_name, state), partial(_read_data, state), _of_law, state.resolve)
+    return Elaborator(names, indices, state.uses.setdefault(owner, []) if owner else [])
+
+
+@once
+def domain_of(state: State, plates: tuple[typed.Loop, ...]) -> Domain:
+    if not plates:
+        return Domain((), {})
+    outer, plate = domain_of(state, plates[:-1]), plates[-1]
+    index = plate.index.name
+    if index in outer.indices or index in state.defining:
+        cause = f"`{index}` is already {'an index' if index in outer.indices else 'a variable'}"
+        raise PplError("index-shadows", cause, plate.index.span, "give this plate's index another name")
+    if not count(outer.axes):
+        return outer
+    elaborate = elaborator(state, outer.indices, plate)
+    over = elaborate(plate.over)
+    if len(over.dims) != 1:
+        cause = f"a plate runs over a range or a vector, but {over.describe()}"
+        raise PplError(
+            "bad-plate", cause, over.span, f"write `1:{over.span.text}`" if not over.dims else None
+        )
+    (dim,) = over.dims
+    dim.axis.name = index
+    elaborate.fixed(replace(over, body=over.body + (dim.length or 0)), "a plate's range")
+    indices = {**outer.indices, index: replace(over, dims=(), body=state.resolve(over.body))}
+    if dim.length is None:
+        check_shape([*(axis.size for axis in outer.axes), dim.size], over.span)
+        return Domain((*outer.axes, dim.axis), indices)
+    lengths = known_ints(dim.length, outer.axes).ravel()
+    check_size(lengths.sum(), over.span)
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    inner = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
+    places = [*np.unravel_index(owners, [axis.size for axis in outer.axes]), inner]
+    flat = rows.take((*outer.axes, dim.axis), places)
+    state.uses[plate] = [replace(use, guard=use.guard & present([dim])) for use in state.uses[plate]]
+    return Domain(flat.axes, {name: replace(v, body=flat.move(v.body)) for name, v in indices.items()})
+
+
+def is_empty(state: State, site: Site) -> bool:
+    return not count(domain_of(state, site.plates).axes)
+
+
+def active(state: State, name: str) -> list[Site]:
+    return [site for site in state.defining.get(name, ()) if not is_empty(state, site)]
+
+
+@once
+def left_indices(state: State, site: Site) -> list[Value | None]:
+    elaborate = elaborator(state, domain_of(state, site.plates).indices, site)
+    found = [None if isinstance(node, typed.Whole) else elaborate(node) for node in site.indices]
+    for index in filter(None, found):
+        elaborate.fixed(replace(index, body=index.body + present(index.dims)), "an index on the left")
+    return [index and _with_own_labels(replace(index, body=state.resolve(index.body))) for index in found]
+
+
+def _with_own_labels(index: Value) -> Value:
+    """The elements of `m[["low", "high"]]` have those labels."""
+    labels, own_axes = index.labels, len(index.dims) == 1 and set(index.body.axes) <= set(index.axes)
+    if not (labels and labels.meant and is_text(labels) and own_axes):
+        return index
+    listed = np.array_equal(known(index.body, index.axes), range(1, len(labels) + 1))
+    return replace(index, dims=(replace(index.dims[0], labels=labels, table=None),)) if listed else index
+
+
+def _of_law(call: typed.Apply, elaborate: Elaborator) -> Value:
+    law, point = call.parts
+
+    def no_size() -> Dim:
+        raise PplError("unknown-size", "nothing says how long a draw of this is", law.span)
+
+    return LawReader(elaborate, no_size)(law).at(call.function, elaborate(point), call.span)
+
+
+@once
+def right_side(state: State, site: Site) -> Value | BoundLaw:
+    try:
+        return _read_right(state, site)
+    except PplError as error:
+        if error.message.code == "ragged-vector":
+            _split_by_length(state, site)
+        raise
+
+
+def _split_by_length(state: State, site: Site) -> None:
+    """Raises if a range in the statement has a length that the data fix, and that varies from row to row."""
+    domain = domain_of(state, site.plates)
+    nodes = (node for root in (*site.indices, site.right) for node in root.walk())
+    for node in (node for node in nodes if isinstance(node, typed.Sequence)):
+        length = elaborator(state, domain.indices)(node).dims[0].length
+        if length is not None and length.static:
+            raise splitting.by_length(site, node, known(length))
+
+
+def _read_right(state: State, site: Site) -> Value | BoundLaw:
+    elaborate = elaborator(state, domain_of(state, site.plates).indices)
+    result: Value | BoundLaw
+    if site.kind == "~":
+        result = _over_own_labels(
+            state, site, LawReader(elaborate, lambda: last_dim(state, site))(site.right)
+        )
+    else:
+        result = elaborate(site.right)
+    state.uses.setdefault(site, []).extend(elaborate.uses)
+    return result
+
+
+def _over_own_labels(state: State, site: Site, law: BoundLaw) -> BoundLaw:
+    """Categories that are only numbered stand for the outcome's labels, in their order."""
+    own, column = _declared_labels(state, site.name), state.data.get(site.name)
+    if law.labels or not own or getattr(site.right, "family", None) not in (Categorical, OrderedLogistic):
+        return law
+    if column and column.stray:
+        raise column.stray
+    check_meant(own, f"`{site.right.span.text}`", site.right.span)
+    if (categories := bounds(law.distribution.support.upper).upper) != len(own):
+        cause = f"this has {categories:g} categories, but `{site.name}` has {len(own)} levels"
+        raise PplError(
+            "shape-mismatch", cause, site.right.span, f"list them all in `levels({site.name}) = […]`"
+        )
+    return replace(law, labels=own)
+
+
+def _declared_labels(state: State, name: str) -> Labels | None:
+    declared = state.model.levels.get(name)
+    return Labels(declared or (), True, name) if is_text(declared) else labels_of(name, state.data.get(name))
+
+
+def last_dim(state: State, site: Site) -> Dim:
+    sliced = [index for index in left_indices(state, site) if index is None or index.dims]
+    if sliced and sliced[-1]:
+        return sliced[-1].dims[-1]
+    try:
+        layout = layout_of(state, site.name)
+    except CircularError:
+        layout = None
+    if layout is None or not layout.dims or (site.indices and not sliced):
+        cause = f"nothing says how long `{site.target.span.text}` is"
+        fix = f"give its size on the left, as in `{site.name}[1:K]`"
+        raise PplError("unknown-size", cause, site.target.span, fix)
+    last = max((d for d, index in enumerate(left_indices(state, site)) if index is None), default=-1)
+    return replace(layout.dims[last], axis=layout.dims[last].axis.fresh())
+
+
+@once
+def layout_of(state: State, name: str) -> Layout:
+    column = state.data.get(name)
+    if name not in state.defining:
+        assert column is not None
+        return Layout(Data(column.values, name), _dims_of_data(state, name))
+    sites = active(state, name)
+    extents = [_stated_extents(state, site) for site in sites if site.indices]
+    if column is None and (not extents or not all(any(dims) for dims in zip(*extents))):
+        extents += _implied_extents(state, sites)
+    rank = column.values.ndim if column else len(extents[0] if extents else state.defining[name][0].indices)
+    for site in sites:
+        if len(site.indices) not in (0, rank):
+            known_as = (
+                f"{shape_text(column.values.shape)} in {column.origin}"
+                if column
+                else "indexed otherwise elsewhere"
+            )
+            used = len(site.indices)
+            cause = f"`{name}` has {used} ind{'ex' if used == 1 else 'ices'} here, but it is {known_as}"
+            raise PplError("wrong-indices", cause, site.target.span)
+    stated = [[dims[d] for dims in extents if len(dims) == rank and dims[d]] for d in range(rank)]
+    labels = [all_labels([dim.labels for dim in dims if dim and dim.labels]) for dims in stated]
+    shape = [
+        len(own) if own else max((dim.size for dim in dims if dim), default=0)
+        for dims, own in zip(stated, labels)
+    ]
+    tables = [next((dim.table for dim in dims if dim and dim.table), None) for dims in stated]
+    if column:
+        if any(own and len(own) != size for own, size in zip(labels, column.values.shape)):
+            cause = f"`{name}` is {shape_text(column.values.shape)} in {column.origin}, "
+            cause += f"but its labels make it {shape_text(shape)}"
+            raise PplError("shape-mismatch", cause, sites[0].target.span)
+        shape, tables = list(column.values.shape), [dim.table for dim in _dims_of_data(state, name)]
+        if (
+            shape and shape[0] > 1 and labels[0] and tables[0]
+        ):  # its rows stay where they are, under their labels
+            order = rows_matched(tables[0], labels[0], shape[0])
+            labels[0] = Labels([labels[0][k] for k in order.argsort()], source=labels[0].source)
+    elif state.tables and any(site.indices for site in sites) and len(state.model.dims(name)) == rank:
+        tables = [_table_along(state, dim, size) for dim, size in zip(state.model.dims(name), shape)]
+    check_shape(shape, state.defining[name][0].target.span)
+    dims = (
+        Dim(Axis(size), own, None, None if own else table) for size, own, table in zip(shape, labels, tables)
+    )
+    return Layout(_stand_in(state, name, tuple(shape)), tuple(dims))
+
+
+def _dims_of_data(state: State, name: str) -> tuple[Dim, ...]:
+    shape = state.data[name].values.shape
+    return tuple(
+        Dim(Axis(size), table=None if axis else state.tables.get(name)) for axis, size in enumerate(shape)
+    )
+
+
+def _table_along(state: State, dim: Dimension, size: int) -> Table | None:
+    """The table whose rows an array that is defined element by element runs along."""
+    columns = (name for name, axis in dim.axes if not axis and name in state.tables)
+    tables = {state.tables[name] for name in columns if len(state.data[name].values) == size}
+    return tables.pop() if len(tables) == 1 else None
+
+
+@once
+def _stand_in(state: State, name: str, shape: tuple[int, ...]) -> Variable:
+    stand_in = Placeholder(name, shape)
+    stand_in.computed = any(site.kind == "=" for site in state.defining[name])
+    state.stand_ins[stand_in] = name
+    return stand_in
+
+
+@once
+def is_complete(state: State, name: str) -> bool:
+    """Whether the data give every cell."""
+    return name in state.data and not np.isnan(state.data[name].values).any()
+
+
+def _usable(state: State, name: typed.Name) -> Column | None:
+    column = state.data.get(name.name)
+    if column and column.spoiled and column.stray:
+        raise column.stray
+    return column
+
+
+def _read_data(state: State, name: typed.Name, levels: bool) -> Value | None:
+    column = _usable(state, name)
+    if column is None:
+        if read_name(state, name) and name.name in state.shapeless:
+            raise FollowOnError
+        return None
+    values, labels = column.values, labels_of(name.name, column)
+    if levels and column.levels is not None:
+        values = column.levels
+        labels = labels or (Labels(values.tolist(), True, name.name) if column.ordered else None)
+    dims = tuple(new_dim(size, name.span) for size in values.shape)
+    return Value(dims, Data(values)(*(dim.axis.at for dim in dims)), name.span, labels, column.stray)
+
+
+def _stated_extents(state: State, site: Site) -> list[Dim | None]:
+    def extent(index: Value) -> Dim:
+        if index.labels:
+            return new_dim(len(index.labels), index.span, index.labels)
+        values = known(index.body * present(index.dims))
+        return new_dim(np.nanmax(values, initial=0) if all(index.shape) else 0, index.span)
+
+    return [extent(index) if index else None for index in left_indices(state, site)]
+
+
+def _implied_extents(state: State, sites: list[Site]) -> list[list[Dim | None]]:
+    """Sizes that the left side leaves open come from the right, in any statement that can tell."""
+    for site in sites:
+        indices = left_indices(state, site)
+        if indices and all(indices):
+            continue
+        try:
+            right = right_side(state, site)
+        except CircularError:
+            continue
+        dims = [*right.dims, *(right.event if isinstance(right, BoundLaw) and not right.lone else ())]
+        if not indices:
+            return [list(dims)]
+        found: list[Dim | None] = []
+        for index in reversed(indices):
+            taken = [dims.pop() for _ in range(1 if index is None else len(index.dims)) if dims]
+            found.insert(0, taken[0] if index is None and taken else None)
+        if all(dim or index for dim, index in zip(found, indices)):
+            return [found]
+        cause = f"nothing says how long `{site.target.span.text}` is"
+        raise PplError("unknown-size", cause, site.target.span, "write a range such as `1:K` in place of `:`")
+    if sites:
+        raise CircularError
+    return []
+
+
+@once
+def text_labels(state: State, name: str) -> Labels | None:
+    """What the codes in a name's cells stand for, if it holds text."""
+    column = state.data.get(name)
+    own = _declared_labels(state, name)
+    for site in (
+        active(state, name) if state.has_text and (own or not column) and not is_complete(state, name) else ()
+    ):
+        try:
+            labels = right_side(state, site).labels
+        except CircularError:
+            continue
+        if labels and is_text(labels):
+            return all_labels([own or Labels(), labels] if own else [labels])
+    return own
+
+
+@once
+def given_for(state: State, name: str) -> Floats:
+    """The data for a name, with NaN for each cell that they leave open."""
+    column, labels = state.data.get(name), text_labels(state, name)
+    if column is None:
+        return np.broadcast_to(np.nan, layout_of(state, name).array.shape)
+    return (
+        column.values
+        if labels == column.labels
+        else recoded(column.values, column.labels or (), labels or ())
+    )
+
+
+def read_name(state: State, name: typed.Name) -> Value:
+    """A name that is unknown, or whose statement has failed, is read as a latent about which nothing is known."""
+    if name.name not in state.failed:
+        try:
+            return _sound(state, name)
+        except PplError as error:
+            if not state.recovers or state.has(name.name):
+                raise
+            state.noted += error.errors
+            give_up(state, name.name)
+    dims = () if name.name in state.shapeless else _fresh(layout_of(state, name.name), name.span)
+    return Value(
+        dims, Variable(name.name, tuple(dim.size for dim in dims))(*(dim.axis.at for dim in dims)), name.span
+    )
+
+
+def give_up(state: State, name: str) -> None:
+    if name in state.failed:
+        return
+    sites = state.defining.get(name, [])
+    try:
+        if not sites or not (name in state.data or all(map(is_sized, sites))):
+            raise FollowOnError
+        layout_of(state, name)
+    except (PplError, CircularError, FollowOnError):
+        state.shapeless[name] = len(state.noted)
+    state.failed[name] = len(state.noted)
+
+
+def is_sized(site: Site) -> bool:
+    """Whether the left side alone gives the statement's extent."""
+    return bool(site.indices) and not any(isinstance(index, typed.Whole) for index in site.indices)
+
+
+def _fresh(layout: Layout, span: Span) -> tuple[Dim, ...]:
+    letters = zip(layout.dims, "ijklmn" * 11)
+    return tuple(replace(dim, axis=new_dim(dim.size, span, name=letter).axis) for dim, letter in letters)
+
+
+def _sound(state: State, name: typed.Name) -> Value:
+    column = _usable(state, name)
+    if not state.has(name.name):
+        fix = suggestion(name.name, [*state.defining, *state.data]) or (
+            f"give it a prior (`{name.name} ~ …`), define it (`{name.name} = …`), or supply it with --data or --set"
+        )
+        raise PplError(
+            "unknown-name", f"`{name.name}` is not defined, and is not in the data", name.span, fix
+        )
+    try:
+        layout = layout_of(state, name.name)
+    except CircularError:  # as in `for i in 1:length(y) { y[i] ~ … }`
+        if column is None:
+            raise
+        layout = Layout(_stand_in(state, name.name, column.values.shape), _dims_of_data(state, name.name))
+    dims = _fresh(layout, name.span)
+    try:
+        labels = text_labels(state, name.name)
+    except CircularError:
+        labels = _declared_labels(state, name.name)
+    body = layout.array(*(dim.axis.at for dim in dims))
+    return Value(dims, body, name.span, labels, column.stray if column else None)
+
+
+def definition_of(state: State, site: Site) -> Definition:
+    if site.name in state.failed:
+        raise FollowOnError
+    return _definition(state, site)
+
+
+@once
+def _definition(state: State, site: Site) -> Definition:
+    domain, right = domain_of(state, site.plates), right_side(state, site)
+    if site.kind == "factor":
+        assert isinstance(right, Value)
+        return Definition((*domain.axes, *right.tensor.axes), (), (), right.number)
+    target, whole = site.target, read_name(state, site.array)
+    dims, places = whole.dims, positions(whole.axes)
+    if site.indices:
+        elaborate = elaborator(state, domain.indices, site)
+        dims, places = elaborate.select(whole, site.indices, left_indices(state, site), target.span)
+    event = right.event if isinstance(right, BoundLaw) else ()
+    if isinstance(right, BoundLaw) and not dims and [dim.size for dim in event] == [1]:
+        dims = event  # a draw of one element can stand for that element
+    batch = dims[: len(dims) - len(event)]
+    right = _without_single_dims(right, len(batch))
+    if present(dims[len(batch) :]) is not TRUE:
+        _split_by_length(state, site)
+    _check_fit(state, site, dims, right, event)
+    if any(
+        own.labels for own in (*event, *dims[len(batch) :])
+    ):  # each element of a draw goes to its own label
+        left, dims = dims[len(batch) :], (*batch, *event)
+        places = tuple(map(onto(left, event), places))
+    result: Expr | Distribution
+    if isinstance(right, BoundLaw):
+        result = right.over(batch)
+    else:
+        coded = position_among(whole.labels, right) if whole.labels else right.number
+        result = onto(right.dims, batch)(coded)
+    axes = (*domain.axes, *(dim.axis for dim in batch))
+    definition = Definition(axes, tuple(dim.axis for dim in dims[len(batch) :]), places, result)
+    if present(batch) is TRUE:
+        return definition
+    kept = rows.select(axes, known(present(batch), axes) != 0)
+    result = kept.move(result) if isinstance(result, Expr) else result.map(kept.move)
+    return Definition(kept.axes, definition.event, tuple(map(kept.move, places)), result)
+
+
+def _check_fit(
+    state: State, site: Site, left: tuple[Dim, ...], right: Value | BoundLaw, event: tuple[Dim, ...]
+) -> None:
+    wanted = (*right.dims, *event)
+    if (
+        len(wanted) <= len(left)
+        and all(
+            merge(have, want) or (want.size == 1 and back >= len(event))
+            for back, (have, want) in enumerate(zip(reversed(left), reversed(wanted)))
+        )
+        and present(left[len(left) - len(event) :]) is TRUE
+        and not jags.stretches([tuple(dim.size for dim in dims) for dims in (left, wanted)], site.span)
+    ):
+        return
+    shapes = [shape_text([dim.size for dim in dims]) for dims in (left, wanted)]
+    cause = f"`{site.target.span.text}` is {shapes[0]}, but the right side gives {shapes[1]}"
+    if shapes[0] == shapes[1]:
+        cause += " whose labels, or whose length in some row, differ"
+    fix = "index each array on the right by the plate's index or by a column of groups, as in `alpha[group]`"
+    raise PplError("shape-mismatch", cause, site.span, None if event else fix)

@@ -1,0 +1,92 @@
+"""What is known while a model is bound. Statements stand in any order, so each fact is found when first asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import networkx as nx
+
+from ppl.distributions.distribution import Check
+from ppl.errors import Message, PplError
+from ppl.io.data import Dataset
+from ppl.ir.expr import Expr, Variable
+from ppl.model.bind.elaborate import IndexUse, NameUse
+from ppl.model.check import TypedModel
+from ppl.model.labels import tables_in
+from ppl.model.limits import Operations
+from ppl.model.typed import Constant, Loop, Site
+
+P = ParamSpec("P")
+R = TypeVar("R")
+_PENDING = object()
+
+
+@dataclass
+class State:
+    model: TypedModel
+    data: Dataset
+    prepares: bool = False  # it computes data, where what is made from a missing value is missing
+    resolve: Callable[[Expr], Expr] = field(
+        init=False
+    )  # puts data and latent variables in the place of names
+    stand_ins: dict[Variable, str] = field(default_factory=dict)
+    uses: dict[Site | Loop, list[IndexUse | NameUse]] = field(
+        default_factory=dict
+    )  # which are still to be checked
+    domain_checks: list[Check] = field(default_factory=list)  # what depends on latent values
+    operations: Operations = field(default_factory=Operations)
+    facts: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    # After a fault, binding goes on, so that all errors are found at once.
+    recovers: bool = True  # not for a query, which comes after the model is known to be sound
+    noted: list[Message] = field(default_factory=list)
+    failed: dict[str, int] = field(default_factory=dict)  # each with how many errors were noted before it
+    shapeless: dict[str, int] = field(default_factory=dict)  # the failed that stand in as one number
+
+    def __post_init__(self) -> None:
+        self.sites, self.defining, network = self.model.sites, self.model.defining, self.model.network
+        self.tables = tables_in(self.data)
+        groups = (frozenset(names) for names in nx.strongly_connected_components(network))
+        self.recursive = {n: own for own in groups for n in own if len(own) > 1 or network.has_edge(n, n)}
+        constants = (n.value for site in self.sites for n in site.right.walk() if isinstance(n, Constant))
+        self.has_text = any(own.labels for own in self.data.values()) or bool(self.model.levels)
+        self.has_text |= any(isinstance(value, str) for value in constants)
+
+    def has(self, name: str) -> bool:
+        return name in self.defining or name in self.data
+
+
+class FollowOnError(Exception):
+    """The work needs a fact that an error, already noted, has taken away."""
+
+
+class CircularError(Exception):
+    """A fact was needed in order to work out that same fact."""
+
+
+def once(function: Callable[Concatenate[State, P], R]) -> Callable[Concatenate[State, P], R]:
+    """Remember a function's results, and raise `CircularError` if one is asked for while it is being made."""
+
+    @functools.wraps(function)
+    def remembered(state: State, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        memory, key = state.facts, (function, *args)
+        if key not in memory:
+            memory[key] = _PENDING
+            try:
+                memory[key] = function(state, *args, **kwargs)
+            except PplError as error:  # every statement that needs this fact gets the same error
+                memory[key] = error
+            except BaseException:
+                del memory[key]
+                raise
+        if memory[key] is _PENDING:
+            raise CircularError
+        if isinstance(memory[key], PplError):
+            raise memory[key].with_traceback(None)
+        result: R = memory[key]
+        return result
+
+    return remembered

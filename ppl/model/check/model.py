@@ -1,0 +1,302 @@
+"""The typed model: each name's role, type and dimensions, from the text and as much of a schema as there is."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple
+
+import networkx as nx
+
+from ppl.distributions import discrete
+from ppl.errors import EDITION, Message, PplError, Source, Span, suggestion
+from ppl.frontend import parse, parse_expression, read_model, tree
+from ppl.frontend.bugs import parse_bugs
+from ppl.io.data import Dataset
+from ppl.io.data.arrays import column_from_value
+from ppl.model import typed
+from ppl.model.check import dimensions, names
+from ppl.model.check.assume import assumed_ranks
+from ppl.model.check.dimensions import Dimension, Dimensions
+from ppl.model.typed import Law, Loop, Node, Site
+
+Role = Literal["input", "prepared", "observed", "latent", "deterministic"]
+
+
+class Input(NamedTuple):
+    """What a schema says of a name."""
+
+    rank: int
+    text: bool = False
+    table: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TypedModel:
+    source: Source
+    sites: tuple[Site, ...]
+    prepared: tuple[Site, ...] = ()  # they compute more data from the data
+    defaults: Dataset = field(default_factory=dict)  # the data block
+    levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # as declared
+    warnings: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()  # on how the text was read
+    schema: Mapping[str, Input] = field(default_factory=dict)
+    taken_as_observed: tuple[str, ...] = ()  # though the schema lacks them
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The schema names columns that nothing reads, so it stays here. Binding makes it again."""
+        return {own.name: getattr(self, own.name) for own in fields(self)} | {"schema": {}}
+
+    def with_schema_of(self, data: Dataset) -> TypedModel:
+        """Only ranks, kinds and which columns share a table matter, so other rows leave the model as it is."""
+        tables = {
+            table: f"table {n}" for n, table in enumerate(dict.fromkeys(c.table for c in data.values()))
+        }
+        schema = {
+            name: Input(
+                own.values.ndim or name in self._vectors, bool(own.labels), own.table and tables[own.table]
+            )
+            for name, own in data.items()
+        }
+        return self if schema == self.schema else replace(self, schema=schema)
+
+    def expression(self, text: str, edition: int = EDITION) -> Node:
+        return names.value(
+            parse_expression(text, "query", edition), names.Scope({*self.defining, *self.schema})
+        )
+
+    def with_expressions(self, texts: Collection[str]) -> TypedModel:
+        """Each defines a name, which is its text. What one reads side by side has the same dimensions."""
+        nodes = {text: self.expression(text) for text in texts if text not in {*self.defining, *self.schema}}
+        more = (Site(node.span, "=", typed.Name(node.span, text), node) for text, node in nodes.items())
+        return replace(self, sites=(*self.sites, *more)) if nodes else self
+
+    # Names
+
+    @functools.cached_property
+    def defining(self) -> dict[str, list[Site]]:
+        return _by_name(self.sites)
+
+    @functools.cached_property
+    def preparing(self) -> dict[str, list[Site]]:
+        return _by_name(self.prepared)
+
+    @functools.cached_property
+    def random(self) -> list[str]:
+        return [name for name, own in self.defining.items() if any(site.kind == "~" for site in own)]
+
+    @functools.cached_property
+    def mentioned(self) -> list[str]:
+        """Every name that is defined or read, in `prepare` too."""
+        read = (name for site in (*self.prepared, *self.sites) for name in site.names())
+        return list(dict.fromkeys([*self.defining, *self.preparing, *read]))
+
+    @functools.cached_property
+    def inputs(self) -> list[str]:
+        """What the statements read and do not define. `prepare` may compute some."""
+        read = (name for site in self.sites for root in reversed(site.roots) for name in root.names())
+        return [name for name in dict.fromkeys(read) if name not in self.defining]
+
+    @functools.cached_property
+    def observed(self) -> list[str]:
+        """With no data for any, those that have something random above them and nothing random below."""
+        given = {*self.schema, *self.preparing, *self.taken_as_observed}
+        found = [name for name in self.random if name in given]
+        if found or any(site.kind == "factor" for site in self.sites):
+            return found
+        return [n for n in self.last_of(self.random) if not self.ancestors(n).isdisjoint(self.random)]
+
+    @property
+    def latent(self) -> list[str]:
+        return [name for name in self.random if name not in self.observed]
+
+    @property
+    def absent(self) -> list[str]:
+        """The outcomes and inputs that the schema lacks."""
+        return [name for name in (*self.observed, *self.inputs) if name not in self.schema]
+
+    @property
+    def lacking(self) -> list[str]:
+        """The names without which it cannot be bound: inputs, and outcomes whose size it asks for."""
+        sites = [*self.sites, *(site for site in self.prepared if site.name not in self.schema)]
+        nodes = [node for site in sites for root in site.roots for node in root.walk()]
+        measured = {name for n in nodes if typed.applies(n, *typed.SHAPE_FUNCTIONS) for name in n.names()}
+        read = dict.fromkeys(node.name for node in nodes if isinstance(node, typed.Name))
+        needed = [n for n in read if n not in self.defining or (n in measured and n in self.observed)]
+        valued = {name for site in sites for root in site.roots for name in root.parents()} - {*self.defining}
+        return [n for n in needed if n not in {*self.schema, *self.preparing, *self.levels.keys() - valued}]
+
+    @property
+    def awaits_data(self) -> bool:
+        """Whether what it lacks is data. Beside an observation, or a prior that nothing reads, it may be a slip."""
+        idle = [name for name in self.latent if not self.network.out_degree(name)]
+        slips = (name for name in self.lacking if suggestion(name, idle) or name in ("pi", "π"))
+        return (
+            bool(self.lacking and self.random)
+            and self.schema.keys().isdisjoint(self.random)
+            and not any(slips)
+        )
+
+    def role(self, name: str) -> Role:
+        if name in self.random:
+            return "observed" if name in self.observed else "latent"
+        return "deterministic" if name in self.defining else "prepared" if name in self.preparing else "input"
+
+    def kind(self, name: str) -> Literal["text", "integer", "real"]:
+        if self.schema.get(name, Input(0)).text or isinstance(self.levels.get(name, (0,))[0], str):
+            return "text"
+        laws = [n for site in self.defining.get(name, ()) for n in site.right.walk() if isinstance(n, Law)]
+        counts = any(
+            law.family in vars(discrete).values() or law.name == "Multinomial" for law in laws if law.family
+        )
+        return "integer" if counts and name in self.random else "real"
+
+    # Dependence
+
+    @functools.cached_property
+    def network(self) -> nx.DiGraph[str]:
+        """An edge from each name to those whose statements read its values."""
+        return _network(self.sites)
+
+    @functools.cached_property
+    def whole_network(self) -> nx.DiGraph[str]:
+        """The same, with `prepare`."""
+        return _network((*self.prepared, *self.sites))
+
+    def ancestors(self, name: str) -> set[str]:
+        return nx.ancestors(self.network, name) if name in self.network else set()
+
+    def last_of(self, among: Collection[str]) -> list[str]:
+        """The names that none of the others depends on, unless it also depends on them."""
+        return [n for n in among if (nx.descendants(self.network, n) - self.ancestors(n)).isdisjoint(among)]
+
+    def site_at(self, span: Span) -> Site | None:
+        """The statement that holds the span, or else the first in the plate that does."""
+        sites = (*self.sites, *self.prepared)
+        holding = (site for site in sites if site.span.holds(span))
+        within = (site for site in sites if any(plate.over.span.holds(span) for plate in site.plates))
+        return next(holding, None) or next(within, None)
+
+    # Dimensions
+
+    @functools.cached_property
+    def _vectors(self) -> set[str]:
+        """R, and the JSON that it writes, cannot tell a number from a vector of one. A model that indexes it can."""
+        sites = (*self.prepared, *self.sites)
+        nodes = [node for site in sites for root in (site.target, *site.roots) for node in root.walk()]
+        bases = {node.base for node in nodes if isinstance(node, typed.Select) and len(node.indices) == 1}
+        bare = {node.name for node in nodes if isinstance(node, typed.Name) and node not in bases}
+        return {base.name for base in bases if isinstance(base, typed.Name)} - bare
+
+    @functools.cached_property
+    def _inferred(self) -> dimensions.Inference:
+        ranks = assumed_ranks(self.prepared, self.sites, self.observed, self.schema) if self.absent else {}
+        ranks |= {name: int(own.rank) for name, own in self.schema.items()}
+        tables = {name: own.table for name, own in self.schema.items()}
+        state = dimensions.Inference(self.preparing | self.defining, ranks, tables)
+        # Parents go first, which keeps the recursion shallow.
+        for name in (*self.schema, *parents_first(self.whole_network)):
+            dimensions.of_name(state, name)
+        for site in (*self.prepared, *self.sites):
+            dimensions.relate(state, site)
+        return state
+
+    def dims(self, of: str | Node | Loop) -> Dimensions:
+        """Of a name, an expression or a plate of this model. A distribution's end with those of one draw."""
+        state = self._inferred
+        if isinstance(of, Loop):
+            return (state.of_plate[of].root,)
+        found = dimensions.of_name(state, of) if isinstance(of, str) else state.of_node[of]
+        return tuple(dim.root for dim in found)
+
+    def along(self, site: Site, dim: Dimension) -> Loop | None:
+        """The statement's plate that runs along a dimension."""
+        return next((plate for plate in site.plates if self.dims(plate)[0] is dim), None)
+
+    # Faults
+
+    @property
+    def invalid(self) -> list[Message]:
+        nodes = (n for site in (*self.prepared, *self.sites) for root in site.roots for n in root.walk())
+        return list(dict.fromkeys(node.error for node in nodes if isinstance(node, typed.Invalid)))
+
+    def faults(self) -> list[Message]:
+        """Those that show without data. Binding finds these too, and says more about them."""
+        found = [*self.invalid, *self._inferred.errors]
+        indices = {plate.index.name for site in self.sites for plate in site.plates}
+        for site in self.sites:
+            for node in (node for root in site.roots for node in root.walk() if isinstance(node, typed.Name)):
+                if node.name in indices and node.name not in self.defining:
+                    found.append(
+                        Message("unknown-name", f"`{node.name}` is an index, outside its plate", node.span)
+                    )
+        for name, (first, *others) in self.defining.items():
+            if others and not all(site.indices for site in (first, *others)):
+                cause = f"`{name}` is defined twice, first on line {first.span.line}"
+                found.append(Message("defined-twice", cause, others[0].target.span))
+        plain = self.network.subgraph(name for name, own in self.defining.items() if not own[0].indices)
+        for circle in (c for c in nx.strongly_connected_components(plain) if plain.subgraph(c).size()):
+            name = next(name for name in self.defining if name in circle)
+            found += cycle_error(name, circle - {name}, self.defining[name][0]).errors
+        return found
+
+
+def cycle_error(element: str, others: Collection[str], site: Site) -> PplError:
+    through = f", through {', '.join(f'`{name}`' for name in sorted(others))}" if others else ""
+    fix = "a model states relations and does not assign: give each new quantity a new name or index"
+    return PplError("cycle", f"`{element}` depends on itself{through}", site.span, fix)
+
+
+def parents_first(network: nx.DiGraph[str]) -> dict[str, int]:
+    """Each name's stage. Names that refer to one another share one."""
+    stages = nx.condensation(network)
+    return {name: k for k, c in enumerate(nx.topological_sort(stages)) for name in stages.nodes[c]["members"]}
+
+
+def _by_name(sites: Sequence[Site]) -> dict[str, list[Site]]:
+    found: dict[str, list[Site]] = {}
+    for site in (site for site in sites if site.kind != "factor"):
+        found.setdefault(site.name, []).append(site)
+    return found
+
+
+def _network(sites: Sequence[Site]) -> nx.DiGraph[str]:
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    for site in (site for site in sites if site.kind != "factor"):
+        graph.add_node(site.name)
+        graph.add_edges_from((name, site.name) for name in site.right.parents())
+    return graph
+
+
+def from_text(text: str, name: str = "<model>", edition: int = EDITION, bugs: bool = False) -> TypedModel:
+    """The dialect is told from the text and the name, unless it is said to be `bugs`."""
+    return _checked(parse_bugs(Source(name, text, edition)) if bugs else parse(text, name, edition))
+
+
+def from_file(path: str | os.PathLike[str]) -> TypedModel:
+    return _checked(read_model(path))
+
+
+def _checked(program: tree.Program) -> TypedModel:
+    defaults: Dataset = {}
+    for entry in program.data:
+        if (name := entry.name.name) in defaults:
+            cause = f"`{name}` is given twice in the data block."
+            raise PplError("duplicate-name", cause, entry.name.span, "Remove one of them.")
+        defaults[name] = column_from_value(entry.value, name, "the data block", entry.span)
+    levels: dict[str, tuple[Any, ...]] = {}
+    blocks: list[list[tree.Statement]] = [[], []]
+    for block, statements in zip(blocks, (program.statements, program.prepared)):
+        for statement in statements:
+            if not (declared := names.declared_levels(statement)):
+                block.append(statement)
+            elif levels.setdefault(*declared) is not declared[1]:
+                cause = f"the levels of `{declared[0]}` are given twice"
+                raise PplError("bad-levels", cause, statement.span, "remove one of the two")
+    leaves = (own for own, _ in tree.leaves(blocks[0] + blocks[1]) if not isinstance(own, tree.Factor))
+    scope = names.Scope({*defaults, *(own.target.name.name for own in leaves)})
+    sites, prepared = (tuple(names.sites(block, scope)) for block in blocks)
+    model = TypedModel(program.source, sites, prepared, defaults, levels, program.warnings, program.notes)
+    return model.with_schema_of(defaults)

@@ -1,0 +1,213 @@
+"""The syntax tree to typed nodes: what each name and each call is, and which parameter each argument is for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ppl.distributions import FAMILIES
+from ppl.errors import Message, PplError, Span, suggestion
+from ppl.frontend import tree
+from ppl.model import typed
+from ppl.model.check.words import COMBINATORS, is_distribution, translation
+from ppl.model.functions import ARGUMENT_COUNTS, INVERSE_LINKS, OF_A_LAW
+
+_OPTIONAL = {"lower", "upper", "mean", "var"}  # of the combinators
+
+
+@dataclass(frozen=True)
+class Scope:
+    named: Collection[str]  # by statements or the data block
+    indices: frozenset[str] = frozenset()
+
+
+def sites(
+    statements: Sequence[tree.Statement], scope: Scope, plates: tuple[typed.Loop, ...] = ()
+) -> Iterator[typed.Site]:
+    for own in statements:
+        if isinstance(own, tree.Plate):
+            plate = typed.Loop(typed.PlateIndex(own.index.span, own.index.name), value(own.over, scope))
+            yield from sites(
+                own.body, replace(scope, indices=scope.indices | {own.index.name}), (*plates, plate)
+            )
+        elif isinstance(own, tree.Factor):
+            yield typed.Site(
+                own.span, "factor", typed.Name(own.span, "factor"), value(own.value, scope), plates
+            )
+        else:
+            target: typed.Node = typed.Name(own.target.name.span, own.target.name.name)
+            if own.target.indices:
+                target = typed.Select(own.target.span, parts=(target, *_values(own.target.indices, scope)))
+            if isinstance(own, tree.Draw):
+                yield typed.Site(own.span, "~", target, law(own.distribution, scope), plates)
+            else:
+                yield typed.Site(
+                    own.span, "=", target, _linked(own, scope), plates, own.link.name if own.link else None
+                )
+
+
+def _linked(statement: tree.Assign, scope: Scope) -> typed.Node:
+    right, link = value(statement.value, scope), statement.link
+    if link is None:
+        return right
+    if link.name in INVERSE_LINKS:
+        return typed.Apply(right.span, INVERSE_LINKS[link.name], parts=(right,))
+    fix = f"the links are {', '.join(INVERSE_LINKS)}"
+    return typed.Invalid(
+        right.span, Message("unknown-link", f"`{link.name}` is not a link", link.span, fix), parts=(right,)
+    )
+
+
+def _values(nodes: Sequence[tree.Node], scope: Scope) -> tuple[typed.Node, ...]:
+    return tuple(value(node, scope) for node in nodes)
+
+
+def value(node: tree.Node, scope: Scope) -> typed.Node:
+    match node:
+        case tree.Number() | tree.Text():
+            return typed.Constant(node.span, node.value)
+        case tree.Name(name=name) if name in scope.indices:
+            return typed.PlateIndex(node.span, name)
+        case tree.Name(name=name):
+            is_infinity = name == "Inf" and name not in scope.named
+            return typed.Constant(node.span, math.inf) if is_infinity else typed.Name(node.span, name)
+        case tree.Operation():
+            return typed.Apply(node.span, node.operator, parts=_values(node.operands, scope))
+        case tree.Call():
+            return _call(node, scope)
+    kind = {tree.Vector: typed.Stack, tree.Range: typed.Sequence, tree.Index: typed.Select}.get(
+        type(node), typed.Whole
+    )
+    made: typed.Node = kind(node.span, parts=_values(node.children(), scope))
+    return made
+
+
+def _invalid(call: tree.Call, scope: Scope, error: Message) -> typed.Invalid:
+    return typed.Invalid(call.span, error, parts=tuple(_any(child, scope) for child in call.children()))
+
+
+def _any(node: tree.Node, scope: Scope) -> typed.Node:
+    """Inside what is already at fault, a distribution may well be in its place."""
+    if isinstance(node, tree.Call) and is_distribution(node.function.name):
+        return law(node, scope)
+    own = value(node, scope)
+    if isinstance(node, tree.Operation | tree.Vector):
+        return replace(own, parts=tuple(_any(child, scope) for child in node.children()))
+    return own
+
+
+def _call(call: tree.Call, scope: Scope) -> typed.Node:
+    name = call.function.name
+    if is_distribution(name):
+        cause = f"`{name}` is a distribution, so it belongs directly after a `~`"
+        error = Message("distribution-as-value", cause, call.span, f"give it a name first: `x ~ {name}(…)`")
+        return typed.Invalid(call.span, error, parts=(law(call, scope),))
+    if name not in ARGUMENT_COUNTS:
+        fix = translation(call, False) or suggestion(name, ARGUMENT_COUNTS)
+        return _invalid(
+            call,
+            scope,
+            Message("unknown-function", f"there is no function `{name}`", call.function.span, fix),
+        )
+    if call.keywords or len(call.arguments) not in (counts := ARGUMENT_COUNTS[name]):
+        listed = " or ".join(map(str, counts)) if len(counts) < 3 else f"1 to {counts[-1]:,}"
+        cause = f"`{name}` takes {listed} argument{'s' * (counts != (1,))}, by position"
+        return _invalid(call, scope, Message("wrong-arguments", cause, call.span))
+    first = (law if name in OF_A_LAW else value)(call.arguments[0], scope)
+    return typed.Apply(call.span, name, parts=(first, *_values(call.arguments[1:], scope)))
+
+
+def law(node: tree.Node, scope: Scope) -> typed.Node:
+    if not isinstance(node, tree.Call) or node.function.name in ARGUMENT_COUNTS:
+        called = isinstance(node, tree.Name) and node.name in FAMILIES
+        fix = f"write `{node.span.text}(…)`" if called else "use `=` to define one quantity from others"
+        error = Message("not-a-distribution", f"`{node.span.text}` is not a distribution", node.span, fix)
+        return typed.Invalid(node.span, error, parts=() if called else (_any(node, scope),))
+    name, family = node.function.name, FAMILIES.get(node.function.name)
+    if not is_distribution(name):
+        near = translation(node, True) or suggestion(name, [*FAMILIES, *COMBINATORS])
+        cause = f"there is no distribution `{name}`"
+        return _invalid(node, scope, Message("unknown-distribution", cause, node.function.span, near))
+    try:
+        if family:
+            given = _matched(node, [(own.name, *own.alternatives) for own in family.parameters], ())
+        else:
+            given = _matched(node, [(word,) for word in COMBINATORS[name]], _OPTIONAL)
+    except PplError as fault:
+        return _invalid(node, scope, fault.message)
+    parts = tuple(_argument(name, word, argument, scope) for word, argument in given.items())
+    return typed.Law(node.span, name, tuple(given), len(node.arguments), parts=parts)
+
+
+def _argument(of: str, word: str, node: tree.Node, scope: Scope) -> typed.Node:
+    if word == "distribution" and of == "Mixture" and isinstance(node, tree.Vector):
+        return typed.Stack(node.span, parts=tuple(law(item, scope) for item in node.items))
+    own = law(node, scope) if word == "distribution" else value(node, scope)
+    are_weights = word == "weights" or (word == "p" and FAMILIES[of].parameters[-1].rank)
+    if are_weights and isinstance(own, typed.Stack) and node.span.source.edition > 1:
+        return replace(own, last=any(map(_is_complement, own.parts)))
+    return own
+
+
+def _is_complement(node: typed.Node) -> bool:
+    """`1 - q`, or `1 - a - b`."""
+    if not typed.applies(node, "-") or len(node.parts) != 2:
+        return False
+    return getattr(node.parts[0], "value", None) == 1 or _is_complement(node.parts[0])
+
+
+def _matched(
+    call: tree.Call, parameters: Sequence[tuple[str, ...]], optional: Collection[str]
+) -> dict[str, tree.Node]:
+    """Each parameter's argument, under the word that it was given with. A parameter lists its words."""
+    name = call.function.name
+
+    def refusal(cause: str, span: Span = call.span) -> PplError:
+        usage = f"write {name}({', '.join(' or '.join(words) for words in parameters)})"
+        if call.arguments and isinstance(call.arguments[0], tree.Text) and span == call.span:
+            usage = f"the name goes only on the left; {usage}"
+        return PplError("wrong-arguments", cause, span, usage)
+
+    if len(call.arguments) > (most := len(parameters)):
+        raise refusal(f"{name} takes {most} argument{'s' * (most != 1)}, not {len(call.arguments)}")
+    given = {place: (parameters[place][0], argument) for place, argument in enumerate(call.arguments)}
+    for word, argument in call.keywords:
+        place = next((p for p, words in enumerate(parameters) if word.name in words), None)
+        if place is None:
+            raise refusal(f"{name} has no argument `{word.name}`", word.span)
+        if place in given:
+            raise refusal(
+                f"`{given[place][0]}` is given already, so `{word.name}` cannot be given too", word.span
+            )
+        given[place] = (word.name, argument)
+    for place, words in enumerate(parameters):
+        if place not in given and words[0] not in optional:
+            raise refusal(f"{name} needs its argument `{words[0]}`")
+    return dict(given[place] for place in sorted(given))
+
+
+def declared_levels(statement: tree.Statement) -> tuple[str, tuple[float | str, ...]] | None:
+    """`levels(dose) = ["low", "high"]`."""
+    if not isinstance(statement, tree.Assign) or not statement.link or statement.link.name != "levels":
+        return None
+    listed = value(statement.value, Scope(()))
+    labels = tuple(map(literal, listed.parts)) if isinstance(listed, typed.Stack) else ()
+    if statement.target.indices or {type(label) for label in labels} not in ({str}, {float}):
+        cause = "the levels of a name are a list of labels, or a list of numbers"
+        fix = f'write `levels({statement.target.name.name}) = ["low", "high"]`'
+        raise PplError("bad-levels", cause, statement.span, fix)
+    if len(set(labels)) < len(labels):
+        raise PplError("bad-levels", "a level is listed twice", listed.span, "remove one of the two")
+    return statement.target.name.name, tuple(label for label in labels if label is not None)
+
+
+def literal(node: typed.Node) -> float | str | None:
+    """The value of a label or of a number, with its sign."""
+    if (
+        typed.applies(node, "-")
+        and len(node.parts) == 1
+        and isinstance(size := literal(node.parts[0]), float)
+    ):
+        return -size
+    return node.value if isinstance(node, typed.Constant) else None

@@ -1,0 +1,140 @@
+"""The names of our distributions and functions, and what other languages call them."""
+
+from __future__ import annotations
+
+from ppl.distributions import FAMILIES
+from ppl.errors import suggestion
+from ppl.frontend import tree
+from ppl.model.functions import FUNCTIONS
+
+COMBINATORS = {
+    "Truncated": ("distribution", "lower", "upper"),
+    "Censored": ("distribution", "lower", "upper"),
+    "Mixture": ("weights", "distribution"),
+    "Ordered": ("distribution",),
+    "MaxEnt": ("lower", "upper", "mean", "var"),
+    "Jeffreys": (),
+}
+
+# Each is our way to write a call, with {0}, {1}, … for its arguments. A name that differs from ours only by
+# its case, its underscores or a leading `d` needs no entry, unless its arguments differ too.
+_BUGS = {
+    "dnorm": "Normal({0}, prec = {1})",
+    "dlnorm": "LogNormal({0}, prec = {1})",
+    "dmnorm": "MvNormal({0}, prec = {1})",
+    "dt": "StudentT({2}, {0}, 1 / sqrt({1}))",
+    "ddexp": "Laplace({0}, 1 / {1})",
+    "dlogis": "Logistic({0}, 1 / {1})",
+    "dbin": "Binomial({1}, {0})",
+    "dbinom": "Binomial({0}, {1})",
+    "dnegbin": "NegativeBinomial({1}, {0})",
+    "dmulti": "Multinomial({1}, {0})",
+    "dweib": "Weibull({0}, {1}^(-1 / {0}))",
+    "dwish": "Wishart({1}, inverse({0}))",
+    "dpar": "Pareto({0}, {1})",
+    "dchisqr": "ChiSquared({0})",
+    "ddirch": "Dirichlet({0})",
+    "ddirich": "Dirichlet({0})",
+    "ilogit": "inv_logit({0})",
+    "icloglog": "inv_cloglog({0})",
+    "inprod": "dot({0}, {1})",
+    "loggam": "lgamma({0})",
+    "step": "{0} >= 0",
+    "equals": "{0} == {1}",
+    "t": "transpose({0})",
+}
+_STAN = {
+    "bernoulli_logit": "Bernoulli(inv_logit({0}))",
+    "binomial_logit": "Binomial({0}, inv_logit({1}))",
+    "categorical_logit": "Categorical(softmax({0}))",
+    "poisson_log": "Poisson(exp({0}))",
+    "neg_binomial": "NegativeBinomial({0}, mean = {0} / {1})",
+    "neg_binomial_2": "NegativeBinomial({1}, mean = {0})",
+    "std_normal": "Normal(0, 1)",
+    "multi_normal": "MvNormal({0}, cov = {1})",
+    "multi_normal_prec": "MvNormal({0}, prec = {1})",
+    "multi_student_t": "MvStudentT({0}, {1}, {2})",
+    "double_exponential": "Laplace({0}, {1})",
+    "inv_gamma": "InverseGamma({0}, {1})",
+    "inv_wishart": "InverseWishart({0}, {1})",
+    "chi_square": "ChiSquared({0})",
+    "pareto": "Pareto({1}, {0})",
+    "lkj_corr": "LKJ({0})",
+    "square": "{0}^2",
+    "fabs": "abs({0})",
+    "dot_product": "dot({0}, {1})",
+    "cumulative_sum": "cumsum({0})",
+    "size": "length({0})",
+}
+_COMMON = {
+    "gaussian": "Normal({0}, {1})",
+    "norm": "Normal({0}, {1})",
+    "multivariatenormal": "MvNormal({0}, cov = {1})",
+    "truncatednormal": "Truncated(Normal({0}, {1}), lower = …, upper = …)",
+    "sigmoid": "inv_logit({0})",
+    "expit": "inv_logit({0})",
+    "plogis": "inv_logit({0})",
+    "logistic": "inv_logit({0})",
+    "qlogis": "logit({0})",
+    "pnorm": "Phi({0})",
+    "qnorm": "probit({0})",
+    "ln": "log({0})",
+    "len": "length({0})",
+    "std": "sd({0})",
+    "unique": "levels({0})",
+    "where": "ifelse({0}, {1}, {2})",
+    "switch": "ifelse({0}, {1}, {2})",
+}
+
+
+def is_distribution(name: str) -> bool:
+    return name in FAMILIES or name in COMBINATORS
+
+
+def argument_text(node: tree.Node) -> str:
+    """Safe to put beside any operator."""
+    text = node.span.text
+    return f"({text})" if isinstance(node, tree.Operation) and not _is_bracketed(node) else text
+
+
+def _is_bracketed(node: tree.Operation) -> bool:
+    return node.span.text.startswith("(") and node.span.start < node.operands[0].span.start
+
+
+def translation(call: tree.Call, drawn: bool) -> str | None:
+    """The fix for a call that has another language's name, or a distribution's name in the wrong case."""
+    name = call.function.name.rpartition(".")[2]  # less a module, as in `pm.Normal`
+    if name in FUNCTIONS and not drawn:
+        return f"write `{name}` alone"
+    for language, forms in (("BUGS", _BUGS), ("Stan", _STAN), ("", _COMMON)):
+        form = forms.get(name if language else name.lower())
+        if form is None or (drawn and not is_distribution(form.partition("(")[0])):
+            continue
+        fix = f"write `{_filled(form, call)}`"
+        return (
+            f"{fix}; in {language} the second argument is a precision"
+            if "prec" in form and name[0] == "d"
+            else fix
+        )
+    ours = {
+        word.lower(): FAMILIES[word].name if word in FAMILIES else word for word in (*FAMILIES, *COMBINATORS)
+    }
+    plain = name.lower().replace("_", "")
+    if same := ours.get(plain) or (plain.startswith(("d", "r")) and ours.get(plain[1:])):
+        # PyMC's first argument repeats the variable's name.
+        named = bool(call.arguments) and isinstance(call.arguments[0], tree.Text)
+        given = [node.span.text for node in call.arguments[named:]]
+        given += [f"{word.name} = {node.span.text}" for word, node in call.keywords]
+        return f"write `{same}({', '.join(given)})`"
+    return suggestion(plain, ours.values()) if drawn else None
+
+
+def _filled(form: str, call: tree.Call) -> str:
+    wanted = sum(f"{{{place}}}" in form for place in range(3))
+    if call.keywords or len(call.arguments) != wanted:
+        return form.format(*"………")
+    for place in range(wanted):
+        for before in ("(", " = ", ", "):  # a whole argument needs no brackets
+            for after in ",)":
+                form = form.replace(f"{before}{{{place}}}{after}", f"{before}{{{place + wanted}}}{after}")
+    return form.format(*map(argument_text, call.arguments), *(node.span.text for node in call.arguments))
