@@ -102,12 +102,11 @@ def _bind(symbol: str) -> None:
 class Library:
     """A module's machine code, loaded into this process."""
 
-    def __init__(self, module: Module) -> None:
-        text = str(module)
+    def __init__(self, text: str, declared: tuple[str, ...], exported: tuple[str, ...]) -> None:
         passes = (add.__name__ for add in _PASSES)
         key = "\n".join([text, *passes, *host(), llvm.get_process_triple(), str(llvm.llvm_version_info)])
         with _lock:
-            for symbol in module.declarations:
+            for symbol in declared:
                 if not symbol.startswith("llvm."):
                     _bind(symbol)
             machine = _machine(host())
@@ -115,7 +114,6 @@ class Library:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
-            exported = (name for name, function in module.functions.items() if function.exported)
             self.addresses: dict[str, int] = {
                 name: self._engine.get_function_address(name) for name in exported
             }
@@ -130,6 +128,14 @@ class Library:
             return native(*map(_pointer_or_number, arguments, kinds))
 
         return call
+
+
+_library = functools.lru_cache(32)(Library)  # code holds no state and no data, so refits share it
+
+
+def load(module: Module) -> Library:
+    exported = tuple(name for name, function in module.functions.items() if function.exported)
+    return _library(str(module), tuple(module.declarations), exported)
 
 
 def _pointer_or_number(argument: Any, kind: str) -> Any:

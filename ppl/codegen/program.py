@@ -109,9 +109,9 @@ class Program:
         return item.function if isinstance(item, Code) else item.define(self.module)
 
     def compile(self) -> None:
-        from ppl.codegen.engine import Library
+        from ppl.codegen.engine import load
 
-        library = Library(self.module)
+        library = load(self.module)
         self.addresses = library.addresses
         exported = (function for function in self.module.functions.values() if function.exported)
         self._callables = {function.name: library.function(function) for function in exported}

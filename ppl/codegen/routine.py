@@ -10,6 +10,7 @@ Only the package's own routines are read this way, never a user's text.
 from __future__ import annotations
 
 import ast
+import copy as copying
 import functools
 import linecache
 import math
@@ -88,6 +89,7 @@ class Routine(Generic[P, R]):
         types = {name: resolve(text, python.__globals__) for name, text in python.__annotations__.items()}
         *self.kinds, self.result = (kind for kind, _ in types.values())
         self.records = {name: record for name, (_, record) in types.items()}
+        self._modules: dict[int, Module] = {}  # by the number of lanes
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         with np.errstate(all="ignore"):
@@ -104,7 +106,7 @@ class Routine(Generic[P, R]):
         module = Module(engine.host_lanes())
         function = self.define(module)
         function.exported = True
-        return engine.Library(module).function(function)
+        return engine.load(module).function(function)
 
     @functools.cached_property
     def _tree(self) -> ast.FunctionDef:
@@ -116,9 +118,16 @@ class Routine(Generic[P, R]):
         return tree
 
     def define(self, module: Module) -> Function:
+        """It is translated once a process, with all that it calls, and then copied into each module."""
         if self.symbol not in module.functions:
-            function = Function(module, self.symbol, self.kinds, self.result)
-            _Translator(function, self).block(self._tree.body)
+            if (own := self._modules.get(module.lanes)) is None:
+                function = Function(own := Module(module.lanes), self.symbol, self.kinds, self.result)
+                _Translator(function, self).block(self._tree.body)
+                self._modules[module.lanes] = own
+            module.declarations |= own.declarations
+            module.functions |= {
+                n: copying.copy(f) for n, f in own.functions.items() if n not in module.functions
+            }
         return module.functions[self.symbol]
 
     def emit_call(self, caller: Function, arguments: list[Value]) -> Value:
