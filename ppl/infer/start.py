@@ -13,25 +13,16 @@ from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import SampledComponent
 from ppl.errors import PplError
 from ppl.infer.initial import Chosen, overlaid
-from ppl.ir.arrays import Part, Scatter
-from ppl.ir.build import apply
-from ppl.ir.compose import flat_index
+from ppl.infer.repair import Repair
 from ppl.ir.evaluate import Evaluator
-from ppl.ir.expr import ZERO, Expr, Floats, Op, Variable, walk
-from ppl.ir.tensor import whole
-from ppl.model.graph import Term
+from ppl.ir.expr import Floats, Variable
 
 Values = dict[Variable, Floats]
 
 _CANDIDATES = 4
 _BOX = 2.0  # the first candidates lie this near the origin, on the unconstrained scale
-MAX_REPAIRS = 400
 _SUSPECT = -1e4  # a log density below which points nearer the origin are tried, and taken if far better
 _NARROWER = (0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
-
-
-def _impossible(term: Term) -> Expr:
-    return ~(apply(Op.ABS, term.body) < np.inf)
 
 
 class Starter:
@@ -59,7 +50,7 @@ class Starter:
             scores[~np.isfinite(scores)] = -np.inf
             return scores.max(), points[int(scores.argmax())]
 
-        for best, point in map(best_of, self._candidates(rng)):
+        for best, point in map(best_of, self._candidates(rng, chosen or {})):
             if best > -np.inf:
                 # A coefficient of a large input can put the start far down a cliff that no sampler leaves.
                 for spread in _NARROWER:
@@ -75,14 +66,14 @@ class Starter:
             "no-start", cause, self.problem.unknowns[0].span, "check the scale of the data and of the priors"
         )
 
-    def _candidates(self, rng: np.random.Generator) -> Iterator[Values]:
+    def _candidates(self, rng: np.random.Generator, chosen: Chosen) -> Iterator[Values]:
         yield self._informed(self._constrained(self._free(rng, _BOX, _CANDIDATES)), rng)
         for spread in (1.0, 0.1, 2.0, 10.0, 0.01):
             with contextlib.suppress(KeyError):  # a parent was integrated out
                 if all(u.distribution and u.distribution.normalised for u in self.problem.unknowns):
                     yield draw_forward(self.problem.unknowns, self.inputs, _CANDIDATES, rng)
             yield self._constrained(self._free(rng, spread, _CANDIDATES))
-        yield self._constrained(self._repaired(rng))
+        yield self._repaired(rng, chosen)
 
     def _informed(self, values: Values, rng: np.random.Generator) -> Values:
         """A location whose prior is narrower than the box is drawn from that prior.
@@ -124,56 +115,22 @@ class Starter:
         at = Evaluator(free | self.inputs)
         return {variable: at.array(array) for variable, array in self.values}
 
-    def _repaired(self, rng: np.random.Generator) -> Values:
-        """Redraw the elements that impossible rows involve, at every scale, while that does no harm."""
-        terms = self.coordinates.terms
-        faults = Scatter((len(terms),), [Part(t.axes, ZERO + n, _impossible(t)) for n, t in enumerate(terms)])
-        blame = {transform.free: self._blame(transform.free) for transform in self.coordinates.transforms}
-        free = self._free(rng, 1.0, 1)
-        for _ in range(MAX_REPAIRS):
-            at = Evaluator(free | self.inputs)
-            if not at.array(faults).any():
-                return free
-            fresh = self._free(rng, 10 ** (rng.exponential(1.5) - 1), 1)
-            share = rng.choice([0.3, 1.0])
-            tried = {
-                variable: np.where(
-                    (at.array(own) > 0) & (rng.random(free[variable].shape) < share),
-                    fresh[variable],
-                    free[variable],
-                )
-                if rng.random() < 0.6
-                else free[variable]
-                for variable, own in blame.items()
-            }
-            if Evaluator(tried | self.inputs).array(faults).sum() <= at.array(faults).sum():
-                free = tried
-        worst = [t for t, count in zip(terms, Evaluator(free | self.inputs).array(faults)[0]) if count]
-        origin = next((t for t in worst if t.origin.role == "likelihood"), (worst or terms)[0]).origin
-        cause = "no starting values were found that give this statement a density above zero"
-        raise PplError("no-start", cause, origin.span, "check that the priors allow what was observed")
-
-    def _blame(self, variable: Variable) -> Scatter:
-        parts = []
-        for term in self.coordinates.terms:
-            for node in walk(term.body, enter=lambda node: variable in node.variables):
-                if node.op == Op.READ and variable in node.array.variables:
-                    element = node if node.array is variable else _anywhere(variable)
-                    axes = term.axes + tuple(axis for axis in element.axes if axis not in term.axes)
-                    fault = (
-                        _impossible(term)
-                        if node.array is variable
-                        else Scatter((), [Part(term.axes, ZERO, _impossible(term))])()
-                    )
-                    parts.append(
-                        Part(
-                            axes if node.array is variable else element.axes,
-                            flat_index(element.args, variable.shape),
-                            fault,
-                        )
-                    )
-        return Scatter(variable.shape, parts)
-
-
-def _anywhere(variable: Variable) -> Expr:
-    return whole(variable).body
+    def _repaired(self, rng: np.random.Generator, chosen: Chosen) -> Values:
+        """What was integrated out is searched for too, since an integral hides which of its rows is at fault."""
+        steps = self.problem.integrated
+        terms = [*self.problem.terms, *(t for s in steps if s.conditional for t in s.conditional.terms)]
+        terms = [term for term in terms if not steps or term.origin.role != "integrated"]
+        joint = Starter(SampledComponent(tuple(terms), self.problem.moves + steps), self.inputs)
+        free, fixed = joint._free(rng, 1.0, 1), {}
+        at = Evaluator(overlaid(joint._constrained(free), chosen) | self.inputs)
+        for own in joint.coordinates.transforms:
+            if (given := chosen.get(own.unknown.variable)) is not None and given.size == own.free.size:
+                free[own.free] = at(own.inverse.body, own.inverse.axes)
+                fixed[own.free] = 1.0 * ~np.isnan(given).reshape(own.free.shape)
+        free, broken = Repair(joint.coordinates.terms, free, self.inputs).search(rng, fixed)
+        if broken and not fixed:
+            origin = next((term for term in broken if term.origin.role == "likelihood"), broken[0]).origin
+            cause = "no starting values were found that give this statement a density above zero"
+            raise PplError("no-start", cause, origin.span, "check that the priors allow what was observed")
+        values = joint._constrained(free)
+        return {variable: values[variable] for variable, _ in self.values}

@@ -84,6 +84,14 @@ def elements_in(term: Term, variables: Collection[Variable]) -> list[Expr]:
     return direct
 
 
+def opened_sums(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
+    """The same term, with a row for each summand of its sums over the variables."""
+    sums = [s for s in summands(term.body) if s.op == Op.SUM and s.mentions(variables)]
+    yield term.map(lambda body: add(*(s for s in summands(body) if s not in sums)))
+    for axis, body in map(rewrite.opened, sums):
+        yield from opened_sums(Term((*term.axes, axis), body, term.origin), variables)
+
+
 def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
     def write_out(node: Expr) -> Expr | None:
         if node.op == Op.SUM and node.axis.size <= 12:
@@ -92,14 +100,8 @@ def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term
                 return add(*rewrite.unrolled(node.axis, node.args[0]))
         return None
 
-    def opened(term: Term) -> Iterator[Term]:
-        sums = [s for s in summands(term.body) if s.op == Op.SUM and s.mentions(variables)]
-        yield term.map(lambda body: add(*(s for s in summands(body) if s not in sums)))
-        for axis, body in map(rewrite.opened, sums):
-            yield from opened(Term((*term.axes, axis), body, term.origin))
-
     written = rewrite.Rewriter(write_out, lambda node: node.mentions(variables))
-    pieces = (piece.map(written) for term in terms for piece in opened(term))
+    pieces = (piece.map(written) for term in terms for piece in opened_sums(term, variables))
     cases = [case for piece in pieces for case in by_cases(piece, variables)]
     return [(case, elements_in(case, variables)) for case in cases]
 
