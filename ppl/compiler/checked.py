@@ -14,7 +14,7 @@ from ppl.model.bind.supports import IndexCheck
 from ppl.model.check import TypedModel
 from ppl.model.graph import Graph
 from ppl.model.hints import explained
-from ppl.model.lint import lint, misnamed
+from ppl.model.lint import lint, misnamed, paired_by_position
 
 
 def checked_graph(model: TypedModel, data: Dataset, as_given: bool = True) -> Graph:
@@ -29,6 +29,7 @@ def checked_graph(model: TypedModel, data: Dataset, as_given: bool = True) -> Gr
     if errors := slips or _lost_indices(graph):
         raise PplError.of(_in_order(errors))
     graph.warnings = _in_order([*graph.warnings, *lint(graph.model, graph.data)])
+    graph.warnings += paired_by_position(graph.model, graph.data) if as_given else ()
     return graph
 
 

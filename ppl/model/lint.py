@@ -218,3 +218,17 @@ def _is_slip(name: str, other: str, is_outcome: bool) -> bool:
     # One letter for another often makes another word, as in `height` and `weight`.
     reshaped = len(first) != len(second) or sorted(first) == sorted(second) or len(first) > 7
     return is_outcome and reshaped and marks[0] == marks[1] and similarity >= MIN_SIMILARITY
+
+
+def paired_by_position(model: TypedModel, data: Dataset) -> Iterator[Message]:
+    """An outcome that is in no table meets labels by position, though it looks like a column beside them."""
+    for name in (n for n in model.random if n in data and data[n].values.ndim and not data[n].table):
+        ranges = (own for own in model.dims(name)[0].ranges if typed.applies(own, "levels"))
+        for node, key in ((own, data.get(own.parts[0].span.text)) for own in ranges):
+            codes, source = key.values if key else np.zeros(()), node.parts[0].span.text
+            once = codes.shape == data[name].values.shape[:1] == np.unique(codes).shape
+            if once and (np.diff(codes) < 0).any():
+                cause = f"`{name}` is in no table, so it is taken in the order of `{node.span.text}`, "
+                cause += f"which is not the order of `{source}`"
+                fix = f"if `{name}` goes row by row with `{source}`, give both in one data frame or CSV file"
+                yield Message("unmatched-rows", cause, node.span, fix)

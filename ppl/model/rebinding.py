@@ -8,21 +8,25 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.errors import PplError, suggestion
-from ppl.io.data import Column, Dataset
+from ppl.io.data import Column, Dataset, load
 from ppl.io.data.column import KEY
 from ppl.io.data.series import check_same_index
 from ppl.model import rows
 from ppl.model.check import TypedModel
 from ppl.model.graph import Graph
-from ppl.model.labels import Labels, all_labels, as_labels, labels_of, recoded
+from ppl.model.labels import Labels, all_labels, as_labels, labels_of, recoded, with_levels
 from ppl.model.rows import Sample
 
 
 def replaced(model: TypedModel, data: Dataset, new: Dataset) -> Dataset:
     """No column outlives its table, since it would be paired with rows that are not its own."""
-    unread_names(model, data, new, "unknown-name")
-    gone = {data[name].table for name in new if name in data and new[name].table} - {None}
-    return {name: own for name, own in data.items() if own.table not in gone} | new
+    if new and len(unread_names(model, data, new, "unknown-name")) == len(new):
+        raise PplError("unknown-name", f"the model reads none of {', '.join(f'`{name}`' for name in new)}")
+    keys = {name.partition(KEY)[0] for name in data if KEY in name}
+    gone = {data[name].table for name in new.keys() & data.keys() - keys if new[name].table} - {None}
+    ordered = (n for n in new if n in data and data[n].ordered and data[n].labels and not new[n].ordered)
+    new = new | {name: with_levels(name, new[name], data[name].labels or ()) for name in ordered}
+    return load([{name: own for name, own in data.items() if own.table not in gone}, new])
 
 
 def unread_names(model: TypedModel, data: Dataset, new: Dataset, code: str) -> list[str]:
@@ -159,7 +163,8 @@ def updated(graph: Graph, more: Dataset) -> Dataset:
             cause = f"the new rows have no `{name}`, so its shape does not match theirs"
             raise _refusal(cause, f"give `{name}` for each new row")
         varied = varied_inputs(sample, data, new, read, "bad-update")
-        grown = appended(sample, data, new, count_in(sample, data, new, varied) or 1, varied)
+        count = count_in(sample, data, new, varied)
+        grown = appended(sample, data, new, 1 if count is None else count, varied)
         result |= {name: column for name, column in grown.items() if column is not data[name]}
         done |= {*new}
     for name in more.keys() & data.keys() & {*model.mentioned} - done:

@@ -7,14 +7,15 @@ over (`predict`, `ppc`, `simulate`, folds), they keep their fitted values, and o
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from ppl.errors import PplError
 from ppl.io.data import Dataset
+from ppl.ir.evaluate import number
 from ppl.ir.expr import Ints
 from ppl.model import typed
 from ppl.model.check import TypedModel
@@ -33,7 +34,10 @@ class Sample:
     count: int
     observed: tuple[str, ...]
     arrays: dict[str, int]  # each name with a value a row, latent ones too, and the axis of its rows
-    sizes: tuple[str, ...]  # numbers in the data that count the rows
+    sizes: tuple[str, ...]  # numbers that count the rows
+    keys: dict[str, str] = field(
+        default_factory=dict
+    )  # of each array that has a label a row, the labels' column
 
     def take(self, data: Dataset, rows: Ints) -> Dataset:
         """These rows, counted from 0, which may repeat. A label that loses all its rows is still a level."""
@@ -84,9 +88,13 @@ def _sample(graph: Graph, model: TypedModel, observed: list[str], single: bool) 
     axes = sorted(
         (k, name) for dim in dims for name, k in dim.axes if shapes.get(name, ())[k:][:1] == (count,)
     )
-    numbers = {name: graph.data[name].values for dim in dims for name in dim.sizes if name in graph.data}
-    sizes = tuple(name for name, value in numbers.items() if not value.ndim and value == count)
-    return Sample(model, dims, count, tuple(observed), {name: axis for axis, name in reversed(axes)}, sizes)
+    ends = dict.fromkeys(name for dim in dims for name in dim.sizes if shapes.get(name) == ())
+    numbers = {name: graph.query(f"`{name}`").value.body for name in ends}
+    sizes = tuple(name for name, body in numbers.items() if body.static and number(body) == count)
+    arrays = {name: axis for axis, name in reversed(axes)}
+    labels = {name: own.labels[0] for name, own in graph.quantities.items() if arrays.get(name) == 0}
+    keys = {n: own.source for n, own in labels.items() if own and own.source and own.source in graph.tables}
+    return Sample(model, dims, count, tuple(observed), arrays, sizes, keys)
 
 
 # What reads what.
@@ -133,11 +141,18 @@ def in_layouts(model: TypedModel) -> set[str]:
 # Statistics.
 
 
+def _is_count(sample: Sample, node: Node) -> bool:
+    measured = typed.applies(node, "length") and sample.model.dims(node.parts[0])[:1]
+    return (isinstance(node, Name) and node.name in sample.sizes) or any(
+        d in sample.dims for d in measured or ()
+    )
+
+
 def _is_statistic(sample: Sample, node: Node, site: Site) -> bool:
-    """Whether it counts the rows, or is a function that takes them all in and so gives one value for them all."""
+    """Whether it is a function that takes in all the rows, and so gives one value for them all."""
     model = sample.model
     if not isinstance(node, Apply) or node.function in ("levels", "concat"):
-        return isinstance(node, Name) and node.name in sample.sizes
+        return False
     plates = (followed(own, site.plates) for own in node.walk() if isinstance(own, typed.PlateIndex))
     if any(plate and model.dims(plate)[0] in sample.dims for plate in plates):
         return False
@@ -145,32 +160,74 @@ def _is_statistic(sample: Sample, node: Node, site: Site) -> bool:
     return any(has_rows[1:]) and not has_rows[0]
 
 
-def reading(sample: Sample, sites: Iterable[Site]) -> set[Literal["statistics", "rows"]]:
-    """What of the sample these statements read, through any that compute: its statistics, its rows singly, or both."""
+def _sizes_in(node: Node) -> tuple[Node, ...]:
+    """Its parts that set a length, and so are not numbers in the model's mathematics."""
+    if isinstance(node, typed.Sequence) or typed.applies(node, "identity"):
+        return node.parts
+    return node.parts[1:] if typed.applies(node, "repeat") else ()
+
+
+def reading(sample: Sample, sites: Iterable[Site]) -> set[Literal["statistics", "count"]]:
+    """What these statements read of the sample as a whole, directly or through any that compute."""
     model, pending = sample.model, [(site.right, site) for site in sites]
-    found, seen = set[Literal["statistics", "rows"]](), set[str]()
+    found, seen = set[Literal["statistics", "count"]](), set[str]()
     for node, site in pending:
-        if _is_statistic(sample, node, site):
+        if _is_count(sample, node):
+            found.add("count")
+        elif _is_statistic(sample, node, site):
             found.add("statistics")
         elif isinstance(node, Name) and node.name not in seen:
             seen.add(node.name)
-            found.update(["rows"] if node.name in sample.arrays else [])
             above = (*model.preparing.get(node.name, ()), *model.defining.get(node.name, ()))
             pending += [(own.right, own) for own in above if own.kind == "="]
-        elif not isinstance(node, typed.Sequence):
-            pending += [(part, site) for part in node.parts]
+        else:
+            pending += [(part, site) for part in node.parts if part not in _sizes_in(node)]
     return found
 
 
-def longer(
-    sample: Sample, count: int, statistics: range, needed: Collection[str], varied: Collection[str] = ()
-) -> TypedModel:
-    """The `needed` statements over `count` rows, with each statistic taken over some of them alone.
+_Taken = tuple[Sample, Node, int]  # a sample, an index that gives some of its rows, and their number
+_Rule = Callable[[Node], Node | None]
 
-    The `varied` inputs, which were single numbers, now have a value a row.
+
+def _over(taken: Sequence[_Taken], site: Site, in_sizes: _Rule, otherwise: _Rule) -> Node:
+    """The right side, with each statistic f(x) as f(x[rows]), and each count of the rows as their number."""
+    model = taken[0][0].model
+    rows = {dim: index for sample, index, _ in taken for dim in sample.dims}
+    lengths = in_layouts(model).difference(*(sample.arrays for sample, _, _ in taken))
+
+    def selected(part: Node) -> Node:
+        indices = [rows.get(dim, typed.Whole(part.span)) for dim in model.dims(part)]
+        return typed.selection(whole(part), *indices) if rows.keys() & model.dims(part) else whole(part)
+
+    def whole(node: Node) -> Node:
+        for _, _, count in (own for own in taken if _is_count(own[0], node)):
+            return Constant(node.span, float(count))
+        if any(_is_statistic(sample, node, site) for sample, _, _ in taken):
+            return replace(node, parts=tuple(map(selected, node.parts)))
+        parts = (p.rewritten(in_sizes) if p in _sizes_in(node) else whole(p) for p in node.parts)
+        return in_sizes(node) or otherwise(node) or replace(node, parts=tuple(parts))
+
+    is_size = any(site.name in sample.sizes for sample, _, _ in taken)
+    sets_a_length = is_size or any(site.name in upstream(model, name) for name in lengths)
+    return site.right.rewritten(in_sizes) if sets_a_length else whole(site.right)
+
+
+def resampled(taken: Sequence[_Taken]) -> TypedModel:
+    """The model of the same rows, in which each statistic is of those that are taken."""
+    model = taken[0][0].model
+    sites, prepared = (
+        tuple(replace(site, right=_over(taken, site, lambda _: None, lambda _: None)) for site in own)
+        for own in (model.sites, model.prepared)
+    )
+    return replace(model, sites=sites, prepared=prepared)
+
+
+def longer(sample: Sample, count: int, needed: Collection[str], varied: Collection[str]) -> TypedModel:
+    """The `needed` statements over `count` rows, with each statistic taken over the old ones alone.
+
+    The `varied` inputs, which were single numbers, now have a value a row. A label may now have several rows.
     """
     model, plates = sample.model, dict[typed.Loop, typed.Loop]()
-    sizing = {other for name in in_layouts(model) - {*sample.arrays} for other in upstream(model, name)}
     by_row = {name for own in varied for name in spread(sample, own)} - {*sample.arrays}
     ends = {own.parts[1] for dim in sample.dims for own in dim.ranges if isinstance(own, typed.Sequence)}
 
@@ -179,36 +236,26 @@ def longer(
         counts = node in ends and getattr(node, "value", None) == sample.count
         return Constant(node.span, float(count)) if counts else None
 
-    def within(node: Node) -> Node | None:
-        span = node.span
-        own = typed.Sequence(
-            span, parts=tuple(Constant(span, k + 0.0) for k in (statistics.start + 1, statistics.stop))
-        )
-        if node in ends or (isinstance(node, Name) and node.name in sample.sizes):
-            counts = not isinstance(node, Constant) or grown(node)
-            return Constant(span, float(len(statistics))) if counts and not node.parts else None
-        if isinstance(node, Name) and node.name in sample.arrays:
-            along = (dim in sample.dims for dim in model.dims(node.name))
-            return typed.selection(node, *(own if has_rows else typed.Whole(span) for has_rows in along))
-        return None
-
     def rewritten(site: Site) -> Site:
         plate = next(filter(None, (model.along(site, dim) for dim in sample.dims)), None)
+        keyed = sample.keys if site.name not in sample.keys and not site.plates else {}
 
-        def rule(node: Node) -> Node | None:
-            if isinstance(node, typed.Sequence):
-                return node.rewritten(grown)
-            if sample.dims and site.name not in sizing and _is_statistic(sample, node, site):
-                return node.rewritten(within)
+        def per_row(node: Node) -> Node | None:
+            if isinstance(node, Name) and node.name in keyed and len(model.dims(node)) == 1:
+                return typed.selection(node, Name(node.span, keyed[node.name]))
+            if isinstance(node, typed.Select) and getattr(node.base, "name", None) in keyed:
+                return node
             is_varied = isinstance(node, Name) and node.name in by_row
             return typed.selection(node, plate.index) if plate and is_varied else None
 
-        own = tuple(plates.setdefault(p, replace(p, over=p.over.rewritten(grown))) for p in site.plates)
-        return replace(
-            site, target=site.target.rewritten(grown), right=site.right.rewritten(rule), plates=own
+        old = typed.Sequence(
+            site.span, parts=tuple(Constant(site.span, k) for k in (1.0, float(sample.count)))
         )
+        right = _over([(sample, old, sample.count)], site, grown, per_row)
+        own = tuple(plates.setdefault(p, replace(p, over=p.over.rewritten(grown))) for p in site.plates)
+        return replace(site, target=site.target.rewritten(grown), right=right, plates=own)
 
     sites, prepared = (
-        tuple(rewritten(s) for s in own if s.name in needed) for own in (model.sites, model.prepared)
+        tuple(rewritten(site) for site in own if site.name in needed) for own in (model.sites, model.prepared)
     )
     return replace(model, sites=sites, prepared=prepared)

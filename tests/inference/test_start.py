@@ -49,7 +49,11 @@ def counts(sites, occasions, size=1):
 
 
 def captures(animals, occasions):
-    return {"R": animals, "T": occasions, "y": np.random.default_rng(0).binomial(1, 0.25, (animals, occasions))}
+    return {
+        "R": animals,
+        "T": occasions,
+        "y": np.random.default_rng(0).binomial(1, 0.25, (animals, occasions)),
+    }
 
 
 CASES = {
@@ -98,4 +102,6 @@ def test_open_population_counts_agree_with_the_forward_algorithm():
 
     summary = ppl.compile(COUNTS, data).run(seed=1).summary()
     row = list(summary.names).index("keep")
-    assert abs(summary.mean[row] - np.average(grid, weights=list(map(likelihood, grid)))) < 4 * summary.mcse[row]
+    assert (
+        abs(summary.mean[row] - np.average(grid, weights=list(map(likelihood, grid)))) < 4 * summary.mcse[row]
+    )

@@ -161,12 +161,83 @@ def test_samples_are_paired_by_their_table_and_not_by_their_length():
     assert apart["d"].std() == pytest.approx(X.std() * np.sqrt(2 / len(X)), rel=4 / np.sqrt(2 * 400))
 
 
-def test_a_group_that_is_drawn_twice_counts_as_two_when_the_model_is_built_anew():
+def test_a_group_that_is_drawn_twice_counts_as_two_beside_a_statistic():
     text = "a ~ Flat(); b ~ Flat(); e[levels(g)] ~ N(0, 1); y ~ N(a + e[g] + b * {}, 1)"
     data = {"x": X, "y": Y, "g": list("abcd") * 3}
     plain, centred = (
         ppl.compile(text.format(term), data).bootstrap(resamples=8, by="g", over=["a", "b"], seed=2)
         for term in ("x", "(x - mean(x))")
     )
-    assert (plain.to_dict()["compiled_once"], centred.to_dict()["compiled_once"]) == (True, False)
     assert centred["b"] == pytest.approx(plain["b"], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "for t in 1:T {{ y[t] ~ N(a + b * (t{}), 1) }}| - T / 2",
+        "y[2:T] ~ N(a + b * (x[1:(T - 1)]{}), 1)| - mean(x)",
+        "y ~ N(a + b * (cumsum(x){}), 1)| - max(x)",
+    ],
+)
+def test_a_resample_keeps_each_row_in_its_place(text):
+    text, shift = text.split("|")
+    plain, shifted = (
+        ppl.compile("a ~ Flat(); b ~ Flat();" + text.format(own), {"x": X, "y": Y, "T": 12}).bootstrap(
+            resamples=6, seed=1
+        )
+        for own in ("", shift)
+    )
+    assert shifted["b"] == pytest.approx(plain["b"], abs=1e-5)
+
+
+META = "theta[levels(study)] ~ N(mu, 100); y ~ N(theta, s)"
+STUDIES = pd.DataFrame({"study": ["c", "a", "b"], "y": [30.0, 10, 20], "s": 0.001, "mu": 0.0})
+
+
+def test_one_row_a_study_in_every_binding():
+    data = [STUDIES.drop(columns="mu"), {"mu": 0}]
+    predicted = ppl.compile(META, data).run().predict(STUDIES[["study", "s"]][::-1]).to_dict()["variables"]
+    assert [own["mean"] for own in predicted.values()] == pytest.approx([20, 10, 30], abs=1e-4)
+    fake = ppl.compile(META, [STUDIES[["study", "s"]], {"mu": 0}]).simulate({"theta": [1, 2, 3]}, seed=1)
+    assert fake["y"] == pytest.approx([3, 1, 2], abs=0.01)
+    boot = ppl.compile(f"mu ~ Flat(); {META}", data[0]).bootstrap(resamples=6, seed=1, query="mu - mean(y)")
+    assert boot["mu - mean(y)"] == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("line", ["y ~ N(b * x, 1)", "for i in 1:12 { y[i] ~ N(b * x[i], 1) }"])
+def test_two_tables_with_one_key_meet_by_it(line):
+    tables = [pd.DataFrame({"id": range(12), "y": Y}), pd.DataFrame({"id": range(11, -1, -1), "x": X[::-1]})]
+    assert ppl.compile(f"b ~ Flat(); {line}", tables).run().summary()["b"]["mean"] == pytest.approx(
+        X @ Y / (X @ X)
+    )
+
+
+def test_numbered_groups_keep_their_numbers_and_their_table_can_be_replaced():
+    rows, groups = (
+        pd.DataFrame({"g": [2, 1, 3, 1], "y": 0.0}),
+        pd.DataFrame({"g": [3, 1, 2], "u": [30.0, 10, 20]}),
+    )
+    model = ppl.compile("for j in 1:3 { a[j] ~ N(u[j], 1) }; y ~ N(a[g], 1)", [rows, groups])
+    assert model.run().summary().mean == pytest.approx([10 / 3, 10, 15])
+    assert model.with_data(groups.assign(u=-groups.u)).run().summary().mean == pytest.approx(
+        [-10 / 3, -10, -15]
+    )
+    with pytest.raises(ppl.PplError, match="reads none of `obs`"):
+        model.with_data({"obs": [1, 2]})
+
+
+def test_other_data_keep_the_order_of_a_categorical():
+    rows = pd.DataFrame({"g": pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True), "y": [1.0, 2]})
+    model = ppl.compile("m[levels(g)] ~ N([1, 2], 1); y ~ N(m[g], 1)", rows)
+    assert model.with_data(rows.astype({"g": str})).run().summary().names == ["m[lo]", "m[hi]"]
+
+
+def test_a_length_under_a_name_keeps_its_fitted_value_as_a_number():
+    model = ppl.compile("b ~ Flat(); n = length(x); y[1:n] ~ N(b * (x - sum(x) / n), 1)", {"x": X, "y": Y})
+    (found,) = model.run().predict({"x": [9.0]}).to_dict()["variables"].values()
+    assert found["mean"] == pytest.approx(np.polyfit(X, Y, 1)[0] * (9 - X.mean()))
+
+
+def test_a_bare_outcome_beside_unsorted_labels_is_pointed_out():
+    assert [own.code for own in ppl.check(META, STUDIES.to_dict("list")).warnings] == ["unmatched-rows"]
+    assert not ppl.check(META, STUDIES.sort_values("study").to_dict("list")).warnings

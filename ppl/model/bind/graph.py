@@ -34,7 +34,7 @@ from ppl.model.bind.checks import (
 )
 from ppl.model.bind.constraints import solve_constraints
 from ppl.model.bind.indices import conjuncts
-from ppl.model.bind.prepared import PREPARED, check_not_replaced, prepared_data
+from ppl.model.bind.prepared import PREPARED, check_not_replaced, in_key_order, prepared_data
 from ppl.model.bind.recovery import attempt, errors_of
 from ppl.model.bind.resolve import (
     Piece,
@@ -95,6 +95,7 @@ def bind(model: TypedModel, data: Dataset, as_given: bool = False) -> Graph:
     if as_given:
         check_not_replaced(model, data, _prepared)
     _check_pandas_indexes(model, data)
+    data = in_key_order(model, data)
     given, data = (
         {n: own for n, own in data.items() if own.origin != PREPARED},
         prepared_data(model, data, _prepared),

@@ -11,6 +11,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.frontend.bugs import is_bugs
 from ppl.io.data import Column, Dataset
+from ppl.io.data.column import KEY
 from ppl.ir.evaluate import known
 from ppl.ir.tensor import whole
 from ppl.model.bind.resolve import available_in
@@ -76,3 +77,17 @@ def check_not_replaced(model: TypedModel, data: Dataset, checked: _Check) -> Non
             cause = f"`{name}` is computed here, but has other values in {given.origin}"
             fix = f"remove `{name}` from the data, or else its inputs"
             raise PplError("defined-twice", cause, model.preparing[name][0].span, fix)
+
+
+def in_key_order(model: TypedModel, data: Dataset) -> Dataset:
+    """So that a loop meets the right row: a second table follows the rows that it is read beside, or its numbers."""
+    for name, (source, *_) in ((name, name.split(KEY)) for name in [*data] if KEY in name):
+        labels = data[name].tolist()
+        places = {label: place for place, label in enumerate(labels)}
+        beside = source in data and model.dims(name)[:1] == model.dims(source)[:1]
+        first = data[source].tolist() if beside else [] if data[name].labels else sorted(labels)
+        if len(first) == len({*first}) and places.keys() >= {*first}:
+            order = [places[label] for label in dict.fromkeys([*first, *labels])]
+            moved = (n for n, own in data.items() if own.table == data[name].table)
+            data = data | {n: replace(data[n], values=data[n].values[order]) for n in moved}
+    return data

@@ -63,7 +63,7 @@ def extend(graph: Graph, new: Dataset, count: int | None, observed: Collection[s
         sample, data, {n: own for n, own in new.items() if n not in targets}, count, varied
     )
     joined |= {name: replace(joined[name], origin=PREPARED) for name in model.preparing if name in joined}
-    longer = rows.longer(sample, sample.count + count, range(sample.count), needed, varied)
+    longer = rows.longer(sample, sample.count + count, needed, varied)
     joined = prepare(longer, joined)
     hidden = {name: _blanked(joined[name], sample.count) for name in sample.observed}
     informs = any(not rebinding.same(hidden[name], joined[name]) for name in hidden)

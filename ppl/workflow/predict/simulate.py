@@ -129,8 +129,18 @@ def simulate(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.ra
         for name, column in data_read(replace(graph, data=graph.data | source.limits)).items()
         if name not in chosen and not (name in block and column.span and column.span == block[name].span)
     }
-    outcomes = {name: truth.pop(name) for name in source.outcomes if name in truth}
+    outcomes = {name: _in_table(forward, name, truth.pop(name)) for name in source.outcomes if name in truth}
     return FakeData(inputs | outcomes, source.outcomes, truth, source.held, forward.warnings, source.limits)
+
+
+def _in_table(graph: Graph, name: str, column: Column) -> Column:
+    """A new outcome with a value for each label joins the table that has a row for each."""
+    labels = next(iter(graph.quantities[name].labels), None)
+    if name in graph.data or not labels or (source := labels.source or "") not in graph.tables:
+        return column
+    if (rows := graph.tables[source].rows_of(labels)) is None:
+        return column
+    return replace(column, values=column.values[rows.argsort()], table=graph.data[source].table)
 
 
 def as_csv(data: Dataset) -> str | None:

@@ -78,17 +78,10 @@ class Units:
             (s, np.repeat(np.arange(s.count), times[own])) for s, own in zip(self.samples, self._by_sample())
         ]
 
-    def dataset(self, data: Dataset, times: Ints, relabelled: str | None = None) -> Dataset:
-        """In the column that is `relabelled`, each copy of a group has a label of its own."""
-        taken = data
+    def dataset(self, data: Dataset, times: Ints) -> Dataset:
         for sample, rows in self.rows(times):
-            taken = sample.take(taken, rows)
-        if relabelled:
-            copies = (
-                (times.cumsum() - times)[self.of_row[rows]] + np.arange(len(rows)) - rows.searchsorted(rows)
-            )
-            taken[relabelled] = taken[relabelled].with_values(np.unique(data[relabelled].values)[copies])
-        return taken
+            data = sample.take(data, rows)
+        return data
 
     def layout(self, roles: Roles) -> Layout:
         """From the graph that joins each row of each term to its unit and to the latent elements that it reads."""
@@ -139,20 +132,6 @@ def _with_spare_columns(graph: Graph, sample: Sample, every: list[Sample]) -> Sa
             )
         sample = replace(sample, dims=(*sample.dims, dim), arrays=sample.arrays | {name: 0})
     return sample
-
-
-def can_relabel(sample: Sample, by: str, roles: Roles) -> bool:
-    """Whether the column serves only to give each group its latents, so that a copy can be another group."""
-    model, latents = sample.model, {unknown.name for unknown in roles.latents}
-    dims = {dim for name in latents for dim in model.dims(name) if by in dim.indexers}
-    along = {name for dim in dims for name, _ in dim.axes}
-    uses = sum(name == by for site in (*model.prepared, *model.sites) for name in site.right.parents())
-    return (
-        by in sample.arrays
-        and latents <= {*along, *sample.arrays}
-        and along.isdisjoint([*model.schema, *(unknown.name for unknown in roles.parameters)])
-        and [name for dim in dims for name in dim.indexers] == [by] * uses
-    )
 
 
 def _groups(graph: Graph, sample: Sample, by: str) -> Ints:

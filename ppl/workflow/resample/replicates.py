@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,14 +19,17 @@ from ppl.infer.estimate.roles import Roles, assign_roles, quoted
 from ppl.infer.optimise.mode import maximise_density
 from ppl.infer.tasks import Picklable, Runner, Task
 from ppl.io.data import Dataset
-from ppl.ir.expr import Floats, Ints
+from ppl.io.data.column import Column
+from ppl.ir.expr import Floats, Ints, Variable
 from ppl.model import rows
 from ppl.model.bind import bind
+from ppl.model.check.model import from_text
 from ppl.model.graph import Graph
 from ppl.model.observations import is_statistic, observed_names
+from ppl.model.typed import Name, Site
 from ppl.results.result import quantity_of
 from ppl.workflow.predict.simulate import simulate
-from ppl.workflow.resample.clusters import Layout, Units, can_relabel
+from ppl.workflow.resample.clusters import Layout, Units
 from ppl.workflow.resample.refit import Simulated, Weighted, moves_its_bounds
 
 
@@ -71,10 +75,12 @@ class Resampling(Picklable):
             raise PplError("no-rows", cause, own[0].span, "use `--parametric`, or leave it out of `--over`")
         return units
 
-    def _reading(self, text: str) -> set[str]:
-        own = self.units.samples
-        sites = own[0].model.defining.get(text, ())
-        return {kind for sample in own for kind in rows.reading(sample, (s for s in sites if s.kind == "="))}
+    def _reading(self, sites: Sequence[Site]) -> set[str]:
+        return {kind for sample in self.units.samples for kind in rows.reading(sample, sites)}
+
+    @functools.cached_property
+    def _in_density(self) -> set[str]:
+        return self._reading([site for site in self.units.samples[0].model.sites if site.kind != "="])
 
     @functools.cached_property
     def statistics(self) -> list[str]:
@@ -82,7 +88,63 @@ class Resampling(Picklable):
         graph = self.estimator.graph
         if self.parametric:
             return [text for text in self.queries if is_statistic(graph, quantity_of(graph, text))]
-        return [text for text in self.queries if "statistics" in self._reading(text)]
+        defining = self.units.samples[0].model.defining
+        computed = {text: [s for s in defining.get(text, ()) if s.kind == "="] for text in self.queries}
+        return [text for text, sites in computed.items() if "statistics" in self._reading(sites)]
+
+    def _with_statistics_of(self, times: Ints, as_inputs: bool = False) -> tuple[Graph, Values]:
+        """The original rows, with the resample's statistics. Its rows are data, or inputs with these values."""
+        graph, taken, data = self.estimator.graph, [], Dataset()
+        for place, (sample, own) in enumerate(self.units.rows(times)):
+            data[name := f"rows of sample {place + 1}"] = Column(own.astype(float) + 1, "the resample")
+            # A count that is all that the density reads, as in `t - T / 2`, is part of the design.
+            count = sample.count if self._in_density == {"count"} else len(own)
+            taken.append((sample, Name(sample.model.sites[0].span, name), count))
+        model = rows.resampled(taken)
+        if not as_inputs:
+            return bind(model, graph.given | data), {}
+        text = (
+            f"`{name}`[1:{len(data[name].values)}] ~ DiscreteUniform(1, {s.count})"
+            for (s, _, _), name in zip(taken, data)
+        )
+        moved = [s for s in model.prepared if not data.keys().isdisjoint(rows.upstream(model, s.name))]
+        sites = (*model.sites, *moved, *from_text("\n".join(text)).sites)
+        model = replace(model, sites=sites, prepared=tuple(s for s in model.prepared if s not in moved))
+        graph = bind(model, graph.given)
+        inputs = {u.variable: data[u.name].values for u in graph.unknowns if u.name in data}
+        return replace(graph, unknowns=[u for u in graph.unknowns if u.variable not in inputs]), inputs
+
+    def _weighted(self, graph: Graph) -> Weighted:
+        """For a graph of the same rows."""
+        terms = dict(zip(self.estimator.graph.evidence_terms, graph.evidence_terms, strict=True))
+        units = replace(self.units, of_term={terms[term]: own for term, own in self.units.of_term.items()})
+        roles = assign_roles(graph, self.estimator.over, self.estimator.options.prior)
+        return Weighted(roles, units, layered=self._layout == "apart")
+
+    @functools.cached_property
+    def _by_sizes(self) -> dict[tuple[int, ...], tuple[Weighted, list[Variable]] | None]:
+        return {}
+
+    def _objective_for(self, times: Ints, compiled: Weighted) -> Weighted:
+        """Where the density reads statistics, it is compiled once for each size of resample, if that can be done."""
+        if "statistics" not in self._in_density:
+            return compiled
+        chosen = [own for _, own in self.units.rows(times)]
+        if (sizes := tuple(map(len, chosen))) not in self._by_sizes:
+            self._by_sizes[sizes] = None
+            with contextlib.suppress(
+                PplError, IntractableError, ValueError
+            ):  # they must be known, as for a cut
+                graph, inputs = self._with_statistics_of(times, as_inputs=True)
+                self._by_sizes[sizes] = self._weighted(graph), list(inputs)
+        if not (found := self._by_sizes[sizes]):
+            return self._weighted(self._with_statistics_of(times)[0])
+        density = found[0].objective.density
+        read = {variable for term in density.terms for variable in term.body.variables}
+        density.give(
+            {variable: own.astype(float) + 1 for variable, own in zip(found[1], chosen) if variable in read}
+        )
+        return found[0]
 
     @functools.cached_property
     def compiled(self) -> Weighted | Simulated | None:
@@ -102,13 +164,10 @@ class Resampling(Picklable):
                 if simple and not self.statistics and Simulated.suits(graph):
                     return Simulated(graph, self.roles)
             return None
-        samples = self.units.samples
-        drawn = [site for site in samples[0].model.sites if site.kind != "="]
-        simple &= not any("statistics" in rows.reading(sample, drawn) for sample in samples)
         with contextlib.suppress(IntractableError):
             if simple and self._layout != "tangled":
-                return Weighted(self.roles, self.units, layered=self._layout == "apart")
-        if self._relabelled and not can_relabel(samples[0], self._relabelled, self.roles):
+                return self._weighted(graph)
+        if self.by is not None and self._layout != "shared":
             cause = (
                 f"a group that is drawn twice needs two copies of its part of {quoted(self.roles.latents)}"
             )
@@ -119,10 +178,6 @@ class Resampling(Picklable):
     def _layout(self) -> Layout:
         return self.units.layout(self.roles)
 
-    @property
-    def _relabelled(self) -> str | None:
-        return None if self._layout == "shared" else self.by
-
     def _listed(self, values: Values, objective: Objective) -> list[Floats]:
         return [values[unknown.variable][0] for unknown in objective.roles.parameters]
 
@@ -130,7 +185,8 @@ class Resampling(Picklable):
         """From the original estimate, which keeps a mixture's labels. A parameter left with no data is NaN."""
         density = objective.density
         if objective.discrete:
-            chosen = {unknown.variable: self.values[unknown.variable][0] for unknown in objective.continuous}
+            estimates = zip(objective.roles.parameters, self.estimate)
+            chosen = {u.variable: value for u, value in estimates if u in objective.continuous}
             values, score = objective.optimise(rng, chosen), None
         else:
             score, point = (
@@ -149,34 +205,14 @@ class Resampling(Picklable):
         fresh = self._listed(objective.optimise(rng), objective) if self.bump else None
         return Replicate(self._listed(values, objective), [], fresh, score)
 
-    def _evaluated(self, graph: Graph, text: str, values: list[Floats]) -> Floats:
-        """Shaped as in the original fit, whose rows come first."""
-        value, shape = (quantity_of(own, text).value for own in (graph, self.estimator.graph))
+    def _evaluated(self, graph: Graph, values: list[Floats]) -> list[Floats]:
         by_name = {(u.name, u.span): own[None] for u, own in zip(self.roles.parameters, values)}
         moved = {u.variable: by_name[u.name, u.span] for u in graph.unknowns if (u.name, u.span) in by_name}
-        found = evaluate(value, moved).reshape(value.shape)[tuple(map(slice, shape.shape))]
-        return np.asarray(
-            found.ravel() if found.shape == shape.shape else np.full(shape.shape, np.nan).ravel()
-        )
+        return [evaluate(quantity_of(graph, text).value, moved)[0] for text in self.statistics]
 
-    def statistics_of(self, times: Ints, values: list[Floats], graph: Graph | None = None) -> list[Floats]:
+    def statistics_of(self, times: Ints, values: list[Floats]) -> list[Floats]:
         """A statistic is of the resample, and a row that is read singly is the original's."""
-        original, found = self.estimator.graph, []
-        for text in self.statistics:
-            if "rows" in self._reading(text):
-                model, data = self.units.samples[0].model, original.given
-                for sample, own in self.units.rows(times):
-                    data = sample.take(data, both := np.append(np.arange(sample.count), own))
-                    dims = tuple(
-                        model.dims(name)[axis] for name, axis in sample.arrays.items() if name in data
-                    )
-                    resampled, needed = range(sample.count, len(both)), rows.upstream(model, text)
-                    model = rows.longer(replace(sample, model=model, dims=dims), len(both), resampled, needed)
-                found.append(self._evaluated(bind(model, data), text, values))
-            else:
-                graph = graph or bind(original.model, self.units.dataset(original.given, times))
-                found.append(self._evaluated(graph, text, values))
-        return found
+        return self._evaluated(self._with_statistics_of(times)[0], values) if self.statistics else []
 
     def rebuilt(self, graph: Graph, seed: np.random.SeedSequence) -> Replicate:
         options = self.estimator.options
@@ -197,15 +233,13 @@ class Resampling(Picklable):
         return Replicate(fits[0], [], fits[1] if self.bump else None)
 
     def with_units(self, times: Ints, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
-        graph, original = None, self.estimator.graph
+        graph = self.estimator.graph
         if isinstance(self.compiled, Weighted):
-            self.compiled.use(times)
-            found = self.optimised(self.compiled.objective, rng)
+            (weighted := self._objective_for(times, self.compiled)).use(times)
+            found = self.optimised(weighted.objective, rng)
         else:
-            graph = bind(original.model, self.units.dataset(original.given, times, self._relabelled))
-            found = self.rebuilt(graph, seed)
-        statistics = self.statistics_of(times, found.values, None if self._relabelled else graph)
-        return replace(found, statistics=statistics, seed=seed)
+            found = self.rebuilt(bind(graph.model, self.units.dataset(graph.given, times)), seed)
+        return replace(found, statistics=self.statistics_of(times, found.values), seed=seed)
 
     def simulated(self, seed: np.random.SeedSequence, rng: np.random.Generator) -> Replicate:
         if isinstance(self.compiled, Simulated):
@@ -217,9 +251,7 @@ class Resampling(Picklable):
             graph.model, graph.given | {name: fake.data[name] for name in fake.outcomes} | fake.limits
         )
         found = self.rebuilt(graph, seed)
-        return replace(
-            found, statistics=[self._evaluated(graph, text, found.values) for text in self.statistics]
-        )
+        return replace(found, statistics=self._evaluated(graph, found.values))
 
 
 def resample(job: Resampling, task: Task) -> Replicate | PplError:
