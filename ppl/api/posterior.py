@@ -61,7 +61,7 @@ class Posterior:
         summary = next(iter(self._summaries.values()), None) or self.summary()
         result = self.result
         advice = [*switching_warnings(result), *prior_warnings(result, summary)]
-        advice += reach_warnings(result, summary, self.queries)
+        advice += reach_warnings(result, self.queries)
         return [*result.warnings, *advice, *result.draw_warnings(summary, self.queries)]
 
     @guarded

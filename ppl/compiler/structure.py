@@ -15,8 +15,8 @@ def ancestors(unknowns: Sequence[Latent], start: set[Variable]) -> set[Variable]
     """The variables `start`, and all that their priors depend on."""
     by_variable, found, pending = {u.variable: u for u in unknowns}, set(start), list(start)
     while pending:
-        unknown = by_variable[pending.pop()]
-        parents = unknown.distribution.variables - found if unknown.distribution else frozenset()
+        unknown = by_variable.get(pending.pop())
+        parents = unknown.distribution.variables - found if unknown and unknown.distribution else frozenset()
         found |= parents
         pending += parents
     return found

@@ -29,10 +29,13 @@ def row_cells(summary: Summary, row: int) -> dict[str, str]:
 
     # A mean that the tail has dragged outside the interval is on the scale of the sd.
     mean_spread = sd if (mean < lower or mean > upper) and 0 < sd < math.inf else spread
-    absent = "undefined" if mcse == 0 or summary.distribution[row] else ""
+    no_mean = math.isnan(mean) and math.isfinite(median)
+    no_sd = math.isnan(sd) and (no_mean or lower < upper)
+    absent = "undefined" if mcse == 0 or summary.distribution[row] or no_sd else ""
     return {
         "mean": _to_spread(mean, mean_spread, fewest_digits=2 if lower >= 0 or upper <= 0 else 0) or absent,
         "sd": _significant(sd, 3) or absent,
+        "median": bound(median) if no_mean or (math.isinf(mean) and math.isfinite(median)) else "",
         "lower": bound(lower),
         "upper": bound(upper),
         "mcse": _significant(mcse, 2),

@@ -102,6 +102,7 @@ def column_headings(summary: Summary) -> dict[str, tuple[str, str]]:
     return {
         "mean": ("", "mean"),
         "sd": ("", "sd"),
+        "median": ("", "median"),
         "lower": (hdi, "lower") if summary.hdi else ("", f"{tail:g}%"),
         "upper": ("", "upper" if summary.hdi else f"{100 - tail:g}%"),
         "mcse": ("", "MCSE"),

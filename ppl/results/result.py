@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from ppl.results.convergence import convergence_warnings
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.draws import Draws
 from ppl.results.marginal import Marginal
+from ppl.results.moments import Moments, without_moments
 from ppl.results.summary import Summary
 from ppl.results.weights import normalised_weights
 
@@ -134,7 +136,18 @@ class Result:
         draws = self.draws.of(rows.value).reshape(self.chains, -1, len(rows.cells))
         summary = summarise_draws(rows.names, draws, interval, hdi, self.log_weights)
         summary.mcse[summary.sd == 0] = np.nan  # draws that never vary show no error, but are not exact
-        return summary
+        return without_moments(summary, self.moments.missing(rows.value))
+
+    @functools.cached_property
+    def moments(self) -> Moments:
+        def kept() -> dict[Variable, Floats]:
+            found = {}
+            for unknown in self.plan.graph.unknowns:
+                with contextlib.suppress(PplError):  # it was not kept
+                    found[unknown.variable] = self.draws.of(whole(unknown.variable))[self.resampled]
+            return found
+
+        return Moments(self.plan.graph, kept)
 
     def draw_warnings(self, summary: Summary, queries: Sequence[Quantity] = ()) -> list[Message]:
         """Warnings about the draws behind a summary."""

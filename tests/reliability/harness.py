@@ -19,7 +19,6 @@ ALARMS = {
     "high-r-hat",
     "low-e-bfmi",
     "low-ess",
-    "may-be-improper",
     "missed-mode",
     "too-few-draws",
     "tree-depth",

@@ -92,9 +92,10 @@ def pieces_of(terms: Sequence[Term], variables: Collection[Variable], by_cases: 
     return [Piece(term, monomial) for term in terms for monomial in collect(term.body, variables, by_cases)]
 
 
-def improper(unknown: Latent) -> PplError:
+def improper(unknown: Latent, direction: str = "") -> PplError:
     cause = (
         f"the posterior of `{unknown.name}` is improper: the data do not pin it down, and nor does its prior"
     )
+    cause += f". Its mass has no limit as {direction}" if direction else ""
     fix = "give it a proper prior, or add data that inform it"
     return PplError("improper-posterior", cause, unknown.span, fix)

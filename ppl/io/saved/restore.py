@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.compiler.passes import PASS_NAMES
+from ppl.compiler.passes.propriety import UNCHECKED
 from ppl.compiler.plan import Plan
 from ppl.compiler.planner import make_plan
 from ppl.compiler.samplers import METHODS
@@ -157,17 +158,17 @@ def _plan(graph: Graph, fields: Json) -> Plan:
     """Today's plan for the recorded settings. What was drawn is still summarised from its draws."""
     settings = fields["settings"]
     method, proposal = settings["method"], settings["proposal"]
-    without = {name for name in settings["without"] if name in PASS_NAMES}
+    without = {name for name in settings["without"] if name in PASS_NAMES} | {UNCHECKED}
     own_proposal = proposal is not None and proposal not in PROPOSALS.get(method, ())
     try:
         plan = make_plan(
             graph, method if method in METHODS else "auto", without, proposal == "prior", own_proposal
         )
     except PplError:
-        plan = make_plan(graph)
+        plan = make_plan(graph, "auto", {UNCHECKED})
     forms = {v: form for v, form in plan.marginals.items() if v.name in fields["closed_forms"]}
     if fields["sampled"] and not plan.sampled:
-        plan = make_plan(graph, "auto", {"exact", "set-aside"})
+        plan = make_plan(graph, "auto", {"exact", "set-aside", UNCHECKED})
     plan.marginals = forms
     if [(s.names, s.method) for s in plan.steps] != [(s["variables"], s["method"]) for s in fields["plan"]]:
         plan.notes.append("This is how the model would be solved now. The saved run followed another plan.")

@@ -1,4 +1,4 @@
-"""Where the draws went, and where they could not: off to infinity, onto a bound, or never to another mode."""
+"""Where the draws went, and where they could not: onto a bound, or never to another mode."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from ppl.ir.tensor import Tensor, whole
 from ppl.model.graph import Quantity, log_density
 from ppl.results.convergence import ESS_WANTED
 from ppl.results.result import Result
-from ppl.results.summary import Summary
 
-_FAR = 1e6
 MAX_ROUNDED = 0.01
 MAX_MISSED = 0.05
 MAX_SCANNED_ROWS = 2_000
@@ -24,31 +22,14 @@ _SCAN = np.sinh(np.linspace(-7, 7, 2001))  # in standard deviations: finely near
 _LEVELS = np.linspace(0, 1, 201)
 
 
-def reach_warnings(result: Result, summary: Summary, queries: Sequence[Quantity]) -> list[Message]:
+def reach_warnings(result: Result, queries: Sequence[Quantity]) -> list[Message]:
     with np.errstate(all="ignore"):
         found = [
-            _runaway(result, summary),
             _rounded(result),
             *_rounded_logs(result, queries),
             *_missed(result),
         ]
     return [message for message in found if message]
-
-
-def _runaway(result: Result, summary: Summary) -> Message | None:
-    """Under an improper prior, draws that go far out, and either never settle or span many orders of magnitude."""
-    reach = np.fmax(abs(summary.lower), abs(summary.upper))
-    unsettled = (summary.ess_bulk < ESS_WANTED) | (summary.r_hat > 1.1)
-    far = (reach > _FAR) & (unsettled | (reach > _FAR * np.fmax(abs(summary.median), 1)))
-    sampled = {unknown for problem in result.plan.sampled for unknown in problem.unknowns}
-    for row in np.flatnonzero(far):
-        name = summary.names[row]
-        for unknown in (u for u in sampled if u.name == name.partition("[")[0]):
-            if unknown.distribution and not unknown.distribution.normalised:
-                cause = f"the draws of `{name}` run off to {reach[row]:.0e}, and its prior is improper, "
-                cause += "so the posterior is probably improper too, and these results mean nothing"
-                return Message("may-be-improper", cause, unknown.span, "give it a proper prior")
-    return None
 
 
 def _rounded(result: Result) -> Message | None:

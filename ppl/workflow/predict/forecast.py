@@ -22,6 +22,7 @@ from ppl.model.observations import evidence_variables, pointwise_log_likelihood
 from ppl.results.convergence import convergence_warnings
 from ppl.results.diagnostics import summarise_draws
 from ppl.results.marginal import FiniteMarginal, Marginal
+from ppl.results.moments import Moments, without_moments
 from ppl.results.result import Result
 from ppl.results.summary import Summary
 from ppl.workflow.fitting import Fitter, draws_of, fit_warnings
@@ -40,6 +41,7 @@ class Predictive:
     draws: Floats  # (chain, draw, row, …)
     marginal: Marginal | None
     texts: Labels | None = None
+    missing: Ints | None = None  # which moments each element lacks
 
     @property
     def flat(self) -> Floats:
@@ -62,7 +64,8 @@ class Predictive:
     def summary(self, interval: float, hdi: bool) -> Summary:
         if self.marginal:
             return self.marginal.summary(self.names, interval, hdi)
-        return summarise_draws(self.names, self.flat, interval, hdi)
+        summary = summarise_draws(self.names, self.flat, interval, hdi)
+        return summary if self.missing is None else without_moments(summary, self.missing)
 
 
 @dataclass
@@ -120,12 +123,17 @@ def predict(
         forecast.notes.append(
             "The new rows observe a random variable, so the model was fitted again with them."
         )
+    moments = Moments(graph, lambda: values)
     for name, (quantity, cells) in wanted.items():
         value = quantity.value
         drawn = over_draws(value.body, value.axes, values, count).reshape(result.chains, -1, *value.shape)
         marginal = _closed_form(refit, name, cells) if refit else None
         target = forecast.targets[name] = Predictive(
-            quantity.element_names(), drawn, marginal, quantity.texts
+            quantity.element_names(),
+            drawn,
+            marginal,
+            quantity.texts,
+            None if marginal else moments.missing(value),
         )
         if not marginal and (share := np.isnan(drawn).mean()):
             cause = f"{share:.1%} of the predictions of `{name}` are missing, since it is not defined there"
