@@ -168,9 +168,8 @@ def matmul(span: Span, left: Value, right: Value) -> Value:
     inner = merge(left.dims[-1], right.dims[0])
     if inner is None and left.shape[-1] != right.shape[0]:
         cause = f"the inner sizes of this product differ: {left.describe()}, and {right.describe()}"
-        raise PplError(
-            "shape-mismatch", cause, span, "`transpose` turns a matrix; `*` goes element by element"
-        )
+        fix = "`transpose` turns a matrix; `*` goes element by element"
+        raise PplError("shape-mismatch", cause, span, fix)
     if inner is None:
         raise mismatch([left, right], span)
     work = math.prod(left.shape) * math.prod(right.shape[1:])
@@ -226,10 +225,8 @@ def _transpose(span: Span, value: Value) -> Value:
 
 
 def _dim(span: Span, value: Value) -> Value:
-    dim, shape = (
-        new_dim(max(len(value.dims), 1), span),
-        value.tensor.shape if not value.labels else value.shape,
-    )
+    dim = new_dim(max(len(value.dims), 1), span)
+    shape = value.tensor.shape if not value.labels else value.shape
     return Value((dim,), Data(shape or [1])(dim.axis.at), span)
 
 
@@ -271,11 +268,8 @@ def _ordering(function: Callable[[Span, Value], Value]) -> Callable[[Span, Value
 
     def call(span: Span, value: Value) -> Value:
         result, sizes = function(span, value), replace(value, body=apply(Op.ABS, value.number)).tensor.sum()
-        dims = (
-            (replace(value.dims[0], axis=result.axes[0]),)
-            if function is vectors.rank and not value.dims[1:] and value.dims
-            else result.dims
-        )
+        keeps_labels = function is vectors.rank and len(value.dims) == 1
+        dims = (replace(value.dims[0], axis=result.axes[0]),) if keeps_labels else result.dims
         return replace(result, dims=dims, body=strictly("", lambda _: result.body, span)(sizes))
 
     return call

@@ -78,14 +78,12 @@ def _unknown_name(fault: _Fault) -> Message:
         return fault.fixed("for a power of e, write `exp(…)`")
     indexing = (node for node in fault.site.right.walk() if isinstance(node, typed.Select))
     own = fault.site.indices
-    if name in set("ijkt") and any(
-        i.span == fault.span for i in (*own, *(i for n in indexing for i in n.indices))
-    ):
+    indices = (*own, *(i for n in indexing for i in n.indices))
+    if name in set("ijkt") and any(i.span == fault.span for i in indices):
         plate = f"put the statement inside `for {name} in 1:N {{ … }}`"
         if fault.site.plates:
-            return fault.fixed(
-                f"did you mean this plate's `{fault.site.plates[-1].index.name}`? If not, {plate}"
-            )
+            index = fault.site.plates[-1].index.name
+            return fault.fixed(f"did you mean this plate's `{index}`? If not, {plate}")
         return fault.fixed(f"{plate}, or leave the indices out")
     supply = f"give it a prior (`{name} ~ …`), define it (`{name} = …`), or supply it with --data or --set"
     near = suggestion(name, (other for other in (*model.defining, *fault.data) if other != fault.site.name))
@@ -95,14 +93,10 @@ def _unknown_name(fault: _Fault) -> Message:
 def _unknown_call(fault: _Fault) -> Message:
     name, site, fix = fault.span.text, fault.site, fault.message.fix or ""
     if fault.message.code == "unknown-function" and (name in fault.model.defining or name in fault.data):
-        return fault.fixed(
-            f"`{name}` is a variable: index it with `{name}[…]`, or multiply with `{name} * (…)`"
-        )
-    if (
-        site.kind == "="
-        and fault.node is site.right
-        and is_distribution(fix.removeprefix("write `").partition("(")[0])
-    ):
+        uses = f"index it with `{name}[…]`, or multiply with `{name} * (…)`"
+        return fault.fixed(f"`{name}` is a variable: {uses}")
+    offered = fix.removeprefix("write `").partition("(")[0]
+    if site.kind == "=" and fault.node is site.right and is_distribution(offered):
         return fault.fixed(fix.replace("write `", f"write `{site.target.span.text} ~ ", 1))
     return fault.message
 
@@ -110,9 +104,8 @@ def _unknown_call(fault: _Fault) -> Message:
 def _distribution_as_value(fault: _Fault) -> Message:
     site = fault.site
     if site.kind == "=" and fault.node is site.right:
-        return fault.fixed(
-            f"a random variable takes `~`: write `{site.target.span.text} ~ {site.right.span.text}`"
-        )
+        drawn = f"{site.target.span.text} ~ {site.right.span.text}"
+        return fault.fixed(f"a random variable takes `~`: write `{drawn}`")
     return fault.fixed(_around_a_mean(fault))
 
 
@@ -125,7 +118,7 @@ def _not_a_distribution(fault: _Fault) -> Message:
         return fault.fixed(f"for the distribution, write `Exponential`; for the function, `{left} = {text}`")
     if fix := _around_a_mean(fault):
         return fault.fixed(fix)
-    if any(isinstance(node, typed.Law) for node in right.walk()):
+    if site.laws:
         return fault.fixed(f"draw a new variable with `~`, and define `{left}` from it with `=`")
     if site.name in fault.data:
         return fault.fixed(f"draw the observations around it: `{left} ~ Normal({text}, sigma)`")
@@ -142,8 +135,7 @@ def _around_a_mean(fault: _Fault) -> str | None:
     if site.kind == "factor" or not applies(right, "+"):
         return None
     mean, noise = right.parts
-    named = noise.base if isinstance(noise, typed.Select) else noise
-    name = named.name if isinstance(named, typed.Name) else ""
+    name = typed.name_of(noise)
     match noise := _as_written(next((other.right for other in fault.model.defining.get(name, ())), noise)):
         case typed.Law(name="Normal" | "N", parts=(typed.Constant(value=0) as centre, _)):
             spread = noise.span.source.text[centre.span.end : noise.span.end]
@@ -156,20 +148,18 @@ def _around_a_mean(fault: _Fault) -> str | None:
 
 def _observed_deterministic(fault: _Fault) -> Message:
     site = fault.site
-    if not any(isinstance(node, typed.Name) for node in site.right.walk()):
-        return fault.fixed(
-            "keep one of the two. A default that the data may replace goes in a `data { … }` block"
-        )
+    if not site.right.names():
+        fix = "keep one of the two. A default that the data may replace goes in a `data { … }` block"
+        return fault.fixed(fix)
     usual = f"`{site.target.span.text} ~ Normal({site.right.span.text}, sigma)`"
-    return fault.fixed(
-        _around_a_mean(fault) or f"only a random variable can be observed: write, say, {usual}"
-    )
+    fix = _around_a_mean(fault) or f"only a random variable can be observed: write, say, {usual}"
+    return fault.fixed(fix)
 
 
 def _defined_twice(fault: _Fault) -> Message:
     sites = fault.model.defining[fault.site.name]
     for site in sites if any(site.kind == "~" for site in sites) else ():
-        if site.kind == "=" and not any(isinstance(n, typed.Name) for n in site.right.walk()):
+        if site.kind == "=" and not site.right.names():
             value = site.right.span.text if len(site.right.span.text) < 30 else "…"
             return fault.fixed(f"to observe it, give its value as data: `data {{ {site.name} = {value} }}`")
     return fault.message
@@ -187,15 +177,13 @@ def _shape_mismatch(fault: _Fault) -> Message:
     origins = ", and ".join(f"`{name}` {_origin(name, shapes[name], fault)}" for name in shapes)
     message = replace(fault.message, cause=f"{fault.message.cause}. {origins}") if origins else fault.message
     if product := _matrix_product(fault, message.cause):
-        return replace(
-            message, fix=f"`*` multiplies element by element; for a matrix product, write `{product}`"
-        )
+        fix = f"`*` multiplies element by element; for a matrix product, write `{product}`"
+        return replace(message, fix=fix)
     for name, shape in shapes.items():
         if name not in fault.data and len(shape) == 1 and (group := _group_column(name, shape[0], fault)):
             row = f"[{site.plates[-1].index.name}]" if site.plates else ""
-            return replace(
-                message, fix=f"to give each row its own group's value, write `{name}[{group}{row}]`"
-            )
+            fix = f"to give each row its own group's value, write `{name}[{group}{row}]`"
+            return replace(message, fix=fix)
     vectors = [name for name, shape in shapes.items() if len(shape) == 1]
     if site.plates and vectors and fault.span == site.span and "is one number" in message.cause:
         return replace(message, fix=f"take this row's element: `{vectors[0]}[{site.plates[-1].index.name}]`")
@@ -214,11 +202,8 @@ def _matrix_product(fault: _Fault, cause: str) -> str | None:
                 continue
             if len(rows) == 2 and re.search(rf"{shape_text(rows[:1])}\b", cause):
                 return f"{left.span.text} @ {right.span.text}"
-            if (
-                "is one number" in cause
-                and isinstance(left, typed.Select)
-                and len(left.indices) > len(rows) == 1
-            ):
+            is_row = isinstance(left, typed.Select) and len(left.indices) > len(rows) == 1
+            if "is one number" in cause and is_row:
                 return f"{left.span.text} @ {right.span.text}"
             if "is one number" in cause and isinstance(left, typed.Name) and len(rows) == 2 and plates:
                 return f"{left.name}[{plates[-1].index.name}, :] @ {right.span.text}"
@@ -232,7 +217,7 @@ def _products(node: typed.Node, model: TypedModel, seen: set[str]) -> Iterator[l
         for site in model.defining.get(node.name, ()):
             if site.kind == "=":
                 yield from _products(site.right, model, seen)
-    elif not (applies(node, *REDUCTIONS)):
+    elif not applies(node, *REDUCTIONS):
         yield _factors(node)
         for child in node.parts:
             yield from _products(child, model, seen)
@@ -293,8 +278,7 @@ def _wrong_arguments(fault: _Fault) -> Message:
 
 def _swapped_arguments(fault: _Fault) -> Message:
     """BUGS has the Binomial's arguments in the other order, and its owner knows only that one."""
-    calls = (node for node in fault.site.right.walk() if isinstance(node, typed.Law))
-    call = next((call for call in calls if fault.span in (a.span for a in call.parts)), None)
+    call = next((call for call in fault.site.laws if fault.span in (a.span for a in call.parts)), None)
     if call is None or not is_bugs(fault.span.source):
         return fault.message
     n, p = (argument.span.text for argument in call.parts)

@@ -85,9 +85,8 @@ def as_labels(name: str, new: Column, known: Sequence[str]) -> Column:
     for number in found.tolist():
         label, *others = spellings.get(number, [label_text(number)])
         if others:
-            cause = (
-                f"`{name}` is {label_text(number)} in {new.origin}, which may be {label!r} or {others[0]!r}"
-            )
+            candidates = f"{label!r} or {others[0]!r}"
+            cause = f"`{name}` is {label_text(number)} in {new.origin}, which may be {candidates}"
             fix = f"give it as text; for a table, add `:labels={name}` to the file's name"
             raise PplError("unknown-label", cause, new.span, fix)
         labels.append(label)
@@ -150,11 +149,8 @@ class Table:
 
     def keys_to(self, other: Table) -> list[str]:
         """The other table's columns that this one had too, as its key."""
-        return [
-            source
-            for source, mark, _ in (name.partition(KEY) for name in self.columns)
-            if mark and source in other.columns
-        ]
+        parts = (name.partition(KEY) for name in self.columns)
+        return [source for source, mark, _ in parts if mark and source in other.columns]
 
     def shares_a_key_with(self, other: Table) -> Labels | None:
         """Its own labels, row by row, if the other table has a key of the same name or the same text."""

@@ -40,6 +40,5 @@ class Operations:
             for node in walk(expr, enter=lambda node: node not in counts):
                 counts[node] = 1 + sum(counts[arg] for arg in node.args)
             fix = "write a chain of definitions as a plate, such as `for t in 2:T { x[t] = … }`"
-            check_limit(
-                counts[expr], MAX_OPERATIONS, "operations, with its definitions written out", span, fix
-            )
+            what = "operations, with its definitions written out"
+            check_limit(counts[expr], MAX_OPERATIONS, what, span, fix)

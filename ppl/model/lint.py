@@ -15,7 +15,7 @@ from ppl.frontend.variances import NORMALS
 from ppl.io.data import Dataset
 from ppl.model import typed
 from ppl.model.check import TypedModel
-from ppl.model.typed import Site
+from ppl.model.typed import Site, name_of
 
 _SPREAD = re.compile(r"(sigma|sd|σ|s|tau|τ)(_\w+|\d*)")
 _PRECISION = re.compile(r"(\w+_)?prec(ision)?(_\w+)?")
@@ -50,24 +50,21 @@ class _Text:
     def spreads(self) -> Iterator[Message]:
         """A normal's second argument, where it seems meant as a precision or a variance."""
         for site in self.sites:
-            for call in site.right.walk() if site.kind == "~" else ():
-                match call:
-                    case typed.Law(name=family, by_position=2, parts=(_, spread)) if family in NORMALS:
-                        text = spread.span.text
-                        sign = None if self._is_spike(site, call) else self._narrowness(site, call)
-                        if sign := sign or self._why_a_precision(spread):
-                            code, word, kind = "looks-like-precision", "prec", "precision"
-                        elif sign := self._sign_of_variance(spread):
-                            code, word, kind = "looks-like-variance", "var", "variance"
-                        else:
-                            continue
-                        cause = (
-                            f"the second argument of {family} is a standard deviation, but `{text}` {sign}"
-                        )
-                        fix = (
-                            f"for a {kind}, write `{word} = {text}`; to keep it as it is, write `sd = {text}`"
-                        )
-                        yield Message(code, cause, spread.span, fix)
+            for call in site.laws if site.kind == "~" else ():
+                if call.name in NORMALS and call.by_position == 2:
+                    family, spread = call.name, call.parts[1]
+                    text = spread.span.text
+                    sign = None if self._is_spike(site, call) else self._narrowness(site, call)
+                    if sign := sign or self._why_a_precision(spread):
+                        code, word, kind = "looks-like-precision", "prec", "precision"
+                    elif sign := self._sign_of_variance(spread):
+                        code, word, kind = "looks-like-variance", "var", "variance"
+                    else:
+                        continue
+                    cause = f"the second argument of {family} is a standard deviation, but `{text}` {sign}"
+                    keep = f"to keep it as it is, write `sd = {text}`"
+                    fix = f"for a {kind}, write `{word} = {text}`; {keep}"
+                    yield Message(code, cause, spread.span, fix)
 
     def _is_spike(self, site: Site, call: typed.Node) -> bool:
         """A narrow component of a mixture is meant to be narrow if another is not."""
@@ -85,42 +82,40 @@ class _Text:
         if value is not None and value > 0 and centre is not None and site.name not in self.data:
             is_round = math.isfinite(value) and math.isclose(math.log10(value), round(math.log10(value)))
             if (value <= 1e-3 and centre == 0) or (value <= 1e-4 and is_round and abs(centre) >= 1):
-                return (
-                    f"looks like a BUGS precision: it holds `{site.name}` within {2 * value:g} of {centre:g}"
-                )
+                effect = f"it holds `{site.name}` within {2 * value:g} of {centre:g}"
+                return f"looks like a BUGS precision: {effect}"
         return None
 
     def _why_a_precision(self, spread: typed.Node) -> str | None:
         """Why it seems to be one, if it does."""
-        if _PRECISION.fullmatch(_name(spread)):
+        if _PRECISION.fullmatch(name_of(spread)):
             return "is named like a precision"
         match self._meaning(spread):
             case typed.Law(name="Gamma", by_position=2, parts=(shape, rate)) if all(
                 0 < (self._number(argument) or 0) <= _VAGUE_GAMMA for argument in (shape, rate)
-            ) and not re.match("sigma|sd|σ", _name(spread)):
+            ) and not re.match("sigma|sd|σ", name_of(spread)):
                 return "has the prior that BUGS models give a precision"
             case formula if self._power_of_spread(formula) == -2:
                 return "is 1 / sd², which is a precision"
         return None
 
     def _sign_of_variance(self, spread: typed.Node) -> str | None:
-        if _VARIANCE.fullmatch(_name(spread)):
+        if _VARIANCE.fullmatch(name_of(spread)):
             return "is named like a variance"
         match self._meaning(spread):
             case typed.Law(name="InverseGamma" | "IG" | "ScaledInvChiSquared") if (
-                _SQUARED.fullmatch(_name(spread)) and _name(spread)[:-1] + "1" not in self.defining
+                _SQUARED.fullmatch(name_of(spread)) and name_of(spread)[:-1] + "1" not in self.defining
             ):
                 return "has the name and the prior of a variance"
         match spread:
-            case typed.Apply(function="/", parts=(typed.Constant(value=1), below)) if self._why_a_precision(
-                below
-            ):
-                return "is 1 / precision, which is a variance"
+            case typed.Apply(function="/", parts=(typed.Constant(value=1), below)):
+                if self._why_a_precision(below):
+                    return "is 1 / precision, which is a variance"
         return "is sd², which is a variance" if self._power_of_spread(self._meaning(spread)) == 2 else None
 
     def _meaning(self, node: typed.Node) -> typed.Node:
         """The right side of a name's statement; any other expression is its own meaning."""
-        site = self.defining.get(_name(node))
+        site = self.defining.get(name_of(node))
         return site.right if site and not site.link else node
 
     def _power_of_spread(self, node: typed.Node) -> float | None:
@@ -135,7 +130,7 @@ class _Text:
             case typed.Apply(function="/", parts=(typed.Constant(value=1), below)):
                 power = self._power_of_spread(below)
                 return power and -power
-        return 1 if _SPREAD.fullmatch(_name(node)) else None
+        return 1 if _SPREAD.fullmatch(name_of(node)) else None
 
     def _number(self, node: typed.Node) -> float | None:
         """The value of a numeral, or of a name for one."""
@@ -177,17 +172,11 @@ class _Text:
         leaves = [name for name in latent if nx.descendants(links, name).isdisjoint(latent)]
         name = (leaves or latent)[-1]
         fix = f"to observe `{name}`, give its values under that name with --data, --set or a `data` block"
-        yield Message(
-            "no-observations", "no variable is observed, so this is the prior", self._place(name), fix
-        )
+        cause = "no variable is observed, so this is the prior"
+        yield Message("no-observations", cause, self._place(name), fix)
 
     def _place(self, name: str) -> Span:
         return self.defining[name].array.span
-
-
-def _name(node: typed.Node) -> str:
-    base = node.base if isinstance(node, typed.Select) else node
-    return base.name if isinstance(base, typed.Name) else ""
 
 
 def _reach(links: nx.DiGraph[str], start: set[str]) -> set[str]:
@@ -197,9 +186,8 @@ def _reach(links: nx.DiGraph[str], start: set[str]) -> set[str]:
 def misnamed(model: TypedModel, data: Dataset) -> Iterator[Message]:
     """Data that nothing reads, beside an unobserved variable of nearly the same name, are an error."""
     unread = [name for name in data if name not in model.mentioned]
-    for name in (
-        name for name in model.random if unread and name not in data and name not in model.preparing
-    ):
+    unobserved = [name for name in model.random if name not in data and name not in model.preparing]
+    for name in unobserved if unread else ():
         is_outcome = not set(model.network.successors(name)) - {name}
         if near := [other for other in unread if _is_slip(name, other, is_outcome)]:
             cause = f"`{name}` has no data, and nothing reads `{near[0]}` in {data[near[0]].origin}"

@@ -18,9 +18,8 @@ def network(graph: Graph) -> nx.DiGraph[str]:
     for number, site in enumerate((site for site in model.sites if site.kind == "factor"), 1):
         names.add_node(node := f"factor {number}", kind="factor", shape=(), **_described([site]))
         names.add_edges_from((name, node) for name in site.right.parents())
-    names.remove_nodes_from(
-        [name for name in model.inputs if name not in graph.data]
-    )  # an empty plate read them
+    # An empty plate read these.
+    names.remove_nodes_from([name for name in model.inputs if name not in graph.data])
     for name in (name for name in (*model.defining, *model.inputs) if name in names):
         sites = model.defining.get(name, [])
         kind = "observed" if name in graph.data else "latent" if name in latent else "deterministic"
@@ -37,7 +36,5 @@ def network(graph: Graph) -> nx.DiGraph[str]:
 
 def _described(sites: Sequence[Site]) -> dict[str, Any]:
     plates = (f"{plate.index.name} in {plate.over.span.text}" for site in sites for plate in site.plates)
-    return {
-        "statements": tuple(dict.fromkeys(site.span.text for site in sites)),
-        "plates": tuple(dict.fromkeys(plates)),
-    }
+    statements = tuple(dict.fromkeys(site.span.text for site in sites))
+    return {"statements": statements, "plates": tuple(dict.fromkeys(plates))}

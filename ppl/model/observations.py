@@ -84,11 +84,8 @@ def pointwise_log_likelihood(
     """log p(yᵢ | θₛ) as (draw, observation), for all observations or for those numbered `which`."""
     keep = np.full(observation_count(graph), which is None)
     keep[which if which is not None else []] = True
-    blocks = [
-        over_draws(term.body, term.axes, values, draws).reshape(draws, -1)
-        for term, _, own in _selections(graph, keep)
-        if own.any()
-    ]
+    terms = (term for term, _, own in _selections(graph, keep) if own.any())
+    blocks = [over_draws(term.body, term.axes, values, draws).reshape(draws, -1) for term in terms]
     logs = np.fmax(np.concatenate([np.zeros((draws, 0)), *blocks], axis=1), -np.inf)
     return np.asarray(logs if which is None else logs[:, keep.cumsum()[which] - 1])
 
@@ -114,7 +111,6 @@ def is_statistic(graph: Graph, quantity: Quantity) -> bool:
     body, observed = quantity.value.body, {o.term.origin.name for o in graph.observations}
     read = {node.array.name for node in walk_deep(body) if node.op == Op.READ}
     read |= graph.model.ancestors(quantity.name) if quantity.name in graph.derived else set()
-    read.update(
-        *(nx.ancestors(graph.model.whole_network, name) for name in read & graph.model.preparing.keys())
-    )
+    prepared = read & graph.model.preparing.keys()
+    read.update(*(nx.ancestors(graph.model.whole_network, name) for name in prepared))
     return not quantity.value.axes and (body.static or not read.isdisjoint(observed))

@@ -34,7 +34,7 @@ def data_read(
 
     It binds to the same graph again.
     """
-    sites = [site for own in (graph.model, proposal) if own for site in (*own.prepared, *own.sites)]
+    sites = [site for own in (graph.model, proposal) if own for site in own.statements]
     roots = [root for site in sites for root in (*site.roots, *[site.array] * (site.kind != "factor"))]
     roots += [graph.model.expression(text) for text in queries if text not in graph.quantities]
     named = {name for root in roots for name in root.names()}
@@ -56,6 +56,5 @@ def _detached(column: Column, model: Source) -> Column:
     stray = column.stray
     if stray and stray.message.span and stray.message.span.source != model:
         stray = PplError.of([replace(stray.message, span=None)])
-    return replace(
-        column, span=column.span if column.span and column.span.source == model else None, stray=stray
-    )
+    span = column.span if column.span and column.span.source == model else None
+    return replace(column, span=span, stray=stray)

@@ -128,6 +128,12 @@ def applies(node: Node, *functions: str) -> bool:
     return isinstance(node, Apply) and node.function in functions
 
 
+def name_of(node: Node) -> str:
+    """The name that a node reads, whole or in part; or else nothing."""
+    base = node.base if isinstance(node, Select) else node
+    return base.name if isinstance(base, Name) else ""
+
+
 def crosses(index: Node) -> bool:
     """Such indices give a block, where arrays of indices pair up."""
     return isinstance(index, Sequence | Whole) or applies(index, "levels", "each")
@@ -179,5 +185,12 @@ class Site:
     def roots(self) -> list[Node]:
         return [self.right, *self.layout]
 
+    @property
+    def laws(self) -> list[Law]:
+        return [node for node in self.right.walk() if isinstance(node, Law)]
+
+    def walk(self) -> Iterator[Node]:
+        return (node for root in self.roots for node in root.walk())
+
     def names(self) -> list[str]:
-        return [name for root in self.roots for name in root.names()]
+        return [node.name for node in self.walk() if isinstance(node, Name)]

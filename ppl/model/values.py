@@ -74,12 +74,10 @@ class Value:
     def number(self) -> Expr:
         if is_text(self.labels):
             assert self.labels
-            raise self.stray or PplError(
-                "text-as-number",
-                f"`{self.span.text}` is text, such as {self.labels[0]!r}, where a number is needed",
-                self.span,
-                f"use it as an index, as in `effect[levels({self.span.text})] ~ …`, or compare it with `==`",
-            )
+            text, example = self.span.text, self.labels[0]
+            cause = f"`{text}` is text, such as {example!r}, where a number is needed"
+            fix = f"use it as an index, as in `effect[levels({text})] ~ …`, or compare it with `==`"
+            raise self.stray or PplError("text-as-number", cause, self.span, fix)
         return self.body
 
     def check_as_labels(self) -> None:
@@ -122,12 +120,8 @@ def merge(first: Dim, second: Dim) -> Dim | None:
         if labelled.labels and rows.table:
             fits = labelled.size == rows.size or rows.table.rows_of(labelled.labels) is not None
             return labelled if fits else None
-    if (
-        first.table
-        and second.table
-        and first.size < second.size
-        and first.table.shares_a_key_with(second.table)
-    ):
+    shorter = first.size < second.size
+    if first.table and second.table and shorter and first.table.shares_a_key_with(second.table):
         return first
     if first.size != second.size or (first.labels and second.labels and {*first.labels} != {*second.labels}):
         return None
@@ -154,11 +148,8 @@ def place_on(own: Dim, target: Dim) -> Expr:
         places = own.table.rows_of(key) if key else None
         for name in () if key else own.table.keys_to(target.table) or target.table.keys_to(own.table):
             cause = f"{own.table.origin} and {target.table.origin} are joined by `{name}`, and not row by row"
-            raise PplError(
-                "unmatched-rows",
-                cause,
-                fix=f"index each column of the groups' table by it, as in `u[{name}]`",
-            )
+            fix = f"index each column of the groups' table by it, as in `u[{name}]`"
+            raise PplError("unmatched-rows", cause, fix=fix)
     if places is None or np.array_equal(places, np.arange(target.size)):
         return target.axis.at
     return Data(places)(target.axis.at)

@@ -105,9 +105,8 @@ def interpolate(span: Span, at: Value, xs: Value, ys: Value) -> Value:
     """Straight lines between the points (xs, ys), level beyond the ends: y₁, plus each segment's share of its rise."""
     x, y = _flat(xs), _flat(ys)
     if len(x) != len(y) or not len(x):
-        raise PplError(
-            "shape-mismatch", f"the points do not pair up: {xs.describe()}, and {ys.describe()}", span
-        )
+        cause = f"the points do not pair up: {xs.describe()}, and {ys.describe()}"
+        raise PplError("shape-mismatch", cause, span)
 
     ordered = Tensor.of([len(x) - 1], lambda k: x(k) <= x(k + 1)).all() if span.source.edition > 1 else TRUE
     if ordered.static and not known(ordered).all():

@@ -36,9 +36,8 @@ def integrate_censored(graph: Graph) -> None:
 
 
 def _integrated(graph: Graph, term: Term) -> Term:
-    tests = [
-        s.args[0] for s in summands(term.body) if s.op == Op.LOG_INDICATOR and s.args[0].op in (Op.LT, Op.LE)
-    ]
+    indicated = (s.args[0] for s in summands(term.body) if s.op == Op.LOG_INDICATOR)
+    tests = [test for test in indicated if test.op in (Op.LT, Op.LE)]
     for subject in dict.fromkeys(side for test in tests for side in test.args if not side.static):
         own = [test for test in tests if subject in test.args]
         indicators = add(*map(log_indicator, own))
@@ -48,13 +47,11 @@ def _integrated(graph: Graph, term: Term) -> Term:
         for guard, read in branches:
             if read.static:
                 _check_consistent(term, guard, replace_nodes(indicators, {subject: read}))
-            unknown = next(
-                (u for u in graph.unknowns if read.op == Op.READ and u.variable is read.array), None
-            )
+            owners = (u for u in graph.unknowns if read.op == Op.READ and u.variable is read.array)
+            unknown = next(owners, None)
             if unknown and _is_leaf(graph, unknown, [*elsewhere, *(b for _, b in branches if b is not read)]):
-                with contextlib.suppress(
-                    NotImplementedError
-                ):  # there is no CDF, or an element is bounded twice
+                # There may be no CDF, or an element may be bounded twice.
+                with contextlib.suppress(NotImplementedError):
                     mass = _truncate(graph, unknown, term, guard, read, subject, own)
                     body = where(
                         decide(guard), mass, replace_variables({read.variable: lambda *_: ZERO})(body)
@@ -69,9 +66,8 @@ def _check_consistent(term: Term, guard: Expr, indicators: Expr) -> None:
     if indicators.static and (wrong := known(where(guard, indicators, 0), term.axes) != 0).any():
         row = f" in row {wrong.argmax() + 1}" if term.axes else ""
         cause = f"an observed value lies outside the bounds that this puts on it{row}"
-        raise PplError(
-            "impossible-observation", cause, term.origin.span, "a value that is censored must be NA"
-        )
+        fix = "a value that is censored must be NA"
+        raise PplError("impossible-observation", cause, term.origin.span, fix)
 
 
 def _branches(expr: Expr, guard: Expr) -> Iterator[tuple[Expr, Expr]]:

@@ -37,14 +37,14 @@ def check_uses(state: State, uses: Sequence[IndexUse | NameUse], indices: Mappin
             if isinstance(use, IndexUse):
                 check_index(state, use, indices)
             else:
-                _check_available(state, use, indices)
+                _check_available(state, use)
         except PplError as error:
             errors += error.errors
     if errors:
         raise PplError.of(errors)
 
 
-def _check_available(state: State, use: NameUse, indices: Mapping[str, Value]) -> None:
+def _check_available(state: State, use: NameUse) -> None:
     name = use.name.name
     if name in state.failed:
         return
@@ -52,7 +52,7 @@ def _check_available(state: State, use: NameUse, indices: Mapping[str, Value]) -
     if available.all() or (state.prepares and name in state.data):
         return
     places = tuple(map(state.resolve, use.indices))
-    reached, latent = reach(state, available.shape, places)
+    reached, latent = reach(available.shape, places)
     guard = all_of(part for part in conjuncts(state.resolve(use.guard)) if part.static)
     if failed := failure(~guard | Data(available)(*reached)):
         if name not in state.data and not failure(
@@ -60,27 +60,23 @@ def _check_available(state: State, use: NameUse, indices: Mapping[str, Value]) -
         ):
             # As in a ragged array: whether a latent index ever meets a gap depends on its distribution.
             holds = Tensor((), ~guard | (Data(available)(*places) > 0))
-            state.domain_checks.append(
-                Check(holds, f"`{name}` is defined only in some of its elements", use.name.span)
-            )
+            demand = f"`{name}` is defined only in some of its elements"
+            state.domain_checks.append(Check(holds, demand, use.name.span))
             return
         element = element_name(state, name, int(failed.value(flat_index(reached, available.shape))))
         if name not in state.data:
-            raise PplError(
-                "undefined-element", f"`{element}` is used, but no statement defines it", use.name.span
-            )
-        cause = (
-            f"`{element}` is missing in {state.data[name].origin}, and nothing in the model gives it a value"
-        )
+            cause = f"`{element}` is used, but no statement defines it"
+            raise PplError("undefined-element", cause, use.name.span)
+        origin = state.data[name].origin
+        cause = f"`{element}` is missing in {origin}, and nothing in the model gives it a value"
         fix = f"remove that row, or give `{name}` a distribution so that the value is inferred"
         raise PplError("missing-input", cause, use.name.span, fix)
 
 
 def _undefined(span: Span, failed: Failure, indices: Mapping[str, Value]) -> PplError:
     fix = "correct the data, mark that value as missing with NA, or say what it should be with `ifelse`"
-    return PplError(
-        "undefined-value", f"`{span.text}` is undefined{failed.place(indices)}{failed.more}", span, fix
-    )
+    cause = f"`{span.text}` is undefined{failed.place(indices)}{failed.more}"
+    return PplError("undefined-value", cause, span, fix)
 
 
 def check_defined(state: State, site: Site, value: Expr) -> None:
@@ -113,9 +109,8 @@ def check_arguments(state: State, distribution: Distribution, indices: Mapping[s
             cause = f"{check.demand} and finite, but it is infinite{failed.place(indices)}"
             raise PplError("invalid-argument", cause, check.span)
         indexed = any(isinstance(d, IndexCheck) and check.span.holds(d.span) for d in state.domain_checks)
-        if not check.holds.body.static and (
-            decide(check.holds.body) is not TRUE or (check.may_be_undefined and not indexed)
-        ):
+        undefined = check.may_be_undefined and not indexed
+        if not check.holds.body.static and (decide(check.holds.body) is not TRUE or undefined):
             state.domain_checks.append(check)
     for part in _truncations(distribution):
         with contextlib.suppress(NotImplementedError):  # it is reported when the density is needed
@@ -137,11 +132,8 @@ def check_observed(
     if failed := failure(~seen | (widest.holds(element) & finite)):
         allowed = _range_text(failed.value(least), failed.value(most), widest)
         fix = None
-        if (
-            isinstance(distribution, FamilyDistribution)
-            and distribution.family.categories
-            and not failed.value(element)
-        ):
+        categorical = isinstance(distribution, FamilyDistribution) and distribution.family.categories
+        if categorical and not failed.value(element):
             fix = f"categories start at 1; to use codes as they are, define the weights over `levels({site.name})`"
         raise _impossible(state, site, failed, cell, f"but {site.right.span.text} gives only {allowed}", fix)
     if failed := failure(~seen | distribution.admits(element)):
@@ -154,18 +146,16 @@ def check_observed(
 
 def check_possible(state: State, site: Site, log_density: Expr, cell: Expr) -> None:
     if log_density.static and (failed := failure(where(log_density > -np.inf, 1, 0))):
-        raise _impossible(
-            state, site, failed, cell, f"which has probability zero under {site.right.span.text}"
-        )
+        why = f"which has probability zero under {site.right.span.text}"
+        raise _impossible(state, site, failed, cell, why)
 
 
 def _impossible(
     state: State, site: Site, failed: Failure, cell: Expr, why: str, fix: str | None = None
 ) -> PplError:
     place = int(failed.value(cell))
-    value = Value(
-        (), const(given_for(state, site.name).flat[place]), site.span, text_labels(state, site.name)
-    )
+    given = const(given_for(state, site.name).flat[place])
+    value = Value((), given, site.span, text_labels(state, site.name))
     element, origin = element_name(state, site.name, place), state.data[site.name].origin
     cause = f"`{element}` is {failed.shown(value)} in {origin}, {why}{failed.more}"
     return PplError("impossible-observation", " ".join(cause.split()), site.span, fix)
@@ -190,9 +180,8 @@ def _check_order(distribution: Distribution) -> None:
             first, second = (check.span for check in distribution.checks[:2])
             cause = f"Binomial takes the number of trials and then the probability, but `{first.text}` "
             cause += f"is not a whole number and `{second.text}` is"
-            raise PplError(
-                "swapped-arguments", cause, first, f"write `Binomial({second.text}, {first.text})`"
-            )
+            fix = f"write `Binomial({second.text}, {first.text})`"
+            raise PplError("swapped-arguments", cause, first, fix)
 
 
 def _range_text(lower: float, upper: float, support: Support) -> str:
@@ -203,14 +192,11 @@ def _range_text(lower: float, upper: float, support: Support) -> str:
         return f"{kind} from {figure(lower)} up" if closed else f"{kind} above {figure(lower)}"
     if np.isinf(lower):
         return f"{kind} up to {figure(upper)}"
-    return (
-        f"{kind} from {figure(lower)} to {figure(upper)}"
-        if closed
-        else f"{kind} strictly between {figure(lower)} and {figure(upper)}"
-    )
+    if closed:
+        return f"{kind} from {figure(lower)} to {figure(upper)}"
+    return f"{kind} strictly between {figure(lower)} and {figure(upper)}"
 
 
 def no_cdf(span: Span) -> PplError:
-    return PplError(
-        "bad-combination", "this distribution's CDF cannot be computed, so it cannot be cut off", span
-    )
+    cause = "this distribution's CDF cannot be computed, so it cannot be cut off"
+    return PplError("bad-combination", cause, span)

@@ -29,10 +29,8 @@ from ppl.model.graph import Graph, Latent, Observation
 
 def solve_constraints(graph: Graph) -> None:
     for number, observation in enumerate(graph.observations):
-        if not (
-            isinstance(observation.distribution, FamilyDistribution)
-            and observation.distribution.family is Exactly
-        ):
+        law = observation.distribution
+        if not (isinstance(law, FamilyDistribution) and law.family is Exactly):
             continue
         value, unsolved = _value(observation), np.ones(count(observation.term.axes), bool)
         involved = [u.variable for u in graph.unknowns if u.variable in value.variables]
@@ -126,11 +124,8 @@ def _eliminate(graph: Graph, number: int, unknown: Latent, row_of: Ints, weights
     cell_of = np.full(sizes(axes), -1)
     cell_of.flat[row_of[is_pivot]] = np.flatnonzero(is_pivot)
     done, row = np.asarray(cell_of >= 0), positions(axes)
-    own = (
-        [lookup(np.asarray(along), row, done) for along in np.unravel_index(cell_of.clip(0), shape)]
-        if shape
-        else []
-    )
+    indices = np.unravel_index(cell_of.clip(0), shape) if shape else ()
+    own = [lookup(np.asarray(along), row, done) for along in indices]
     body = where(decide(Data(done)(*row)), unknown.at(density, *own), observation.term.body)
     graph.observations[number] = replace(observation, term=replace(observation.term, body=body))
     # The pivot stays as an unknown that nothing reads, so that it is still reported.
@@ -143,22 +138,16 @@ def _eliminate(graph: Graph, number: int, unknown: Latent, row_of: Ints, weights
 
 
 def _changed(unknown: Latent, change: Callable[[Expr], Expr]) -> Latent:
-    return replace(
-        unknown,
-        support=unknown.support.map(change),
-        distribution=unknown.distribution and unknown.distribution.map(change),
-        terms=tuple(term.map(change) for term in unknown.terms),
-    )
+    law = unknown.distribution and unknown.distribution.map(change)
+    terms = tuple(term.map(change) for term in unknown.terms)
+    return replace(unknown, support=unknown.support.map(change), distribution=law, terms=terms)
 
 
 def _change_everywhere(graph: Graph, change: Callable[[Expr], Expr]) -> None:
     graph.unknowns[:] = [_changed(unknown, change) for unknown in graph.unknowns]
-    graph.observations[:] = [
-        replace(
-            o, distribution=o.distribution.map(change), value=mapped(o.value, change), term=o.term.map(change)
-        )
-        for o in graph.observations
-    ]
+    for place, old in enumerate(graph.observations):
+        law, value, term = old.distribution.map(change), mapped(old.value, change), old.term.map(change)
+        graph.observations[place] = replace(old, distribution=law, value=value, term=term)
     graph.factors[:] = [factor.map(change) for factor in graph.factors]
     graph.domain_checks[:] = [check.map(change) for check in graph.domain_checks]
     graph.quantities = {name: replace(q, value=q.value.map(change)) for name, q in graph.quantities.items()}

@@ -97,11 +97,9 @@ class Elaborator:
             case typed.Select():
                 return self._index(node)
             case typed.Apply():
-                return (
-                    self._operation(node)
-                    if node.function in (*functions.OPERATORS, "@", "dot")
-                    else self._call(node)
-                )
+                if node.function in (*functions.OPERATORS, "@", "dot"):
+                    return self._operation(node)
+                return self._call(node)
             case typed.Invalid():
                 raise PplError.of([node.error])
         raise PplError("misplaced-colon", "a bare `:` can stand only among indices", span)
@@ -110,9 +108,8 @@ class Elaborator:
         """The numbers in a value that the data alone must fix."""
         body = self.names.resolve(value.body)
         if not body.static:
-            cause = (
-                f"{role} must be known from the data, but `{value.span.text}` depends on a random variable"
-            )
+            text = value.span.text
+            cause = f"{role} must be known from the data, but `{text}` depends on a random variable"
             raise PplError("not-fixed", cause, value.span)
         if axes is not None and not set(body.axes) <= set(axes):
             raise PplError("not-fixed", f"{role} cannot change inside a plate", value.span)
@@ -138,9 +135,8 @@ class Elaborator:
         length = apply(Op.MAX, last - first + 1, 0)
         shortest, longest, *_ = bounds(length)
         if math.isinf(longest) and not length.static:
-            raise PplError(
-                "bad-range", "this range depends on a random variable that has no bound", node.span
-            )
+            cause = "this range depends on a random variable that has no bound"
+            raise PplError("bad-range", cause, node.span)
         dim = new_dim(longest, node.span)
         dim = dim if shortest == longest else replace(dim, length=length)
         start = const(bounds(first).lower) if first.static and not first.axes else first
@@ -161,10 +157,9 @@ class Elaborator:
 
     def _is_literal(self, node: typed.Node) -> bool:
         """Whether it is a vector of numerals that are not all the same, perhaps scaled or under a name."""
-        if isinstance(node, typed.Name) and [
-            site.kind for site in self.names.model.defining.get(node.name, ())
-        ] == ["="]:
-            node = self.names.model.defining[node.name][0].right
+        sites = self.names.model.defining.get(node.name, []) if isinstance(node, typed.Name) else []
+        if [site.kind for site in sites] == ["="]:
+            node = sites[0].right
         lists = [part for part in node.walk() if isinstance(part, typed.Stack)]
         return not node.names() and any(len({item.span.text for item in own.parts}) > 1 for own in lists)
 
@@ -183,11 +178,8 @@ class Elaborator:
         if operator in ("==", "!=") and all(is_text(value.labels) for value in values):
             first, second = sorted(values, key=lambda value: -len(value.labels or ()))
             assert first.labels and second.labels
-            if (
-                first.body.op != Op.CONST
-                and second.body.op == Op.CONST
-                and second.labels[0] not in first.labels
-            ):
+            against_literal = first.body.op != Op.CONST and second.body.op == Op.CONST
+            if against_literal and second.labels[0] not in first.labels:
                 cause = f"`{first.span.text}` never has the value {second.labels[0]!r}"
                 fix = suggestion(str(second.labels[0]), map(str, first.labels))
                 raise PplError("unknown-label", cause, second.span, fix)
@@ -216,11 +208,9 @@ class Elaborator:
                 return _listed(Labels(self.names.model.levels[source], True, source), span)
             value = self.names.given(first, name == "levels") if isinstance(first, typed.Name) else None
             value = value or Elaborator(self.names, self.indices)(first)
-            return (
-                self._levels(value, span, source)
-                if name == "levels"
-                else functions.FUNCTIONS[name][1](span, value)
-            )
+            if name == "levels":
+                return self._levels(value, span, source)
+            return functions.FUNCTIONS[name][1](span, value)
         return functions.FUNCTIONS[name][1](span, *map(self, node.parts))
 
     def _levels(self, value: Value, span: Span, source: str | None) -> Value:
@@ -230,9 +220,8 @@ class Elaborator:
             return _listed(Labels(own, True, source), span)
         found = np.unique(self.fixed(value, "the argument of `levels`", value.axes))
         found = found[~np.isnan(found)].tolist()
-        return _listed(
-            Labels([own[int(code) - 1] for code in found] if is_text(own) else found, own.meant, source), span
-        )
+        levels = [own[int(code) - 1] for code in found] if is_text(own) else found
+        return _listed(Labels(levels, own.meant, source), span)
 
     def _ifelse(self, node: typed.Apply) -> Value:
         condition = self(node.parts[0])
@@ -269,9 +258,7 @@ class Elaborator:
         if len(indices) != len(base.dims):
             rank = len(base.dims)
             cause = f"{base.describe()}, so it takes {rank or 'no'} ind{'ex' if rank == 1 else 'ices'}"
-            fix = (
-                "write `:` for each dimension that you want whole" if len(indices) < len(base.dims) else None
-            )
+            fix = "write `:` for each dimension that you want whole" if len(indices) < rank else None
             raise PplError("wrong-indices", f"{cause}, not {len(indices)}", span, fix)
         crosses = list(map(typed.crosses, nodes))
         paired = common_dims([v for v, cross in zip(indices, crosses) if v and not cross], span)
@@ -316,11 +303,7 @@ def _listed(labels: Labels, span: Span) -> Value:
 
 def _key(dim: Dim, node: typed.Node, index: Value) -> Labels | None:
     """A table's rows are indexed by its key where the index is labels, or is the column that the key joins."""
-    named = node.base if isinstance(node, typed.Select) else node
-    if (
-        dim.table
-        and isinstance(named, typed.Name)
-        and any(name.startswith(named.name + KEY) for name in dim.table.columns)
-    ):
-        return dim.table.key_for(Labels(source=named.name))
+    source = typed.name_of(node)
+    if dim.table and source and any(name.startswith(source + KEY) for name in dim.table.columns):
+        return dim.table.key_for(Labels(source=source))
     return dim.table.key_for(index.labels) if dim.table and index.labels else None

@@ -22,7 +22,7 @@ from ppl.ir.evaluate import known
 from ppl.ir.expr import TRUE, ZERO, Data, Expr, Ints, count, positions
 from ppl.ir.interval import decide
 from ppl.ir.tensor import Tensor, whole
-from ppl.model.bind import splitting
+from ppl.model.bind import resolve, shapes, splitting
 from ppl.model.bind.censoring import integrate_censored
 from ppl.model.bind.checks import (
     check_arguments,
@@ -36,33 +36,7 @@ from ppl.model.bind.constraints import solve_constraints
 from ppl.model.bind.indices import conjuncts
 from ppl.model.bind.prepared import PREPARED, check_not_replaced, in_key_order, prepared_data
 from ppl.model.bind.recovery import attempt, errors_of
-from ppl.model.bind.resolve import (
-    Piece,
-    cells_of,
-    component_of,
-    latent_distribution,
-    new_state,
-    observed_in,
-    pieces_of,
-    raw_distribution,
-    recursive_group,
-    shown_of,
-    support_of,
-    variable_of,
-)
-from ppl.model.bind.shapes import (
-    active,
-    definition_of,
-    domain_of,
-    elaborator,
-    given_for,
-    is_empty,
-    layout_of,
-    left_indices,
-    read_name,
-    right_side,
-    text_labels,
-)
+from ppl.model.bind.resolve import Piece
 from ppl.model.bind.state import CircularError, State, once
 from ppl.model.bind.supports import check_supports
 from ppl.model.check import TypedModel
@@ -96,13 +70,11 @@ def bind(model: TypedModel, data: Dataset, as_given: bool = False) -> Graph:
         check_not_replaced(model, data, _prepared)
     _check_pandas_indexes(model, data)
     data = in_key_order(model, data)
-    given, data = (
-        {n: own for n, own in data.items() if own.origin != PREPARED},
-        prepared_data(model, data, _prepared),
-    )
+    given = {n: own for n, own in data.items() if own.origin != PREPARED}
+    data = prepared_data(model, data, _prepared)
     model = model.with_schema_of(data)
     graph = _graph(_checked(model, data))
-    if any(getattr(node, "name", None) == "Jeffreys" for site in model.sites for node in site.right.walk()):
+    if any(law.name == "Jeffreys" for site in model.sites for law in site.laws):
         from ppl.model.bind.jeffreys import with_jeffreys
 
         graph = with_jeffreys(graph, lambda settled: _graph(_checked(settled, data)))
@@ -122,7 +94,7 @@ def _check_pandas_indexes(model: TypedModel, data: Dataset) -> None:
     for dim in {dim for name in data for dim in model.dims(name)[:1]} if indexes_differ(data) else ():
         along = {name for name, _ in dim.axes}
         links: nx.Graph[str] = nx.Graph()
-        for site in (*model.prepared, *model.sites):
+        for site in model.statements:
             nx.add_path(links, [name for name in (site.name, *site.right.parents()) if name in along])
         for tied in nx.connected_components(links):
             check_same_index({name: data[name] for name in data if name in tied and (name, 0) in dim.axes})
@@ -138,12 +110,11 @@ def _prepared(model: TypedModel, data: Dataset) -> State:
 def _checked(model: TypedModel, data: Dataset, prepares: bool = False) -> State:
     """With each statement checked, or its errors noted."""
     if not model.sites:
-        raise PplError(
-            "empty-model", f"{model.source.name} has no statements", fix="try `theta ~ Beta(1, 1)`"
-        )
+        cause = f"{model.source.name} has no statements"
+        raise PplError("empty-model", cause, fix="try `theta ~ Beta(1, 1)`")
     fix = "write statements that differ only in an index as one plate"
     check_limit(len(model.sites), MAX_STATEMENTS, "statements", model.sites[-1].span, fix)
-    state = new_state(model, data, prepares)
+    state = resolve.new_state(model, data, prepares)
     try:
         for site in _parents_first(state):  # which keeps the recursion shallow
             attempt(state, _check, site)
@@ -174,9 +145,8 @@ def _check_atoms_fixed(site: Site, distribution: Distribution) -> None:
 
 
 def _graph(state: State) -> Graph:
-    sites = [
-        site for site in state.sites if site.name not in state.failed and attempt(state, _has_rows, site)
-    ]
+    sound = (site for site in state.sites if site.name not in state.failed)
+    sites = [site for site in sound if attempt(state, shapes.is_empty, site) is False]  # None after a fault
     drawn = [site for site in sites if site.kind == "~"]
     observations = [found for site in drawn for found in attempt(state, _observations, site) or ()]
     factors = [term for site in sites if site.kind == "factor" and (term := attempt(state, _factor, site))]
@@ -189,27 +159,19 @@ def _graph(state: State) -> Graph:
     if errors := errors_of(state):
         raise FaultyModelError.of(errors).beside(_sound_part(state, unknowns))
     state.recovers = False
-    derived = [
-        name
-        for name, own in state.defining.items()
-        if all(s.kind == "=" for s in own)
-        or (name not in state.data and {piece.kind for piece in pieces_of(state, name)} == {"computed"})
-    ]
+    derived = [name for name in state.defining if _is_derived(state, name)]
     quantities = {name: _quantity(state, name) for name in state.defining}
     query = partial(_query, state, unknowns)
-    graph = Graph(
-        state.model,
-        state.data,
-        unknowns,
-        observations,
-        factors,
-        quantities,
-        derived,
-        state.domain_checks,
-        query,
-    )
+    model, data, checks = state.model, state.data, state.domain_checks
+    graph = Graph(model, data, unknowns, observations, factors, quantities, derived, checks, query)
     graph.warnings, graph.tables = _unused_rows(state), state.tables
     return graph
+
+
+def _is_derived(state: State, name: str) -> bool:
+    if name not in state.model.random:
+        return True
+    return name not in state.data and {own.kind for own in resolve.pieces_of(state, name)} == {"computed"}
 
 
 @once
@@ -224,12 +186,12 @@ def _parents_first(state: State) -> list[Site]:
 @once
 def _look_ahead(state: State) -> None:
     """If a later statement is too large, say so before the work of a large one. Shapes alone tell."""
-    scout = new_state(state.model, state.data)
+    scout = resolve.new_state(state.model, state.data)
     scout.recovers = False
     try:
         for site in _parents_first(state):
-            if not is_empty(scout, site):
-                right_side(scout, site)
+            if not shapes.is_empty(scout, site):
+                shapes.right_side(scout, site)
     except PplError as error:
         if error.message.code == "too-large":
             raise
@@ -237,42 +199,36 @@ def _look_ahead(state: State) -> None:
         pass  # the checks proper deal with these
 
 
-def _has_rows(state: State, site: Site) -> bool:
-    return not is_empty(state, site)
-
-
 def _observations(state: State, site: Site) -> list[Observation]:
     # A draw that cannot be partly missing is at fault for that, and not for its sum.
-    for piece in pieces_of(state, site.name):
+    for piece in resolve.pieces_of(state, site.name):
         if piece.kind == "loose":
-            support_of(state, piece)
-    return [_observation(state, site)] if observed_in(state, site).any() else []
+            resolve.support_of(state, piece)
+    return [_observation(state, site)] if resolve.observed_in(state, site).any() else []
 
 
 def _unknowns(state: State, site: Site) -> list[Latent]:
-    own = (piece for piece in pieces_of(state, site.name) if piece.site is site)
+    own = (piece for piece in resolve.pieces_of(state, site.name) if piece.site is site)
     return [u for piece in own if piece.kind != "computed" for u in _with_component(state, piece)]
 
 
 def _with_component(state: State, piece: Piece) -> list[Latent]:
     """A prior with point masses is a finite choice beside a continuous draw, which is used if it is chosen."""
-    unknown, mixture = _unknown(state, piece), raw_distribution(state, piece)
-    if not has_atoms(mixture) or (variable := component_of(state, piece)) is None:
+    unknown, mixture = _unknown(state, piece), resolve.raw_distribution(state, piece)
+    if not has_atoms(mixture) or (variable := resolve.component_of(state, piece)) is None:
         return [unknown]
     choice = mixture.split()[0].map(state.resolve)
     own = replace(unknown, variable=variable, support=choice.support, distribution=choice, shown=None)
     own = replace(own, cells=None, chooses=piece.cells)
-    return [unknown, replace(own, terms=_priors(state, piece.site, own))]
+    return [unknown, replace(own, terms=_priors(piece.site, own))]
 
 
-def _priors(state: State, site: Site, unknown: Latent) -> tuple[Term, ...]:
+def _priors(site: Site, unknown: Latent) -> tuple[Term, ...]:
     assert unknown.distribution is not None
     prior = Origin("prior", site.name, site.span, unknown.variable)
     inside = _inside(replace(unknown.support, closed=True), unknown.point)
-    terms = [
-        Term(unknown.axes, _density(state, site, unknown.distribution, unknown.point), prior),
-        Term(unknown.axes, inside, replace(prior, role="support")),
-    ]
+    density = _density(site, unknown.distribution, unknown.point)
+    terms = [Term(unknown.axes, density, prior), Term(unknown.axes, inside, replace(prior, role="support"))]
     return tuple(term for term in terms if term.body is not ZERO)
 
 
@@ -289,18 +245,18 @@ def _sound_part(state: State, unknowns: list[Latent]) -> Graph:
 
 
 def _check(state: State, site: Site) -> None:
-    domain = domain_of(state, site.plates)
+    domain = shapes.domain_of(state, site.plates)
     for depth, plate in enumerate(site.plates):
-        check_uses(state, state.uses.pop(plate, ()), domain_of(state, site.plates[:depth]).indices)
-    if is_empty(state, site):
+        check_uses(state, state.uses.pop(plate, ()), shapes.domain_of(state, site.plates[:depth]).indices)
+    if shapes.is_empty(state, site):
         return
-    right = definition_of(state, site).right
-    if count(definition_of(state, site).axes) > _COSTLY:
+    right = shapes.definition_of(state, site).right
+    if count(shapes.definition_of(state, site).axes) > _COSTLY:
         _look_ahead(state)
     if site.name in state.recursive:
-        recursive_group(state, state.recursive[site.name])
+        resolve.recursive_group(state, state.recursive[site.name])
     if site.kind != "factor":
-        pieces_of(state, site.name)
+        resolve.pieces_of(state, site.name)
     check_uses(state, state.uses.get(site, ()), domain.indices)
     if isinstance(right, Expr):
         state.operations.check([state.resolve(right)], site.span)
@@ -314,30 +270,24 @@ def _check(state: State, site: Site) -> None:
 
 
 def _split_at_zeros(state: State, site: Site, member: Distribution) -> None:
-    axes = definition_of(state, site).axes
-    if (
-        isinstance(member, FamilyDistribution)
-        and member.family is Dirichlet
-        and axes == domain_of(state, site.plates).axes
-    ):
+    axes = shapes.definition_of(state, site).axes
+    once_a_row = axes == shapes.domain_of(state, site.plates).axes
+    if isinstance(member, FamilyDistribution) and member.family is Dirichlet and once_a_row:
         (alpha,) = member.arguments
-        if not alpha.body.static or observed_in(state, site).any():
+        if not alpha.body.static or resolve.observed_in(state, site).any():
             return
         weights = known(alpha.body, axes + alpha.axes).reshape(-1, len(alpha))
         if (weights == 0).any() and (weights >= 0).all() and weights.any(axis=1).all():
-            sliced = [d for d, index in enumerate(left_indices(state, site)) if index is None or index.dims]
+            indices = shapes.left_indices(state, site)
+            sliced = [d for d, index in enumerate(indices) if index is None or index.dims]
             raise splitting.by_zeros(site, max(sliced, default=0), weights)
 
 
-def _density(state: State, site: Site, distribution: Distribution, point: Argument) -> Expr:
+def _density(site: Site, distribution: Distribution, point: Argument) -> Expr:
     if isinstance(distribution, Ordered) and not distribution.identical and distribution.variables:
         cause = "Ordered cannot be normalised when its components differ and depend on random variables"
-        raise PplError(
-            "bad-combination",
-            cause,
-            site.right.span,
-            "make the components identical, or their arguments fixed",
-        )
+        fix = "make the components identical, or their arguments fixed"
+        raise PplError("bad-combination", cause, site.right.span, fix)
     try:
         density = distribution.log_density(point)
     except NotImplementedError:
@@ -346,43 +296,32 @@ def _density(state: State, site: Site, distribution: Distribution, point: Argume
 
 
 def _unknown(state: State, piece: Piece) -> Latent:
-    site, variable, axes, show = (
-        piece.site,
-        variable_of(state, piece),
-        piece.rows.axes,
-        shown_of(state, piece),
-    )
-    support = support_of(state, piece).map(state.resolve)
-    unknown = Latent(
-        variable, axes, support, None, site.span, cells=piece.cells, stage=_stages(state)[site.name]
-    )
+    site, variable = piece.site, resolve.variable_of(state, piece)
+    axes, show = piece.rows.axes, resolve.shown_of(state, piece)
+    support = resolve.support_of(state, piece).map(state.resolve)
+    stage = _stages(state)[site.name]
+    unknown = Latent(variable, axes, support, None, site.span, cells=piece.cells, stage=stage)
     if show is not None:
         unknown = replace(unknown, shown=lambda value: show(value, list(positions(axes))))
     if piece.kind == "loose":
         return unknown
-    unknown = replace(
-        unknown, distribution=latent_distribution(state, piece).map(state.resolve).with_safe_remainders()
-    )
-    return replace(unknown, terms=_priors(state, site, unknown), levels=_levels(state, piece))
+    law = resolve.latent_distribution(state, piece).map(state.resolve).with_safe_remainders()
+    unknown = replace(unknown, distribution=law)
+    return replace(unknown, terms=_priors(site, unknown), levels=_levels(state, piece))
 
 
 def _levels(state: State, piece: Piece) -> Ints | None:
     if piece.site.name not in state.recursive:
         return None
-    axes, levels = (
-        definition_of(state, piece.site).axes,
-        recursive_group(state, state.recursive[piece.site.name]).levels[piece.site],
-    )
+    axes = shapes.definition_of(state, piece.site).axes
+    levels = resolve.recursive_group(state, state.recursive[piece.site.name]).levels[piece.site]
     table = Data(levels.reshape([axis.size for axis in axes]))(*positions(axes))
     return known(piece.rows.move(table), piece.rows.axes).astype(np.int64)
 
 
 def _observation(state: State, site: Site) -> Observation:
-    definition, observed, layout = (
-        definition_of(state, site),
-        observed_in(state, site),
-        layout_of(state, site.name),
-    )
+    definition, observed = shapes.definition_of(state, site), resolve.observed_in(state, site)
+    layout = shapes.layout_of(state, site.name)
     assert isinstance(definition.right, Distribution)
     any_seen = np.asarray(observed.any(axis=tuple(range(len(definition.axes), observed.ndim))))
     kept = rows.select(definition.axes, any_seen)
@@ -390,50 +329,48 @@ def _observation(state: State, site: Site) -> Observation:
     _check_atoms_fixed(site, distribution)
     places = [kept.move(place) for place in definition.places]
     cell = flat_index(places, layout.array.shape)
-    named, labels = read_name(state, site.array), right_side(state, site).labels
+    named, labels = shapes.read_name(state, site.array), shapes.right_side(state, site).labels
 
     def drawn(element: Expr) -> Argument:
         value = replace(named, dims=(), body=element)
         body = position_among(labels, value) if labels else value.number
         return Tensor(definition.event, body) if definition.event else body
 
-    given = Data(given_for(state, site.name), site.name)(*places)
-    seen = TRUE if observed.all() else ~Data(np.isnan(given_for(state, site.name)))(*places)
+    given = Data(shapes.given_for(state, site.name), site.name)(*places)
+    seen = TRUE if observed.all() else ~Data(np.isnan(shapes.given_for(state, site.name)))(*places)
     check_observed(state, site, distribution, drawn(given), cell, seen)
     point = drawn(state.resolve(layout.array(*places)))
     support = distribution.support
-    body = _density(state, site, distribution, point) + _inside(support, point)
+    body = _density(site, distribution, point) + _inside(support, point)
     if support.total is not None:
         body += _required(Tensor((), support.tied(point)[0]))
     check_possible(state, site, body, cell)
     term = Term(kept.axes, body, Origin("likelihood", site.name, site.span))
-    cells = cells_of(state, site)[any_seen].reshape(count(kept.axes), -1)
+    cells = resolve.cells_of(state, site)[any_seen].reshape(count(kept.axes), -1)
     return Observation(distribution, point, term, cells)
 
 
 def _factor(state: State, site: Site) -> Term:
-    definition = definition_of(state, site)
+    definition = shapes.definition_of(state, site)
     assert isinstance(definition.right, Expr)
     return Term(definition.axes, state.resolve(definition.right), Origin("factor", "factor", site.span))
 
 
 def _quantity(state: State, name: str) -> Quantity:
-    layout = layout_of(state, name)
+    layout = shapes.layout_of(state, name)
     value = whole(layout.array).map(state.resolve if layout.array.size else lambda _: ZERO)
-    return Quantity(name, value, layout.labels, text_labels(state, name))
+    return Quantity(name, value, layout.labels, shapes.text_labels(state, name))
 
 
 def _query(state: State, unknowns: list[Latent], text: str, edition: int = EDITION) -> Quantity:
-    elaborate, state.domain_checks = elaborator(state, {}), []
+    elaborate, state.domain_checks = shapes.elaborator(state, {}), []
     value = elaborate(state.model.expression(text, edition))
     check_uses(state, elaborate.uses, {})
     for check in state.domain_checks:
         check_supports(check, unknowns)
-    return Quantity(
-        f"({text})" if value.dims and not text.isidentifier() else text,
-        replace(value, labels=None).tensor.map(state.resolve),
-        tuple(dim.labels for dim in value.dims),
-    )
+    name = f"({text})" if value.dims and not text.isidentifier() else text
+    labels = tuple(dim.labels for dim in value.dims)
+    return Quantity(name, replace(value, labels=None).tensor.map(state.resolve), labels)
 
 
 def _unused_rows(state: State) -> list[Message]:
@@ -442,11 +379,10 @@ def _unused_rows(state: State) -> list[Message]:
     for name in state.defining.keys() & state.data.keys():
         sites = state.defining[name]
         read = any(name in site.right.parents() for site in state.sites)
-        have = int((~np.isnan(given_for(state, name))).sum())
-        used = sum(int(observed_in(state, site).sum()) for site in active(state, name))
+        have = int((~np.isnan(shapes.given_for(state, name))).sum())
+        used = sum(int(resolve.observed_in(state, site).sum()) for site in shapes.active(state, name))
         if used < have and not read:
             cause = f"only {used} of the {have} values of `{name}` in {state.data[name].origin} are used"
-            warnings.append(
-                Message("unused-data", cause, sites[0].target.span, "check the ranges of its plates")
-            )
+            fix = "check the ranges of its plates"
+            warnings.append(Message("unused-data", cause, sites[0].target.span, fix))
     return sorted(warnings, key=lambda warning: warning.cause)

@@ -51,21 +51,16 @@ class Failure:
         number = self.value(value.body)
         if np.isnan(number):
             return "missing"
-        return (
-            repr(value.labels[int(number) - 1]) if value.labels and is_text(value.labels) else figure(number)
-        )
+        labels = value.labels
+        return repr(labels[int(number) - 1]) if labels and is_text(labels) else figure(number)
 
     def place(self, indices: Mapping[str, Value]) -> str:
         named = {n: v for n, v in indices.items() if v.body.axes and set(v.body.axes) <= set(self.places)}
-        others = [
-            str(p + 1)
-            for axis, p in self.places.items()
-            if not any(axis in v.body.axes for v in named.values())
-        ]
+        covered = {axis for value in named.values() for axis in value.body.axes}
+        others = [str(p + 1) for axis, p in self.places.items() if axis not in covered]
         words = [f"{name} = {self.shown(value)}" for name, value in named.items()]
-        element = (
-            f" in row {others[0]}" if len(others) == 1 else f" at [{','.join(others)}]" if others else ""
-        )
+        listed = ",".join(others)
+        element = f" in row {listed}" if len(others) == 1 else f" at [{listed}]" if others else ""
         return element + (f" when {', '.join(words)}" if words else "")
 
 
@@ -91,11 +86,8 @@ def check_index(state: State, use: IndexUse, indices: Mapping[str, Value]) -> No
     position, guard, dim = state.resolve(use.position), state.resolve(use.guard), use.dim
     inside = (position >= 1) & (position <= dim.size) & is_whole(position)
     holds = decide(inside) if guard is TRUE else decide(~guard | inside)
-    allowed = (
-        f"has the labels {some_labels(dim.labels)}"
-        if dim.labels
-        else f"is indexed by whole numbers from 1 to {dim.size}"
-    )
+    numbered = f"is indexed by whole numbers from 1 to {dim.size}"
+    allowed = f"has the labels {some_labels(dim.labels)}" if dim.labels else numbered
     if not holds.static and position.static and decide(inside) is FALSE:
         # No row can use it, so the latent part of the condition is no excuse.
         guard = all_of(part for part in conjuncts(guard) if part.static)
@@ -103,28 +95,19 @@ def check_index(state: State, use: IndexUse, indices: Mapping[str, Value]) -> No
         if holds is not TRUE:
             reached = Tensor((), state.resolve(use.index.body))
             demand = f"`{use.array}` {allowed}"
-            state.domain_checks.append(
-                IndexCheck(Tensor((), holds), demand, use.index.span, reached, use=use)
-            )
+            check = IndexCheck(Tensor((), holds), demand, use.index.span, reached, use=use)
+            state.domain_checks.append(check)
         return
     if failed := failure(~guard | inside):
         index = Value((), state.resolve(use.index.body), use.index.span, use.index.labels)
         text, value = index.span.text, failed.shown(index)
-        said = (
-            f"the index is {value}"
-            if text == value
-            else f"the index `{text}` {'reaches' if ':' in text else 'is'} {value}"
-        )
+        verb = "reaches" if ":" in text else "is"
+        said = f"the index is {value}" if text == value else f"the index `{text}` {verb} {value}"
         fix, place = None, failed.place(indices).removesuffix(f" when {text} = {value}")
         if value == "0" and not dim.labels:
             fix = "indices start at 1"
             if index.body.op == Op.READ and index.body.array.name:
-                fix += (
-                    f"; to use codes as they are, define `{use.array}[levels({index.body.array.name})] ~ …`"
-                )
-        raise PplError(
-            "index-out-of-range",
-            f"{said}{place}, but `{use.array}` {allowed}{failed.more}",
-            index.span,
-            fix,
-        )
+                codes = index.body.array.name
+                fix += f"; to use codes as they are, define `{use.array}[levels({codes})] ~ …`"
+        cause = f"{said}{place}, but `{use.array}` {allowed}{failed.more}"
+        raise PplError("index-out-of-range", cause, index.span, fix)

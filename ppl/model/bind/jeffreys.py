@@ -54,12 +54,9 @@ def with_jeffreys(draft: Graph, build: Callable[[TypedModel], Graph]) -> Graph:
 
     def settled(site: Site) -> Site:
         if site.span in families:
-            return replace(
-                site, right=typed.Law(site.right.span, JEFFREYS.name, (), derived=families[site.span])
-            )
-        if site.span in drawn and any(
-            isinstance(n, typed.Law) and n.name == JEFFREYS.name for n in site.right.walk()
-        ):
+            law = typed.Law(site.right.span, JEFFREYS.name, (), derived=families[site.span])
+            return replace(site, right=law)
+        if site.span in drawn and any(law.name == JEFFREYS.name for law in site.laws):
             cause = "Jeffreys() is a prior: it stands alone, or inside Truncated, for a variable with no data"
             raise PplError("bad-combination", cause, site.right.span)
         return site
@@ -96,13 +93,8 @@ def _children(graph: Graph, unknown: Latent) -> list[_Child]:
                 }
             if any(term.body.mentions(below) for term in graph.evidence_terms):
                 raise _refusal(unknown, f"it reaches the data through the latent `{other.name}`")
-            latent.append(
-                _Child(
-                    other.name,
-                    Term(other.axes, ZERO, Origin("prior", other.name, other.span)),
-                    other.distribution,
-                )
-            )
+            own_term = Term(other.axes, ZERO, Origin("prior", other.name, other.span))
+            latent.append(_Child(other.name, own_term, other.distribution))
     found = [child for child in observed if variable in child.distribution.variables] or latent
     if not found:
         raise _refusal(unknown, "no likelihood reads it")
@@ -115,12 +107,8 @@ def _family(graph: Graph, unknown: Latent) -> Family:
     if roles == {"weights"}:  # I = diag(n/p), so on the simplex √det I ∝ Π p^(−1/2)
         return replace(JEFFREYS, rank=1, support=lambda: support(0, 1, structure="simplex", total=ONE))
     if roles == {"covariance"}:  # I = ½ Σ⁻¹ ⊗ Σ⁻¹, whose determinant on symmetric matrices is ∝ det Σ^−(d+1)
-        return replace(
-            JEFFREYS,
-            rank=2,
-            support=lambda: support(structure="covariance"),
-            log_density=lambda x: -(len(x) + 1) / 2 * logdet(x),
-        )
+        matrix = replace(JEFFREYS, rank=2, support=lambda: support(structure="covariance"))
+        return replace(matrix, log_density=lambda x: -(len(x) + 1) / 2 * logdet(x))
     lower, upper = _range(graph, unknown, children)
     return replace(JEFFREYS, support=lambda: support(lower, upper))
 
@@ -130,11 +118,8 @@ def _role(child: Distribution, variable: Variable) -> str | None:
 
     def is_whole(tensor: Tensor) -> bool:
         rank, body = len(tensor.axes), tensor.body
-        return (
-            is_element(body, [variable])
-            and body.args[-rank:] == positions(tensor.axes)
-            and tensor.shape == variable.shape[-rank:]
-        )
+        spans = is_element(body, [variable]) and body.args[-rank:] == positions(tensor.axes)
+        return spans and tensor.shape == variable.shape[-rank:]
 
     if isinstance(child, FamilyDistribution) and child.family in (Categorical, multivariate.Multinomial):
         return "weights" if is_whole(child.arguments[-1]) else None
@@ -148,9 +133,8 @@ def _role(child: Distribution, variable: Variable) -> str | None:
 def _conditions(graph: Graph, variable: Variable, children: Sequence[_Child]) -> Iterator[Expr]:
     """What the arguments ask of the variable, and what its logs and roots do."""
     for check in graph.domain_checks:
-        yield from (
-            c for c in conjuncts(check.holds.body) if c.op in (Op.LT, Op.LE) and variable in c.variables
-        )
+        conditions = conjuncts(check.holds.body)
+        yield from (c for c in conditions if c.op in (Op.LT, Op.LE) and variable in c.variables)
     arguments = (argument for child in children for argument in child.distribution.arguments_used())
     for node in walk(*arguments, enter=lambda node: variable in node.variables):
         inner = node.args[0] if node.args else ZERO
@@ -206,12 +190,10 @@ def _shares(unknown: Latent, child: _Child) -> Iterator[Share]:
         for inner, first, slope in slopes(entry.first, axes, variables):
             for other, second, other_slope in slopes(entry.second, axes, variables):
                 fresh = {axis: axis.fresh() for axis in other}
-                second, other_slope = (
-                    substitute(e, {a: b.at for a, b in fresh.items()}) for e in (second, other_slope)
-                )
-                share = Share(
-                    (*axes, *inner, *fresh.values()), (first, second), entry.weight * slope * other_slope
-                )
+                renamed = {a: b.at for a, b in fresh.items()}
+                second, other_slope = (substitute(e, renamed) for e in (second, other_slope))
+                weight = entry.weight * slope * other_slope
+                share = Share((*axes, *inner, *fresh.values()), (first, second), weight)
                 before = sums.get(key := (share.axes, share.indices))
                 sums[key] = replace(share, body=share.body + (before.body if before else 0))
     return (share for share in sums.values() if share.body is not ZERO)
@@ -300,10 +282,7 @@ def _derived(graph: Graph, unknown: Latent) -> Latent:
             unknown.distribution.family, log_density=lambda x: rewrite.replace(density, {unknown.point: x})
         )
         found = _proper(density, unknown) or FamilyDistribution(family, ())
-    prior = Term(
-        unknown.axes,
-        found.log_density(unknown.point),
-        Origin("prior", unknown.name, unknown.span, unknown.variable),
-    )
+    origin = Origin("prior", unknown.name, unknown.span, unknown.variable)
+    prior = Term(unknown.axes, found.log_density(unknown.point), origin)
     kept = tuple(term for term in (prior, *unknown.terms) if term.body is not ZERO)
     return replace(unknown, distribution=found, terms=kept)

@@ -62,9 +62,8 @@ class BoundLaw:
         batch = replace(x, dims=x.dims[: max(len(x.dims) - len(self.event), 0)])
         point = replace(x, dims=x.dims[len(batch.dims) :]).tensor
         if point.shape != self.distribution.event:
-            cause = (
-                f"a draw of `{self.span.text}` is {shape_text(self.distribution.event)}, but {x.describe()}"
-            )
+            event = shape_text(self.distribution.event)
+            cause = f"a draw of `{self.span.text}` is {event}, but {x.describe()}"
             raise PplError("shape-mismatch", cause, span)
         dims = common_dims([self.outline, batch], span)
         own, point = self.over(dims), point.map(onto(batch.dims, dims))
@@ -83,9 +82,8 @@ class BoundLaw:
             else:
                 raise NotImplementedError
         except NotImplementedError:
-            raise PplError(
-                "unsupported", f"the {function} of this distribution cannot be computed", span
-            ) from None
+            cause = f"the {function} of this distribution cannot be computed"
+            raise PplError("unsupported", cause, span) from None
         valid = all_of(check.holds.all() for check in own.checks if not check.implied)
         return Value(dims, where(valid, body, math.nan), span)
 
@@ -108,10 +106,8 @@ class LawReader:
         if name == "MaxEnt":
             from ppl.distributions.entropy import greatest_entropy
 
-            numbers = {
-                word: self.elaborate.names.resolve(self.elaborate(value).number)
-                for word, value in given.items()
-            }
+            resolve = self.elaborate.names.resolve
+            numbers = {word: resolve(self.elaborate(value).number) for word, value in given.items()}
             return BoundLaw((), (), greatest_entropy(numbers, node.span), node.span)
         if name == "Mixture":
             return self._mixture(node, self.elaborate(given["weights"]), given["distribution"])
@@ -129,10 +125,8 @@ class LawReader:
         length = self._length(family, values, node)
         if length and 2 in (family.rank, *(parameter.rank for parameter in family.parameters)):
             check_order(length.size, node.span)
-        values = [
-            _along(_ranked(value, parameter, length, family), length, parameter.rank)
-            for value, parameter in zip(values, family.parameters)
-        ]
+        ranked = ((_ranked(value, own, length, family), own) for value, own in zip(values, family.parameters))
+        values = [_along(value, length, own.rank) for value, own in ranked]
         batches = [replace(v, dims=v.dims[: len(v.dims) - p.rank]) for v, p in zip(values, family.parameters)]
         dims = common_dims(batches, node.span)
         arguments: list[Argument] = []
@@ -145,24 +139,17 @@ class LawReader:
             arguments.append(convert(argument, *arguments))
         checks += _conditions(family.conditions(*arguments), family.name, node.span)
         sized = any(parameter.rank for parameter in family.parameters)
-        member = FamilyDistribution(
-            family, tuple(arguments), tuple(checks), 0 if sized or not length else length.size
-        )
-        event = (
-            tuple(replace(length, axis=length.axis.fresh(), length=None) for _ in range(family.rank))
-            if length
-            else ()
-        )
+        size = 0 if sized or not length else length.size
+        member = FamilyDistribution(family, tuple(arguments), tuple(checks), size)
+        sides = [length] * family.rank if length else []
+        event = tuple(replace(dim, axis=dim.axis.fresh(), length=None) for dim in sides)
         labels = length.labels if length and family.categories else None
         return BoundLaw(dims, event, member, node.span, labels, lone)
 
     def _is_univariate(self, family: Family, values: list[Value]) -> bool:
         """One number can stand for the matrix of a draw that has one element."""
-        if (
-            family.rank != 1
-            or [own.rank for own in family.parameters[-1:]] != [2]
-            or len(values[-1].dims) > 1
-        ):
+        takes_matrix = [own.rank for own in family.parameters[-1:]] == [2]
+        if family.rank != 1 or not takes_matrix or len(values[-1].dims) > 1:
             return False
         if any(math.prod(value.shape) != 1 for value in values):
             return False
@@ -212,9 +199,8 @@ class LawReader:
 
     def _mixture(self, node: typed.Law, weights: Value, of: typed.Node) -> BoundLaw:
         if not weights.dims or not weights.shape[-1]:
-            raise PplError(
-                "shape-mismatch", f"the weights must be a vector, but {weights.describe()}", weights.span
-            )
+            cause = f"the weights must be a vector, but {weights.describe()}"
+            raise PplError("shape-mismatch", cause, weights.span)
         count = weights.shape[-1]
         fix = "give each row a latent `z ~ Categorical(weights)`, and index the arguments by it"
         check_limit(count, MAX_COMPONENTS, "components", node.span, fix)
@@ -229,23 +215,15 @@ class LawReader:
             laws = [_component(law, k) for k in range(law.dims[-1].size)] if law.dims else [law] * count
         if len(laws) != count:
             cause = f"there are {count} weights but {len(laws)} components"
-            raise PplError(
-                "shape-mismatch",
-                cause,
-                node.span,
-                "the weights and the components each run along the last axis; `transpose` turns a matrix",
-            )
+            fix = "the weights and the components each run along the last axis; `transpose` turns a matrix"
+            raise PplError("shape-mismatch", cause, node.span, fix)
         laws = _with_point_masses(laws) if node.span.source.edition > 1 else laws
-        kinds = {
-            (law.distribution.event, (s := law.distribution.support).integer, s.structure) for law in laws
-        }
-        if len(kinds) > 1 or not all(
-            law.distribution.normalised and not isinstance(law.distribution, Censored) for law in laws
-        ):
+        members = [law.distribution for law in laws]
+        kinds = {(own.event, own.support.integer, own.support.structure) for own in members}
+        if len(kinds) > 1 or not all(own.normalised and not isinstance(own, Censored) for own in members):
             cause = "a mixture's components must be proper, of one shape, and all continuous or all discrete"
-            raise PplError(
-                "bad-combination", cause, of.span, "to censor a mixture, write Censored(Mixture(…))"
-            )
+            fix = "to censor a mixture, write Censored(Mixture(…))"
+            raise PplError("bad-combination", cause, of.span, fix)
         batch = replace(weights, dims=weights.dims[:-1])
         dims = common_dims([batch, *(law.outline for law in laws)], node.span)
         vector = replace(weights, dims=weights.dims[-1:]).tensor.map(onto(batch.dims, dims))
@@ -255,9 +233,8 @@ class LawReader:
             *_conditions(some_weight(vector), "Mixture", weights.span),
             *dict.fromkeys(check for component in components for check in component.checks),
         )
-        return BoundLaw(
-            dims, laws[0].event, _flat_mixture(vector, components, checks), node.span, laws[0].labels
-        )
+        mixture = _flat_mixture(vector, components, checks)
+        return BoundLaw(dims, laws[0].event, mixture, node.span, laws[0].labels)
 
     def _ordered(self, node: typed.Law, base: BoundLaw) -> BoundLaw:
         _plain(base, "Ordered")
@@ -289,9 +266,8 @@ def _with_point_masses(laws: list[BoundLaw]) -> list[BoundLaw]:
         if (value := law.distribution.certain) is None:
             return law
         among = (_check(INTEGER, value, "a point mass among whole numbers", law.span),) * whole
-        member = FamilyDistribution(
-            WholePointMass if whole else PointMass, (value,), law.distribution.checks + among
-        )
+        family = WholePointMass if whole else PointMass
+        member = FamilyDistribution(family, (value,), law.distribution.checks + among)
         return replace(law, distribution=member)
 
     return list(map(point_mass, laws))

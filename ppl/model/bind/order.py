@@ -61,9 +61,8 @@ def levels(count: int, parents: Ints, children: Ints) -> Ints:
     order = np.argsort(parents, kind="stable")
     starts = np.searchsorted(parents[order], np.arange(count + 1))
     waiting, out = np.bincount(children, minlength=count), np.empty(count)
-    _peel.runner(count + len(parents))(
-        count, starts, children[order], waiting, np.empty(count, np.int64), out
-    )
+    queue = np.empty(count, np.int64)
+    _peel.runner(count + len(parents))(count, starts, children[order], waiting, queue, out)
     return out.astype(np.int64)
 
 

@@ -34,9 +34,8 @@ def prepared_data(model: TypedModel, data: Dataset, checked: _Check) -> Dataset:
         return data
     later = model.defining.keys() - {site.name for site in wanted} - data.keys()
     for site in wanted:
-        if found := later.intersection(
-            name for root in (site.right, *site.indices) for name in root.parents()
-        ):
+        read = (name for root in (site.right, *site.indices) for name in root.parents())
+        if found := later.intersection(read):
             cause = f"this computes data, so it cannot use `{min(found)}`, which is not data"
             fix = "an element may be defined by both `=` and `~` only if the data alone fix the first"
             raise PplError("not-fixed", cause, site.span, fix)
@@ -45,12 +44,10 @@ def prepared_data(model: TypedModel, data: Dataset, checked: _Check) -> Dataset:
         layout, labels = layout_of(state, name), text_labels(state, name)
         value = whole(layout.array)
         values = known(state.resolve(value.body), value.axes) if layout.array.size else np.zeros(value.shape)
-        column = Column(
-            np.where(available_in(state, name), values, math.nan), PREPARED, labels and tuple(labels)
-        )
-        table = (
-            layout.dims and layout.dims[0].table and next(iter(layout.dims[0].table.columns.values())).table
-        )
+        cells = np.where(available_in(state, name), values, math.nan)
+        column = Column(cells, PREPARED, labels and tuple(labels))
+        along = layout.dims[0].table if layout.dims else None
+        table = along and next(iter(along.columns.values())).table
         column = replace(column, table=table or None, ordered=bool(labels and labels.meant))
         computed[name] = _as_declared(model, name, column)
     return data | computed

@@ -47,9 +47,8 @@ def attempt(state: State, work: Callable[[State, Site], T], site: Site) -> T | N
             raise PplError.of(errors_of(state)) from None
     except CircularError:
         others = state.recursive.get(site.name, frozenset()) - {site.name}
-        _note(
-            state, (_sized_by_absent_data(state, site) or cycle_error(site.name, others, site)).errors, site
-        )
+        fault = _sized_by_absent_data(state, site) or cycle_error(site.name, others, site)
+        _note(state, fault.errors, site)
     except FollowOnError:
         pass
     _look_inside(state, site)
@@ -69,10 +68,9 @@ def errors_of(state: State) -> list[Message]:
     for number, message in enumerate(state.noted):
         assert message.span is not None
         since = shapeless if message.code in _ABOUT_SHAPE else suspect if message.code in _ABOUT_VALUE else {}
-        if message.span not in found and not (
-            since and any(since.get(name, math.inf) <= number for name in _subject(state, message.span))
-        ):
-            found[message.span] = message
+        subject = _subject(state, message.span) if since and message.span not in found else ()
+        if not any(since.get(name, math.inf) <= number for name in subject):
+            found.setdefault(message.span, message)
     kept: dict[object, Message] = {}
     for span, message in sorted(found.items(), key=lambda pair: pair[0].start):
         kept.setdefault(message.cause if message.code in _ONCE_FOR_ALL_USES else span, message)
@@ -85,17 +83,12 @@ def _note(state: State, messages: Iterable[Message], site: Site) -> None:
 
 def _sized_by_absent_data(state: State, site: Site) -> PplError | None:
     """`for i in 1:length(y) { y[i] ~ … }` is a circle only because the data have no `y`."""
-    for node in (
-        node for own in state.defining.get(site.name, [site]) for r in own.roots for node in r.walk()
-    ):
+    for node in (node for own in state.defining.get(site.name, [site]) for node in own.walk()):
         match node:
             case typed.Apply(function="length" | "levels" | "dim", parts=(measured,)):
                 name = next((n for n in measured.walk() if isinstance(n, typed.Name)), None)
-                if (
-                    name
-                    and name.name not in state.data
-                    and name.name in _spread(state, {site.name: 0}, _all_names)
-                ):
+                absent = name and name.name not in state.data
+                if name and absent and name.name in _spread(state, {site.name: 0}, _all_names):
                     cause = f"`{name.name}` is not in the data, so nothing says how long it is"
                     return PplError("unknown-size", cause, name.span, "supply it with --data or --set")
     return None
@@ -118,16 +111,15 @@ def _look_inside(state: State, site: Site) -> None:
         except (CircularError, FollowOnError):
             pass
 
-    drawn = site.kind == "~"
-    if drawn:
+    if site.kind == "~":
         tried(LawReader(elaborator(state, indices), lambda: last_dim(state, site)), site.right)
     for part in _values_in(site.right):
         elaborate = elaborator(state, indices)
         tried(elaborate, part)
         tried(partial(check_uses, state), elaborate.uses if sound else (), indices)
-    for part in (part for root in site.roots[1:] for part in _values_in(root)):
+    for part in (part for root in site.layout for part in _values_in(root)):
         tried(elaborator(state, indices), part)
-    for node in (node for root in site.roots for node in root.walk()):
+    for node in site.walk():
         if isinstance(node, typed.Name):
             tried(partial(read_name, state), node)
 
@@ -135,7 +127,7 @@ def _look_inside(state: State, site: Site) -> None:
 def _sizing_names(state: State, site: Site) -> set[str]:
     if site.name in state.data:
         return set()
-    return _names_in(site.roots[1:] if is_sized(site) else site.roots)
+    return _names_in(site.layout if is_sized(site) else site.roots)
 
 
 def _spread(state: State, since: Mapping[str, int], sources: Callable[[Site], set[str]]) -> dict[str, int]:
@@ -159,7 +151,7 @@ def _subject(state: State, span: Span) -> set[str]:
     site = state.model.site_at(span)
     if site is None:
         return set()
-    around = [n for root in site.roots for n in root.walk() if n.parts and n.span.holds(span)]
+    around = [n for n in site.walk() if n.parts and n.span.holds(span)]
     if around:
         return _names_in([min(around, key=lambda node: len(node.span.text))])
     return _all_names(site) | {site.name}

@@ -26,18 +26,8 @@ from ppl.ir.expr import Axis, Data, Expr, Ints, Op, Variable, count, positions, 
 from ppl.ir.interval import bounds, decide, hull
 from ppl.ir.rewrite import Rewriter
 from ppl.ir.tensor import Tensor
-from ppl.model.bind import order
+from ppl.model.bind import order, shapes
 from ppl.model.bind.indices import check_left
-from ppl.model.bind.shapes import (
-    active,
-    definition_of,
-    given_for,
-    is_complete,
-    is_empty,
-    layout_of,
-    right_side,
-    text_labels,
-)
 from ppl.model.bind.state import CircularError, State, once
 from ppl.model.check import TypedModel
 from ppl.model.check.model import cycle_error
@@ -87,7 +77,7 @@ def resolver(state: State, special: Callable[[Piece, list[Expr]], Expr | None]) 
 
 
 def element_name(state: State, name: str, cell: int) -> str:
-    layout = layout_of(state, name)
+    layout = shapes.layout_of(state, name)
     outline = Quantity(name, Tensor.of(layout.array.shape, lambda *_: 0), layout.labels)
     return outline.element_names(np.array([cell]))[0]
 
@@ -95,7 +85,7 @@ def element_name(state: State, name: str, cell: int) -> str:
 @once
 def cells_of(state: State, site: Site) -> Ints:
     """The flat cell of each of the statement's elements."""
-    definition, shape = definition_of(state, site), layout_of(state, site.name).array.shape
+    definition, shape = shapes.definition_of(state, site), shapes.layout_of(state, site.name).array.shape
     check_size(count(definition.axes + definition.event), site.span)
     return known_ints(flat_index(definition.places, shape), definition.axes + definition.event)
 
@@ -104,19 +94,16 @@ def cells_of(state: State, site: Site) -> Ints:
 def observed_in(state: State, site: Site) -> NDArray[np.bool_]:
     if site.name not in state.data:
         return np.broadcast_to(False, cells_of(state, site).shape)
-    return np.asarray(~np.isnan(given_for(state, site.name).ravel())[cells_of(state, site)])
+    return np.asarray(~np.isnan(shapes.given_for(state, site.name).ravel())[cells_of(state, site)])
 
 
 @once
 def pieces_of(state: State, name: str) -> list[Piece]:
-    found, sites = [], active(state, name)
+    found, sites = [], shapes.active(state, name)
     for site in sites:
         check_left(state, site)
-        definition, cells, observed = (
-            definition_of(state, site),
-            cells_of(state, site),
-            observed_in(state, site),
-        )
+        definition, cells = shapes.definition_of(state, site), cells_of(state, site)
+        observed = observed_in(state, site)
         if site.kind == "=":
             if observed.any():
                 cause = f"`{name}` is defined with `=`, but it is also in {state.data[name].origin}"
@@ -131,20 +118,14 @@ def pieces_of(state: State, name: str) -> list[Piece]:
         found.append(Piece(site, kind, cells if unseen.all() else cells[unseen], chosen))
         loose = ~observed & ~unseen.reshape(unseen.shape + (1,) * len(definition.event))
         if loose.any():
-            found.append(
-                Piece(
-                    site,
-                    "loose",
-                    cells[loose],
-                    rows.take(definition.axes + definition.event, np.nonzero(loose)),
-                )
-            )
+            elements = rows.take(definition.axes + definition.event, np.nonzero(loose))
+            found.append(Piece(site, "loose", cells[loose], elements))
     _check_once_each(state, name, sites)
     return [piece for piece in found if piece.cells.size]
 
 
 def _check_once_each(state: State, name: str, sites: list[Site]) -> None:
-    times = np.zeros(layout_of(state, name).array.size, np.int64)
+    times = np.zeros(shapes.layout_of(state, name).array.size, np.int64)
     for site in sites:
         cells = cells_of(state, site).ravel()
         before = times[cells] > 0
@@ -164,26 +145,26 @@ def _check_once_each(state: State, name: str, sites: list[Site]) -> None:
 @once
 def sources_of(state: State, name: str) -> NDArray[np.int32]:
     """For each cell, the number of its piece; or −1 where it is data, or nothing."""
-    found = np.full(layout_of(state, name).array.shape, -1, np.int32)
+    found = np.full(shapes.layout_of(state, name).array.shape, -1, np.int32)
     for number, piece in enumerate(pieces_of(state, name)):
         found.reshape(-1)[piece.cells] = number
     return found
 
 
 def available_in(state: State, name: str) -> NDArray[np.bool_]:
-    has_data = ~np.isnan(given_for(state, name))
+    has_data = ~np.isnan(shapes.given_for(state, name))
     return np.asarray(has_data | (sources_of(state, name) >= 0) if name in state.defining else has_data)
 
 
 @once
 def _data(state: State, name: str) -> Data:
     """Holes take a neighbour's value, so that they do not hide what is true of all the rest."""
-    given = given_for(state, name)
+    given = shapes.given_for(state, name)
     holes = np.isnan(given) & (not state.prepares)
     return Data(given if holes.all() or not holes.any() else np.where(holes, given[~holes][0], given), name)
 
 
-def reach(state: State, shape: tuple[int, ...], indices: tuple[Expr, ...]) -> tuple[list[Expr], list[Axis]]:
+def reach(shape: tuple[int, ...], indices: tuple[Expr, ...]) -> tuple[list[Expr], list[Axis]]:
     """Static indices for all the cells that a read could touch, and the axes that this adds."""
     found, added = [], []
     for index, size in zip(indices, shape):
@@ -198,13 +179,13 @@ def reach(state: State, shape: tuple[int, ...], indices: tuple[Expr, ...]) -> tu
 def _read(
     state: State, name: str, indices: tuple[Expr, ...], special: Callable[[Piece, list[Expr]], Expr | None]
 ) -> Expr:
-    pieces = [] if is_complete(state, name) else pieces_of(state, name)
+    pieces = [] if shapes.is_complete(state, name) else pieces_of(state, name)
     if not pieces:
         return _data(state, name)(*indices)
     sources = sources_of(state, name)
     touched = [0]
     if pieces[0].cells.size < sources.size:
-        reached = Data(sources)(*reach(state, sources.shape, indices)[0])
+        reached = Data(sources)(*reach(sources.shape, indices)[0])
         touched = np.unique(known(reached)).astype(int).tolist() or [0]
 
     def value(number: int) -> Expr:
@@ -227,7 +208,7 @@ def _places(state: State, piece: Piece) -> list[Ints]:
     tables = []
     grids: tuple[Ints, ...] = np.indices(piece.cells.shape, sparse=True)
     for along in grids:
-        tables.append(np.zeros(layout_of(state, piece.site.name).array.shape, np.int64))
+        tables.append(np.zeros(shapes.layout_of(state, piece.site.name).array.shape, np.int64))
         tables[-1].reshape(-1)[piece.cells] = along
     return tables
 
@@ -237,18 +218,17 @@ def _element(state: State, piece: Piece, indices: list[Expr]) -> Expr:
     if piece.kind != "computed":
         value, shown = variable_of(state, piece)(*indices), shown_of(state, piece)
         return value if shown is None else shown(value, indices)
-    if site.name in state.recursive and (
-        cycle := recursive_group(state, state.recursive[site.name]).recurrences.get(site)
-    ):
+    group = state.recursive.get(site.name)
+    if group and (cycle := recursive_group(state, group).recurrences.get(site)):
         return _recurrence(state, cycle)(_cell_in(state, cycle, piece, indices))
-    right = definition_of(state, site).right
+    right = shapes.definition_of(state, site).right
     computed = right if isinstance(right, Expr) else right.certain
     assert computed is not None
     return substitute(piece.rows.move(state.resolve(computed)), dict(zip(piece.rows.axes, indices)))
 
 
 def raw_distribution(state: State, piece: Piece) -> Distribution:
-    distribution = definition_of(state, piece.site).right
+    distribution = shapes.definition_of(state, piece.site).right
     assert isinstance(distribution, Distribution)
     return distribution.map(piece.rows.move)
 
@@ -268,9 +248,8 @@ def support_of(state: State, piece: Piece) -> Support:
     support = latent_distribution(state, piece).support
     if piece.kind == "loose" and support.structure != "free":
         cause = f"a draw of `{piece.site.name}` is partly missing, but its elements are tied together"
-        raise PplError(
-            "partly-missing", cause, piece.site.target.span, "give all of that draw, or none of it"
-        )
+        fix = "give all of that draw, or none of it"
+        raise PplError("partly-missing", cause, piece.site.target.span, fix)
     return support
 
 
@@ -301,8 +280,11 @@ def _at_atoms(state: State, piece: Piece, mixture: Mixture, value: Expr, indices
 
 def shown_of(state: State, piece: Piece) -> Callable[[Expr, list[Expr]], Expr] | None:
     """From a draw, at its indices, to the value in the name's cell."""
-    labels, own_labels = right_side(state, piece.site).labels, text_labels(state, piece.site.name)
-    distribution = definition_of(state, piece.site).right
+    labels, own_labels = (
+        shapes.right_side(state, piece.site).labels,
+        shapes.text_labels(state, piece.site.name),
+    )
+    distribution = shapes.definition_of(state, piece.site).right
     if isinstance(distribution, Distribution) and has_atoms(distribution):
         return functools.partial(_at_atoms, state, piece, distribution)
     recode = labels is not None and labels != own_labels
@@ -311,10 +293,8 @@ def shown_of(state: State, piece: Piece) -> Callable[[Expr, list[Expr]], Expr] |
 
     def show(value: Expr, indices: list[Expr]) -> Expr:
         if isinstance(distribution, Censored):
-            ends = (
-                state.resolve(piece.rows.move(end))
-                for end in (distribution.support.lower, distribution.support.upper)
-            )
+            limits = (distribution.support.lower, distribution.support.upper)
+            ends = (state.resolve(piece.rows.move(end)) for end in limits)
             value = clip(value, *(substitute(end, dict(zip(piece.rows.axes, indices))) for end in ends))
         if not recode or labels is None:
             return value
@@ -328,14 +308,14 @@ def shown_of(state: State, piece: Piece) -> Callable[[Expr, list[Expr]], Expr] |
 @once
 def recursive_group(state: State, names: frozenset[str]) -> RecursiveGroup:
     sites = [site for site in state.sites if site.name in names and site.kind != "factor"]
-    sites = [site for site in sites if not is_empty(state, site)]
-    starts = np.cumsum([0, *(count(definition_of(state, site).axes) for site in sites)])
+    sites = [site for site in sites if not shapes.is_empty(state, site)]
+    starts = np.cumsum([0, *(count(shapes.definition_of(state, site).axes) for site in sites)])
     node_at = {}
     for name in names:
         pieces_of(state, name)
-        node_at[name] = np.full(layout_of(state, name).array.shape, -1.0)
+        node_at[name] = np.full(shapes.layout_of(state, name).array.shape, -1.0)
     for site, start in zip(sites, starts):
-        axes, cells = definition_of(state, site).axes, cells_of(state, site)
+        axes, cells = shapes.definition_of(state, site).axes, cells_of(state, site)
         numbers = start + np.arange(count(axes)).reshape(sizes(axes) + (1,) * (cells.ndim - len(axes)))
         node_at[site.name].reshape(-1)[cells] = numbers
     edges = [_edges(state, site, int(start), node_at) for site, start in zip(sites, starts)]
@@ -345,27 +325,23 @@ def recursive_group(state: State, names: frozenset[str]) -> RecursiveGroup:
         node = order.node_on_cycle(level, parents, children)
         place = int(np.searchsorted(starts, node, "right")) - 1
         site = sites[place]
-        cell = cells_of(state, site).reshape(count(definition_of(state, site).axes), -1)[
-            node - starts[place], 0
-        ]
+        by_row = cells_of(state, site).reshape(count(shapes.definition_of(state, site).axes), -1)
+        cell = by_row[node - starts[place], 0]
         raise cycle_error(element_name(state, site.name, int(cell)), names - {site.name}, site)
     owner = np.searchsorted(starts, [parents, children], "right") - 1
-    links: nx.DiGraph[int] = nx.DiGraph(
-        divmod(pair, len(sites)) for pair in np.unique(owner[0] * len(sites) + owner[1]).tolist()
-    )
+    pairs = np.unique(owner[0] * len(sites) + owner[1]).tolist()
+    links: nx.DiGraph[int] = nx.DiGraph(divmod(pair, len(sites)) for pair in pairs)
     links.remove_nodes_from([n for n, site in enumerate(sites) if site.kind == "~"])
-    cycles = [
-        c for c in nx.strongly_connected_components(links) if len(c) > 1 or links.has_edge(min(c), min(c))
-    ]
-    return RecursiveGroup(
-        {site: level[start:stop] for site, start, stop in zip(sites, starts, starts[1:])},
-        {sites[n]: tuple(sites[m] for m in sorted(cycle)) for cycle in cycles for n in cycle},
-    )
+    components = nx.strongly_connected_components(links)
+    cycles = [c for c in components if len(c) > 1 or links.has_edge(min(c), min(c))]
+    by_site = {site: level[start:stop] for site, start, stop in zip(sites, starts, starts[1:])}
+    recurrences = {sites[n]: tuple(sites[m] for m in sorted(cycle)) for cycle in cycles for n in cycle}
+    return RecursiveGroup(by_site, recurrences)
 
 
 def _edges(state: State, site: Site, start: int, node_at: dict[str, NDArray[np.float64]]) -> list[Ints]:
     """Pairs (the row read, the row that reads it), as node numbers."""
-    definition = definition_of(state, site)
+    definition = shapes.definition_of(state, site)
     arrays = [array for array, name in state.stand_ins.items() if name in node_at]
     right = definition.right
 
@@ -378,7 +354,7 @@ def _edges(state: State, site: Site, start: int, node_at: dict[str, NDArray[np.f
     edges = []
     roots = [right] if isinstance(right, Expr) else list(right.expressions())
     for read, guard in order.guarded_reads(roots, arrays, fixed):
-        indices, _ = reach(state, read.array.shape, tuple(map(resolved, read.args)))
+        indices, _ = reach(read.array.shape, tuple(map(resolved, read.args)))
         for index, size in zip(indices, read.array.shape):
             guard &= (index >= 0) & (index < size)
         parent = where(guard, Data(node_at[state.stand_ins[read.variable]])(*indices), -1)
@@ -401,7 +377,7 @@ def _recurrence(state: State, cycle: tuple[Site, ...]) -> Recurrence:
     itself = Variable(cycle[0].name, (sum(cells_of(state, site).size for site in cycle),))
     steps, lines, start = [], [], 0
     for number, site in enumerate(cycle):
-        definition = definition_of(state, site)
+        definition = shapes.definition_of(state, site)
         flat = rows.flatten(definition.axes)
         row = flat.axes[0].fresh()
 
@@ -415,6 +391,5 @@ def _recurrence(state: State, cycle: tuple[Site, ...]) -> Recurrence:
         start += row.size
     itself.interval = hull(*(bounds(step.parts[0].body) for step in steps))
     schedule = np.concatenate(lines)
-    return Recurrence(
-        itself, Scatter(itself.shape, []), steps, schedule[schedule[:, 2].argsort(kind="stable")]
-    )
+    by_level = schedule[schedule[:, 2].argsort(kind="stable")]
+    return Recurrence(itself, Scatter(itself.shape, []), steps, by_level)

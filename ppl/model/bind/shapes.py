@@ -104,9 +104,8 @@ def domain_of(state: State, plates: tuple[typed.Loop, ...]) -> Domain:
     over = elaborate(plate.over)
     if len(over.dims) != 1:
         cause = f"a plate runs over a range or a vector, but {over.describe()}"
-        raise PplError(
-            "bad-plate", cause, over.span, f"write `1:{over.span.text}`" if not over.dims else None
-        )
+        fix = f"write `1:{over.span.text}`" if not over.dims else None
+        raise PplError("bad-plate", cause, over.span, fix)
     (dim,) = over.dims
     dim.axis.name = index
     elaborate.fixed(replace(over, body=over.body + (dim.length or 0)), "a plate's range")
@@ -183,9 +182,8 @@ def _read_right(state: State, site: Site) -> Value | BoundLaw:
     elaborate = elaborator(state, domain_of(state, site.plates).indices)
     result: Value | BoundLaw
     if site.kind == "~":
-        result = _over_own_labels(
-            state, site, LawReader(elaborate, lambda: last_dim(state, site))(site.right)
-        )
+        law = LawReader(elaborate, lambda: last_dim(state, site))(site.right)
+        result = _over_own_labels(state, site, law)
     else:
         result = elaborate(site.right)
     state.uses.setdefault(site, []).extend(elaborate.uses)
@@ -202,9 +200,8 @@ def _over_own_labels(state: State, site: Site, law: BoundLaw) -> BoundLaw:
     check_meant(own, f"`{site.right.span.text}`", site.right.span)
     if (categories := bounds(law.distribution.support.upper).upper) != len(own):
         cause = f"this has {categories:g} categories, but `{site.name}` has {len(own)} levels"
-        raise PplError(
-            "shape-mismatch", cause, site.right.span, f"list them all in `levels({site.name}) = […]`"
-        )
+        fix = f"list them all in `levels({site.name}) = […]`"
+        raise PplError("shape-mismatch", cause, site.right.span, fix)
     return replace(law, labels=own)
 
 
@@ -242,20 +239,15 @@ def layout_of(state: State, name: str) -> Layout:
     rank = column.values.ndim if column else len(extents[0] if extents else state.defining[name][0].indices)
     for site in sites:
         if len(site.indices) not in (0, rank):
-            known_as = (
-                f"{shape_text(column.values.shape)} in {column.origin}"
-                if column
-                else "indexed otherwise elsewhere"
-            )
+            given_as = column and f"{shape_text(column.values.shape)} in {column.origin}"
+            known_as = given_as or "indexed otherwise elsewhere"
             used = len(site.indices)
             cause = f"`{name}` has {used} ind{'ex' if used == 1 else 'ices'} here, but it is {known_as}"
             raise PplError("wrong-indices", cause, site.target.span)
     stated = [[dims[d] for dims in extents if len(dims) == rank and dims[d]] for d in range(rank)]
     labels = [all_labels([dim.labels for dim in dims if dim and dim.labels]) for dims in stated]
-    shape = [
-        len(own) if own else max((dim.size for dim in dims if dim), default=0)
-        for dims, own in zip(stated, labels)
-    ]
+    longest = [max((dim.size for dim in dims if dim), default=0) for dims in stated]
+    shape = [len(own) if own else size for size, own in zip(longest, labels)]
     tables = [next((dim.table for dim in dims if dim and dim.table), None) for dims in stated]
     if column:
         if any(own and len(own) != size for own, size in zip(labels, column.values.shape)):
@@ -263,25 +255,22 @@ def layout_of(state: State, name: str) -> Layout:
             cause += f"but its labels make it {shape_text(shape)}"
             raise PplError("shape-mismatch", cause, sites[0].target.span)
         shape, tables = list(column.values.shape), [dim.table for dim in _dims_of_data(state, name)]
-        if (
-            shape and shape[0] > 1 and labels[0] and tables[0]
-        ):  # its rows stay where they are, under their labels
+        # Its rows stay where they are, under their labels.
+        if shape and shape[0] > 1 and labels[0] and tables[0]:
             order = rows_matched(tables[0], labels[0], shape[0])
             labels[0] = Labels([labels[0][k] for k in order.argsort()], source=labels[0].source)
     elif state.tables and any(site.indices for site in sites) and len(state.model.dims(name)) == rank:
         tables = [_table_along(state, dim, size) for dim, size in zip(state.model.dims(name), shape)]
     check_shape(shape, state.defining[name][0].target.span)
-    dims = (
-        Dim(Axis(size), own, None, None if own else table) for size, own, table in zip(shape, labels, tables)
-    )
+    described = zip(shape, labels, tables)
+    dims = (Dim(Axis(size), own, None, None if own else table) for size, own, table in described)
     return Layout(_stand_in(state, name, tuple(shape)), tuple(dims))
 
 
 def _dims_of_data(state: State, name: str) -> tuple[Dim, ...]:
     shape = state.data[name].values.shape
-    return tuple(
-        Dim(Axis(size), table=None if axis else state.tables.get(name)) for axis, size in enumerate(shape)
-    )
+    table = state.tables.get(name)
+    return tuple(Dim(Axis(size), table=None if axis else table) for axis, size in enumerate(shape))
 
 
 def _table_along(state: State, dim: Dimension, size: int) -> Table | None:
@@ -367,9 +356,8 @@ def text_labels(state: State, name: str) -> Labels | None:
     """What the codes in a name's cells stand for, if it holds text."""
     column = state.data.get(name)
     own = _declared_labels(state, name)
-    for site in (
-        active(state, name) if state.has_text and (own or not column) and not is_complete(state, name) else ()
-    ):
+    may_be_text = state.has_text and (own or not column) and not is_complete(state, name)
+    for site in active(state, name) if may_be_text else ():
         try:
             labels = right_side(state, site).labels
         except CircularError:
@@ -385,11 +373,9 @@ def given_for(state: State, name: str) -> Floats:
     column, labels = state.data.get(name), text_labels(state, name)
     if column is None:
         return np.broadcast_to(np.nan, layout_of(state, name).array.shape)
-    return (
-        column.values
-        if labels == column.labels
-        else recoded(column.values, column.labels or (), labels or ())
-    )
+    if labels == column.labels:
+        return column.values
+    return recoded(column.values, column.labels or (), labels or ())
 
 
 def read_name(state: State, name: typed.Name) -> Value:
@@ -403,9 +389,8 @@ def read_name(state: State, name: typed.Name) -> Value:
             state.noted += error.errors
             give_up(state, name.name)
     dims = () if name.name in state.shapeless else _fresh(layout_of(state, name.name), name.span)
-    return Value(
-        dims, Variable(name.name, tuple(dim.size for dim in dims))(*(dim.axis.at for dim in dims)), name.span
-    )
+    stand_in = Variable(name.name, tuple(dim.size for dim in dims))(*(dim.axis.at for dim in dims))
+    return Value(dims, stand_in, name.span)
 
 
 def give_up(state: State, name: str) -> None:
@@ -437,9 +422,8 @@ def _sound(state: State, name: typed.Name) -> Value:
         fix = suggestion(name.name, [*state.defining, *state.data]) or (
             f"give it a prior (`{name.name} ~ …`), define it (`{name.name} = …`), or supply it with --data or --set"
         )
-        raise PplError(
-            "unknown-name", f"`{name.name}` is not defined, and is not in the data", name.span, fix
-        )
+        cause = f"`{name.name}` is not defined, and is not in the data"
+        raise PplError("unknown-name", cause, name.span, fix)
     try:
         layout = layout_of(state, name.name)
     except CircularError:  # as in `for i in 1:length(y) { y[i] ~ … }`
@@ -479,10 +463,9 @@ def _definition(state: State, site: Site) -> Definition:
     right = _without_single_dims(right, len(batch))
     if present(dims[len(batch) :]) is not TRUE:
         _split_by_length(state, site)
-    _check_fit(state, site, dims, right, event)
-    if any(
-        own.labels for own in (*event, *dims[len(batch) :])
-    ):  # each element of a draw goes to its own label
+    _check_fit(site, dims, right, event)
+    # Each element of a draw goes to its own label.
+    if any(own.labels for own in (*event, *dims[len(batch) :])):
         left, dims = dims[len(batch) :], (*batch, *event)
         places = tuple(map(onto(left, event), places))
     result: Expr | Distribution
@@ -500,9 +483,7 @@ def _definition(state: State, site: Site) -> Definition:
     return Definition(kept.axes, definition.event, tuple(map(kept.move, places)), result)
 
 
-def _check_fit(
-    state: State, site: Site, left: tuple[Dim, ...], right: Value | BoundLaw, event: tuple[Dim, ...]
-) -> None:
+def _check_fit(site: Site, left: tuple[Dim, ...], right: Value | BoundLaw, event: tuple[Dim, ...]) -> None:
     wanted = (*right.dims, *event)
     if (
         len(wanted) <= len(left)

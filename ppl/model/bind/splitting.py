@@ -26,9 +26,8 @@ def _only_where(left: Node, right: float, site: Site) -> Site:
     """Inside `for _ in 1:(left == right)`, which runs once or not at all."""
     span = left.span
     ends = Constant(span, 1.0), Apply(span, "==", parts=(left, Constant(span, float(right))))
-    plate = typed.Loop(
-        typed.PlateIndex(span, f"{HIDDEN_INDEX}{len(site.plates)}"), typed.Sequence(span, parts=ends)
-    )
+    index = typed.PlateIndex(span, f"{HIDDEN_INDEX}{len(site.plates)}")
+    plate = typed.Loop(index, typed.Sequence(span, parts=ends))
     return replace(site, plates=(*site.plates, plate))
 
 

@@ -29,13 +29,9 @@ class State:
     model: TypedModel
     data: Dataset
     prepares: bool = False  # it computes data, where what is made from a missing value is missing
-    resolve: Callable[[Expr], Expr] = field(
-        init=False
-    )  # puts data and latent variables in the place of names
+    resolve: Callable[[Expr], Expr] = field(init=False)  # from names to data and latent variables
     stand_ins: dict[Variable, str] = field(default_factory=dict)
-    uses: dict[Site | Loop, list[IndexUse | NameUse]] = field(
-        default_factory=dict
-    )  # which are still to be checked
+    uses: dict[Site | Loop, list[IndexUse | NameUse]] = field(default_factory=dict)  # still to be checked
     domain_checks: list[Check] = field(default_factory=list)  # what depends on latent values
     operations: Operations = field(default_factory=Operations)
     facts: dict[tuple[Any, ...], Any] = field(default_factory=dict)

@@ -36,9 +36,8 @@ class IndexCheck(Check):
         if value == 0 and not self.use.dim.labels:
             before, after = whole.text[: index.start - whole.start], whole.text[index.end - whole.start :]
             fix = f"indices start at 1, so write `{before}{index.text} + 1{after}`"
-        return PplError(
-            "index-out-of-range", f"the index `{index.text}` can be {value:g}, but {self.demand}", index, fix
-        )
+        cause = f"the index `{index.text}` can be {value:g}, but {self.demand}"
+        return PplError("index-out-of-range", cause, index, fix)
 
 
 def check_supports(check: Check, unknowns: Sequence[Latent]) -> None:
@@ -47,9 +46,8 @@ def check_supports(check: Check, unknowns: Sequence[Latent]) -> None:
         return
     assert check.use and check.value
     holds, index, use = check.holds.body, check.value.body, check.use
-    reads = [
-        n for n in walk(holds, enter=lambda node: not node.static) if n.op == Op.READ and n.array.variables
-    ]
+    nodes = walk(holds, enter=lambda node: not node.static)
+    reads = [n for n in nodes if n.op == Op.READ and n.array.variables]
     by_variable: dict[object, Latent] = {unknown.variable: unknown for unknown in unknowns}
     own = [u for read in reads if (u := by_variable.get(read.data)) and u.variable.integer and not u.event]
     if not 0 < len(set(own)) == len(reads) <= MAX_READS or not all(i.static for r in reads for i in r.args):
@@ -60,9 +58,8 @@ def check_supports(check: Check, unknowns: Sequence[Latent]) -> None:
         for unknown, read in zip(own, reads):
             broken &= _possible(unknown, read, case)
         if broken.static and (rows := known(broken, axes := holds.axes) != 0).any():
-            value = (
-                known(replace(index, case), axes)[rows].flat[0] if set(index.axes) <= set(axes) else math.nan
-            )
+            fixed = set(index.axes) <= set(axes)
+            value = known(replace(index, case), axes)[rows].flat[0] if fixed else math.nan
             raise check.refusal(value)
 
 
@@ -78,9 +75,7 @@ def _possible(unknown: Latent, read: Expr, case: dict[Expr, Expr]) -> Expr:
     """Where the element has a chance of this value, whatever its other parents are."""
     if (law := unknown.distribution) is None:
         return const(0)
-    inside, density = (
-        replace(unknown.at(expr, *read.args), case)
-        for expr in (law.support.holds(case[read]), law.log_density(case[read]))
-    )
+    at_case = (law.support.holds(case[read]), law.log_density(case[read]))
+    inside, density = (replace(unknown.at(expr, *read.args), case) for expr in at_case)
     lowest, _, is_open, _ = bounds(density)
     return inside & (density > -math.inf if density.static else const(lowest > -math.inf or is_open))

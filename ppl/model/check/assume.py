@@ -10,10 +10,9 @@ from ppl.model import typed
 from ppl.model.functions import REDUCTIONS
 from ppl.model.typed import Apply, Law, Name, Node, Select, Site, applies
 
+_OF_A_VECTOR = ("length", "levels", "cumsum", "softmax", "diag", "sort", "rank", "order")
 _RANK_NEEDED = {
-    **dict.fromkeys(
-        [*REDUCTIONS, "length", "levels", "cumsum", "softmax", "diag", "sort", "rank", "order"], 1
-    ),
+    **dict.fromkeys([*REDUCTIONS, *_OF_A_VECTOR], 1),
     **dict.fromkeys(["inverse", "logdet", "cholesky", "transpose"], 2),
 }
 
@@ -27,6 +26,10 @@ class _Guess:
     def formulas(self, name: str) -> list[Node]:
         return [s.right for s in self.defining.get(name, ()) if s.kind == "=" and not s.indices]
 
+    def may_be_array(self, name: str) -> bool:
+        """Whether the model defines it, and as anything but a lone draw of one number."""
+        return any(s.indices or getattr(s.right, "rank", 1) for s in self.defining.get(name, ()))
+
 
 def assumed_ranks(
     prepared: Sequence[Site], sites: Sequence[Site], observed: Collection[str], given: Collection[str]
@@ -36,9 +39,8 @@ def assumed_ranks(
         guess.defining.setdefault(site.name, []).append(site)
     every = [*prepared, *sites]
     nodes = [node for site in every for root in (site.target, *site.roots) for node in root.walk()]
-    guess.ranks = {
-        n.base.name: len(n.indices) for n in nodes if isinstance(n, Select) and isinstance(n.base, Name)
-    }
+    selections = (node for node in nodes if isinstance(node, Select))
+    guess.ranks = {n.base.name: len(n.indices) for n in selections if isinstance(n.base, Name)}
     plates = [(plate.over, 1) for site in every for plate in site.plates if isinstance(plate.over, Name)]
     for node, rank in (*(demand for own in nodes for demand in _demands(own)), *plates):
         for name, own in _carriers(guess, node, rank):
@@ -58,9 +60,8 @@ def _demands(node: Node) -> Iterator[tuple[Node, int]]:
             yield from ((given, own.rank) for own, given in zip(family.parameters, node.parts) if own.rank)
         case Law(name="Mixture"):
             yield node.parts[0], 1
-        case (
-            Apply(function="dot" | "outer", parts=arrays) | Apply(function="interpolate", parts=(_, *arrays))
-        ):
+        case Apply(function="dot" | "outer" | "interpolate"):
+            arrays = node.parts[1:] if node.function == "interpolate" else node.parts
             yield from ((array, 1) for array in arrays if isinstance(array, Name))
         case Apply(function=function, parts=(Name() as array,)) if function in _RANK_NEEDED:
             yield array, _RANK_NEEDED[function]
@@ -73,9 +74,7 @@ def _carriers(guess: _Guess, node: Node, rank: int) -> Iterator[tuple[str, int]]
     elif isinstance(node, typed.Stack):
         for item in node.parts:
             yield from _carriers(guess, item, rank - 1)
-    elif not any(map(_has_own_shape, node.walk())) and not any(
-        _may_be_array(guess, n) for n in node.parents()
-    ):
+    elif not any(map(_has_own_shape, node.walk())) and not any(map(guess.may_be_array, node.parents())):
         parts = (part for part in node.parts if set(part.parents()) - guess.defining.keys())
         yield from next(filter(None, (list(_carriers(guess, part, rank)) for part in parts)), ())
 
@@ -84,11 +83,6 @@ def _has_own_shape(node: Node) -> bool:
     """Whether it is an array by its form, and not by broadcasting a name in it."""
     built = applies(node, "identity", "repeat", "diag", "concat", "outer", "@")
     return built or isinstance(node, typed.Stack | typed.Sequence | typed.Whole)
-
-
-def _may_be_array(guess: _Guess, name: str) -> bool:
-    """Whether the model defines it, and as anything but a lone draw of one number."""
-    return any(s.indices or getattr(s.right, "rank", 1) for s in guess.defining.get(name, ()))
 
 
 def _give_rows(guess: _Guess, site: Site) -> None:
@@ -110,9 +104,8 @@ def _give_rows(guess: _Guess, site: Site) -> None:
                 found |= varies(guess.formulas(node.name), column, seen | {node.name})
                 found |= bool(guess.ranks.get(node.name))
             elif isinstance(node, Select):
-                found |= varies(
-                    [i for i in node.indices if not isinstance(i, typed.Sequence)], not site.plates, seen
-                )
+                indices = [i for i in node.indices if not isinstance(i, typed.Sequence)]
+                found |= varies(indices, not site.plates, seen)
             elif isinstance(node, typed.Sequence) or applies(node, "identity", "repeat"):
                 found |= varies(node.parts, False, seen)  # a size is one number
             else:
@@ -120,10 +113,8 @@ def _give_rows(guess: _Guess, site: Site) -> None:
                 found |= varies(node.parts, column or (is_operator and is_uncertain(node, set())), seen)
         return found
 
-    laws = [(law, law.family) for law in site.right.walk() if isinstance(law, Law) and law.family]
-    scalars = [
-        node for law, family in laws for own, node in zip(family.parameters, law.parts) if not own.rank
-    ]
+    laws = [(law, law.family) for law in site.laws if law.family]
+    scalars = [n for law, family in laws for own, n in zip(family.parameters, law.parts) if not own.rank]
     scalars += [q for node in site.right.walk() if getattr(node, "last", False) for q in node.parts]
     by_row = varies(scalars, False) and varies(scalars, True)
     if isinstance(site.right, Law) and site.right.name == "Censored":

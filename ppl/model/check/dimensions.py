@@ -119,7 +119,7 @@ def of_node(state: Inference, node: Node, plates: Sequence[Loop]) -> Dimensions:
             case Apply():
                 found = _applied(state, node, parts)
             case Law():
-                found = _drawn(state, node, parts)
+                found = _drawn(node, parts)
             case _:
                 found = ()
         state.of_node[node] = found
@@ -163,8 +163,8 @@ def _selected(state: Inference, node: Select, parts: list[Dimensions], plates: S
             dim.join(shape[0])
         elif plate := followed(index, plates):
             dim.join(_of_plate(state, plate, plates[: plates.index(plate)]))
-        elif isinstance(source := index.base if isinstance(index, Select) else index, Name):
-            dim.root.indexers.append(source.name)
+        elif source := typed.name_of(index):
+            dim.root.indexers.append(source)
         if typed.crosses(index):
             found += shape or [dim] * isinstance(index, typed.Whole)
         elif shape:
@@ -205,7 +205,7 @@ def _applied(state: Inference, node: Apply, parts: list[Dimensions]) -> Dimensio
     return _broadcast(*parts)
 
 
-def _drawn(state: Inference, law: Law, parts: list[Dimensions]) -> Dimensions:
+def _drawn(law: Law, parts: list[Dimensions]) -> Dimensions:
     if law.family:
         if law.family.rank == 1 and law.family.parameters[-1].rank == 2 and not parts[-1]:
             return ()  # one number stands for the matrix of a draw that has one element

@@ -20,7 +20,7 @@ from ppl.model import typed
 from ppl.model.check import dimensions, names
 from ppl.model.check.assume import assumed_ranks
 from ppl.model.check.dimensions import Dimension, Dimensions
-from ppl.model.typed import Law, Loop, Node, Site
+from ppl.model.typed import Loop, Node, Site
 
 Role = Literal["input", "prepared", "observed", "latent", "deterministic"]
 
@@ -51,21 +51,15 @@ class TypedModel:
 
     def with_schema_of(self, data: Dataset) -> TypedModel:
         """Only ranks, kinds and which columns share a table matter, so other rows leave the model as it is."""
-        tables = {
-            table: f"table {n}" for n, table in enumerate(dict.fromkeys(c.table for c in data.values()))
-        }
-        schema = {
-            name: Input(
-                own.values.ndim or name in self._vectors, bool(own.labels), own.table and tables[own.table]
-            )
-            for name, own in data.items()
-        }
+        distinct = dict.fromkeys(c.table for c in data.values())
+        tables = {table: f"table {n}" for n, table in enumerate(distinct)}
+        ranks = {name: own.values.ndim or name in self._vectors for name, own in data.items()}
+        schema = {n: Input(ranks[n], bool(c.labels), c.table and tables[c.table]) for n, c in data.items()}
         return self if schema == self.schema else replace(self, schema=schema)
 
     def expression(self, text: str, edition: int = EDITION) -> Node:
-        return names.value(
-            parse_expression(text, "query", edition), names.Scope({*self.defining, *self.schema})
-        )
+        scope = names.Scope({*self.defining, *self.schema})
+        return names.value(parse_expression(text, "query", edition), scope)
 
     def with_expressions(self, texts: Collection[str]) -> TypedModel:
         """Each defines a name, which is its text. What one reads side by side has the same dimensions."""
@@ -74,6 +68,11 @@ class TypedModel:
         return replace(self, sites=(*self.sites, *more)) if nodes else self
 
     # Names
+
+    @property
+    def statements(self) -> tuple[Site, ...]:
+        """Those of `prepare`, and then the model's own."""
+        return (*self.prepared, *self.sites)
 
     @functools.cached_property
     def defining(self) -> dict[str, list[Site]]:
@@ -90,7 +89,7 @@ class TypedModel:
     @functools.cached_property
     def mentioned(self) -> list[str]:
         """Every name that is defined or read, in `prepare` too."""
-        read = (name for site in (*self.prepared, *self.sites) for name in site.names())
+        read = (name for site in self.statements for name in site.names())
         return list(dict.fromkeys([*self.defining, *self.preparing, *read]))
 
     @functools.cached_property
@@ -121,7 +120,7 @@ class TypedModel:
     def lacking(self) -> list[str]:
         """The names without which it cannot be bound: inputs, and outcomes whose size it asks for."""
         sites = [*self.sites, *(site for site in self.prepared if site.name not in self.schema)]
-        nodes = [node for site in sites for root in site.roots for node in root.walk()]
+        nodes = [node for site in sites for node in site.walk()]
         measured = {name for n in nodes if typed.applies(n, *typed.SHAPE_FUNCTIONS) for name in n.names()}
         read = dict.fromkeys(node.name for node in nodes if isinstance(node, typed.Name))
         needed = [n for n in read if n not in self.defining or (n in measured and n in self.observed)]
@@ -133,11 +132,8 @@ class TypedModel:
         """Whether what it lacks is data. Beside an observation, or a prior that nothing reads, it may be a slip."""
         idle = [name for name in self.latent if not self.network.out_degree(name)]
         slips = (name for name in self.lacking if suggestion(name, idle) or name in ("pi", "π"))
-        return (
-            bool(self.lacking and self.random)
-            and self.schema.keys().isdisjoint(self.random)
-            and not any(slips)
-        )
+        unobserved = self.schema.keys().isdisjoint(self.random)
+        return bool(self.lacking and self.random) and unobserved and not any(slips)
 
     def role(self, name: str) -> Role:
         if name in self.random:
@@ -147,10 +143,9 @@ class TypedModel:
     def kind(self, name: str) -> Literal["text", "integer", "real"]:
         if self.schema.get(name, Input(0)).text or isinstance(self.levels.get(name, (0,))[0], str):
             return "text"
-        laws = [n for site in self.defining.get(name, ()) for n in site.right.walk() if isinstance(n, Law)]
-        counts = any(
-            law.family in vars(discrete).values() or law.name == "Multinomial" for law in laws if law.family
-        )
+        laws = [law for site in self.defining.get(name, ()) for law in site.laws]
+        countable = vars(discrete).values()
+        counts = any(law.family in countable or law.name == "Multinomial" for law in laws if law.family)
         return "integer" if counts and name in self.random else "real"
 
     # Dependence
@@ -163,7 +158,7 @@ class TypedModel:
     @functools.cached_property
     def whole_network(self) -> nx.DiGraph[str]:
         """The same, with `prepare`."""
-        return _network((*self.prepared, *self.sites))
+        return _network(self.statements)
 
     def ancestors(self, name: str) -> set[str]:
         return nx.ancestors(self.network, name) if name in self.network else set()
@@ -184,8 +179,7 @@ class TypedModel:
     @functools.cached_property
     def _vectors(self) -> set[str]:
         """R, and the JSON that it writes, cannot tell a number from a vector of one. A model that indexes it can."""
-        sites = (*self.prepared, *self.sites)
-        nodes = [node for site in sites for root in (site.target, *site.roots) for node in root.walk()]
+        nodes = [node for site in self.statements for node in (*site.target.walk(), *site.walk())]
         bases = {node.base for node in nodes if isinstance(node, typed.Select) and len(node.indices) == 1}
         bare = {node.name for node in nodes if isinstance(node, typed.Name) and node not in bases}
         return {base.name for base in bases if isinstance(base, typed.Name)} - bare
@@ -199,7 +193,7 @@ class TypedModel:
         # Parents go first, which keeps the recursion shallow.
         for name in (*self.schema, *parents_first(self.whole_network)):
             dimensions.of_name(state, name)
-        for site in (*self.prepared, *self.sites):
+        for site in self.statements:
             dimensions.relate(state, site)
         return state
 
@@ -219,7 +213,7 @@ class TypedModel:
 
     @property
     def invalid(self) -> list[Message]:
-        nodes = (n for site in (*self.prepared, *self.sites) for root in site.roots for n in root.walk())
+        nodes = (node for site in self.statements for node in site.walk())
         return list(dict.fromkeys(node.error for node in nodes if isinstance(node, typed.Invalid)))
 
     def faults(self) -> list[Message]:
@@ -227,8 +221,8 @@ class TypedModel:
         found = [*self.invalid, *self._inferred.errors]
         indices = {plate.index.name for site in self.sites for plate in site.plates}
         for site in self.sites:
-            for node in (node for root in site.roots for node in root.walk() if isinstance(node, typed.Name)):
-                if node.name in indices and node.name not in self.defining:
+            for node in site.walk():
+                if isinstance(node, typed.Name) and node.name in indices and node.name not in self.defining:
                     found.append(
                         Message("unknown-name", f"`{node.name}` is an index, outside its plate", node.span)
                     )

@@ -28,13 +28,11 @@ def sites(
     for own in statements:
         if isinstance(own, tree.Plate):
             plate = typed.Loop(typed.PlateIndex(own.index.span, own.index.name), value(own.over, scope))
-            yield from sites(
-                own.body, replace(scope, indices=scope.indices | {own.index.name}), (*plates, plate)
-            )
+            inner = replace(scope, indices=scope.indices | {own.index.name})
+            yield from sites(own.body, inner, (*plates, plate))
         elif isinstance(own, tree.Factor):
-            yield typed.Site(
-                own.span, "factor", typed.Name(own.span, "factor"), value(own.value, scope), plates
-            )
+            right = value(own.value, scope)
+            yield typed.Site(own.span, "factor", typed.Name(own.span, "factor"), right, plates)
         else:
             target: typed.Node = typed.Name(own.target.name.span, own.target.name.name)
             if own.target.indices:
@@ -42,9 +40,8 @@ def sites(
             if isinstance(own, tree.Draw):
                 yield typed.Site(own.span, "~", target, law(own.distribution, scope), plates)
             else:
-                yield typed.Site(
-                    own.span, "=", target, _linked(own, scope), plates, own.link.name if own.link else None
-                )
+                link = own.link.name if own.link else None
+                yield typed.Site(own.span, "=", target, _linked(own, scope), plates, link)
 
 
 def _linked(statement: tree.Assign, scope: Scope) -> typed.Node:
@@ -54,9 +51,8 @@ def _linked(statement: tree.Assign, scope: Scope) -> typed.Node:
     if link.name in INVERSE_LINKS:
         return typed.Apply(right.span, INVERSE_LINKS[link.name], parts=(right,))
     fix = f"the links are {', '.join(INVERSE_LINKS)}"
-    return typed.Invalid(
-        right.span, Message("unknown-link", f"`{link.name}` is not a link", link.span, fix), parts=(right,)
-    )
+    cause = f"`{link.name}` is not a link"
+    return typed.Invalid(right.span, Message("unknown-link", cause, link.span, fix), parts=(right,))
 
 
 def _values(nodes: Sequence[tree.Node], scope: Scope) -> tuple[typed.Node, ...]:
@@ -76,9 +72,8 @@ def value(node: tree.Node, scope: Scope) -> typed.Node:
             return typed.Apply(node.span, node.operator, parts=_values(node.operands, scope))
         case tree.Call():
             return _call(node, scope)
-    kind = {tree.Vector: typed.Stack, tree.Range: typed.Sequence, tree.Index: typed.Select}.get(
-        type(node), typed.Whole
-    )
+    kinds = {tree.Vector: typed.Stack, tree.Range: typed.Sequence, tree.Index: typed.Select}
+    kind = kinds.get(type(node), typed.Whole)
     made: typed.Node = kind(node.span, parts=_values(node.children(), scope))
     return made
 
@@ -105,11 +100,8 @@ def _call(call: tree.Call, scope: Scope) -> typed.Node:
         return typed.Invalid(call.span, error, parts=(law(call, scope),))
     if name not in ARGUMENT_COUNTS:
         fix = translation(call, False) or suggestion(name, ARGUMENT_COUNTS)
-        return _invalid(
-            call,
-            scope,
-            Message("unknown-function", f"there is no function `{name}`", call.function.span, fix),
-        )
+        unknown = Message("unknown-function", f"there is no function `{name}`", call.function.span, fix)
+        return _invalid(call, scope, unknown)
     if call.keywords or len(call.arguments) not in (counts := ARGUMENT_COUNTS[name]):
         listed = " or ".join(map(str, counts)) if len(counts) < 3 else f"1 to {counts[-1]:,}"
         cause = f"`{name}` takes {listed} argument{'s' * (counts != (1,))}, by position"
@@ -177,9 +169,8 @@ def _matched(
         if place is None:
             raise refusal(f"{name} has no argument `{word.name}`", word.span)
         if place in given:
-            raise refusal(
-                f"`{given[place][0]}` is given already, so `{word.name}` cannot be given too", word.span
-            )
+            repeated = f"`{given[place][0]}` is given already, so `{word.name}` cannot be given too"
+            raise refusal(repeated, word.span)
         given[place] = (word.name, argument)
     for place, words in enumerate(parameters):
         if place not in given and words[0] not in optional:
@@ -204,10 +195,7 @@ def declared_levels(statement: tree.Statement) -> tuple[str, tuple[float | str, 
 
 def literal(node: typed.Node) -> float | str | None:
     """The value of a label or of a number, with its sign."""
-    if (
-        typed.applies(node, "-")
-        and len(node.parts) == 1
-        and isinstance(size := literal(node.parts[0]), float)
-    ):
+    negated = typed.applies(node, "-") and len(node.parts) == 1
+    if negated and isinstance(size := literal(node.parts[0]), float):
         return -size
     return node.value if isinstance(node, typed.Constant) else None

@@ -111,14 +111,11 @@ def translation(call: tree.Call, drawn: bool) -> str | None:
         if form is None or (drawn and not is_distribution(form.partition("(")[0])):
             continue
         fix = f"write `{_filled(form, call)}`"
-        return (
-            f"{fix}; in {language} the second argument is a precision"
-            if "prec" in form and name[0] == "d"
-            else fix
-        )
-    ours = {
-        word.lower(): FAMILIES[word].name if word in FAMILIES else word for word in (*FAMILIES, *COMBINATORS)
-    }
+        if "prec" in form and name[0] == "d":
+            return f"{fix}; in {language} the second argument is a precision"
+        return fix
+    words = (*FAMILIES, *COMBINATORS)
+    ours = {word.lower(): FAMILIES[word].name if word in FAMILIES else word for word in words}
     plain = name.lower().replace("_", "")
     if same := ours.get(plain) or (plain.startswith(("d", "r")) and ours.get(plain[1:])):
         # PyMC's first argument repeats the variable's name.
