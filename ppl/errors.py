@@ -59,18 +59,13 @@ class Message:
     fix: str | None = None
 
     def to_dict(self) -> dict[str, str | None]:
-        return {
-            "code": self.code,
-            "cause": self.cause,
-            "place": str(self.span) if self.span else None,
-            "fix": self.fix,
-        }
+        place = str(self.span) if self.span else None
+        return {"code": self.code, "cause": self.cause, "place": place, "fix": self.fix}
 
     def as_note(self) -> str:
         """One line, for what is only worth knowing."""
-        return printable(
-            f"{self.span}: " * bool(self.span) + f"note[{self.code}]: {' '.join(self.cause.split())}"
-        )
+        place = f"{self.span}: " * bool(self.span)
+        return printable(place + f"note[{self.code}]: {' '.join(self.cause.split())}")
 
     def render(self, severity: str) -> str:
         place = f"{self.span}: " if self.span else ""

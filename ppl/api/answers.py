@@ -76,14 +76,12 @@ class Simulation(Answer, Mapping[str, Any]):
         shape = data[next(name for name in self._fake.outcomes if name in data)].values.shape
         columns = {n: own for n, own in data.items() if own.values.shape == shape or n in self._fake.outcomes}
         if (text := simulate.as_csv(columns)) is None:
-            raise PplError(
-                "not-a-table", "these data cannot be kept as they are in CSV", fix="save them as .json"
-            )
+            cause = "these data cannot be kept as they are in CSV"
+            raise PplError("not-a-table", cause, fix="save them as .json")
         if left := [f"`{name}`" for name in data if name not in columns]:
             cause = f"{os.fspath(path)} has no place for {', '.join(left)}"
-            self.warnings.append(
-                Message("not-a-table", cause, fix="give that again with the file, or save as .json")
-            )
+            fix = "give that again with the file, or save as .json"
+            self.warnings.append(Message("not-a-table", cause, fix=fix))
             warn(self.warnings[-1:])
         return pictures.write(path, text)
 
@@ -218,9 +216,8 @@ class Comparison(Answer):
 
     def to_dict(self) -> dict[str, Any]:
         contest = self._contest
-        return self._document(
-            models=self.models, observations=contest.units.names, savage_dickey=contest.savage_dickey()
-        )
+        ratio = contest.savage_dickey()
+        return self._document(models=self.models, observations=contest.units.names, savage_dickey=ratio)
 
     def __repr__(self) -> str:
         return verdicts.comparison_text(self._contest)

@@ -32,15 +32,12 @@ class Bootstrap:
         run: Runner,
     ) -> None:
         if parametric and (by is not None or observed):
-            raise OptionError(
-                "a parametric bootstrap simulates all the data, so it takes no `by` or `observed`"
-            )
+            cause = "a parametric bootstrap simulates all the data, so it takes no `by` or `observed`"
+            raise OptionError(cause)
         if bump and fit.objective is None:
             raise OptionError("bumping compares likelihoods, and this fit has no finite one")
-        self.fit, scheme = (
-            fit,
-            {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump},
-        )
+        self.fit = fit
+        scheme = {"parametric": parametric, "by": by, "observed": tuple(as_list(observed)), "bump": bump}
         count, seed = whole_number("resamples", resamples, 2, 10**7), np.random.SeedSequence([fit.seed, 1])
         self._resamples = bootstrap(fit.found, count, scheme, fit.queries, seed, run)
         self._bumped = self._resamples.bumped() if bump else None
@@ -75,9 +72,8 @@ class Bootstrap:
             figures = resamples.figures(rows.quantity.name, rows.value, fraction("interval", interval))
             if self._bumped:
                 figures["bumped"] = evaluate(rows.value, self._bumped[0])[0]
-            variables |= {
-                name: dict(zip(figures, row)) for name, row in zip(rows.names, zip(*figures.values()))
-            }
+            by_row = zip(*figures.values())
+            variables |= {name: dict(zip(figures, row)) for name, row in zip(rows.names, by_row)}
         job = resamples.job
         scheme = "simulated from the fit"
         if not job.parametric:

@@ -46,9 +46,8 @@ def _candidates(models: Models) -> tuple[list[Graph | Result], list[str]]:
     stems = [PurePath(path).stem.strip("<>") for path in paths]
     folders = [PurePath(path).parent.name for path in paths]
     numbered = [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
-    return candidates, next(
-        own for own in (stems, folders, paths, numbered) if all(own) and len(set(own)) == len(own)
-    )
+    distinct = (own for own in (stems, folders, paths, numbered) if all(own) and len(set(own)) == len(own))
+    return candidates, next(distinct)
 
 
 def _odds(odds: Sequence[float] | None, count: int) -> Sequence[float] | None:
@@ -136,22 +135,12 @@ def average(
 
     (candidates, titles), seed = _candidates(models), checked_seed(seed)
     if one_of("weights", weights, WEIGHTS) not in ("evidence", "bic") and prior_odds is not None:
-        raise OptionError(
-            f"prior odds play no part in {weights} weights", "use `--weights evidence` or `bic`"
-        )
-    scoring = Scoring(
-        checked_fitter(chains, draws, warmup, target_accept), refits=whole_number("refits", refits, 0)
-    )
-    blend = average.average(
-        candidates,
-        titles,
-        weights,
-        datasets.load(new),
-        checked_rows(rows),
-        scoring,
-        SeedSequence(seed),
-        Runner(executor, progress),
-        _odds(prior_odds, len(titles)),
-        as_list(observed),
-    )
+        cause = f"prior odds play no part in {weights} weights"
+        raise OptionError(cause, "use `--weights evidence` or `bic`")
+    fitter = checked_fitter(chains, draws, warmup, target_accept)
+    scoring = Scoring(fitter, refits=whole_number("refits", refits, 0))
+    inputs, count = datasets.load(new), checked_rows(rows)
+    seeds, run = SeedSequence(seed), Runner(executor, progress)
+    odds, outcomes = _odds(prior_odds, len(titles)), as_list(observed)
+    blend = average.average(candidates, titles, weights, inputs, count, scoring, seeds, run, odds, outcomes)
     return Prediction(blend, seed)

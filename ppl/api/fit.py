@@ -68,9 +68,8 @@ def read_options(
         ("approximate", approximate, ("eb",)),
     ):
         if value is not None and method not in methods:
-            raise OptionError(
-                f"`{name}` does not apply to the method `{method}`", f"use it with {', '.join(methods)}"
-            )
+            cause = f"`{name}` does not apply to the method `{method}`"
+            raise OptionError(cause, f"use it with {', '.join(methods)}")
     sources = init if isinstance(init, list | tuple) else [] if init is None else [init]
     starts = tuple(map(datasets.load, sources))
     most_given = max((sum(name in own for own in starts) for start in starts for name in start), default=0)
@@ -104,9 +103,8 @@ class Fit:
         self._posterior_given = posterior_given
         self._kind = one_of("kind of information", information, fisher.INFORMATION)
         if self._kind == "expected" and options.prior:
-            raise OptionError(
-                "the expected information is that of the likelihood alone", "use `--method mle`"
-            )
+            cause = "the expected information is that of the likelihood alone"
+            raise OptionError(cause, "use `--method mle`")
         self._graph, self.seed = graph, checked_seed(seed)
         self.queries: list[Quantity] = [quantity_of(graph, text) for text in as_list(query)]
         self.found: Estimate = estimate(Estimator.of(graph, options), np.random.SeedSequence(self.seed), run)
@@ -169,9 +167,8 @@ class Fit:
         for text in hypothesis or [""]:
             sides = [side.strip() for side in re.split("==?", text)]
             if len(sides) != 2 or not all(sides) or sides[0][-1] in "<>!":
-                raise OptionError(
-                    f"the hypothesis `{text}` is not an equation", "write it as in 'beta[2] = 0'"
-                )
+                cause = f"the hypothesis `{text}` is not an equation"
+                raise OptionError(cause, "write it as in 'beta[2] = 0'")
             gaps.append(hypotheses.gap(self.found, text, *(quantity_of(self._graph, side) for side in sides)))
         return hypotheses.test(self.found, self.table.errors, " and ".join(hypothesis), gaps)
 
@@ -208,12 +205,7 @@ class Fit:
 
     @guarded
     def to_dict(
-        self,
-        interval: float = 0.95,
-        *,
-        credible: bool = False,
-        test: Names = (),
-        working: bool = True,
+        self, interval: float = 0.95, *, credible: bool = False, test: Names = (), working: bool = True
     ) -> dict[str, Any]:
         """The object that `ppl fit --json` prints. `credible` adds the intervals of the full posterior."""
         found, options = self.found, self.found.estimator.options

@@ -82,9 +82,8 @@ def guarded(function: Callable[P, T]) -> Callable[P, T]:
             fix = "write a long chain of definitions as a plate, such as `for t in 2:T { x[t] = … }`"
             raise PplError("too-deep", "the model's definitions nest too deeply", fix=fix) from None
         except MemoryError:
-            raise PplError(
-                "out-of-memory", "there is not enough memory", fix="use fewer draws or less data"
-            ) from None
+            cause = "there is not enough memory"
+            raise PplError("out-of-memory", cause, fix="use fewer draws or less data") from None
 
     return call
 

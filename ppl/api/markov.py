@@ -27,13 +27,11 @@ class MarkovChain:
         try:
             given = np.array(matrix, dtype=np.float64)
         except (TypeError, ValueError):
-            raise PplError(
-                "bad-matrix", "a transition matrix must be rows of numbers, of one length"
-            ) from None
+            cause = "a transition matrix must be rows of numbers, of one length"
+            raise PplError("bad-matrix", cause) from None
         if given.ndim != 2 or len(given) != given.shape[1] or not given.size:
-            raise PplError(
-                "bad-matrix", f"a transition matrix must be square, and this has the shape {given.shape}"
-            )
+            cause = f"a transition matrix must be square, and this has the shape {given.shape}"
+            raise PplError("bad-matrix", cause)
         self.states = [str(state) for state in (range(1, len(given) + 1) if states is None else states)]
         if len(set(self.states)) != len(given) or len(self.states) != len(given):
             raise PplError("bad-matrix", f"the matrix needs {len(given):,} different names for its states")

@@ -46,14 +46,9 @@ def checked_passes(without: Names) -> frozenset[str]:
 def checked_settings(
     chains: int, draws: int, warmup: int, target_accept: float, proposal: str | None
 ) -> Settings:
-    return Settings(
-        whole_number("chains", chains, 1, MAX_CHAINS),
-        whole_number("draws", draws, 1),
-        whole_number("warmup", warmup, 0),
-        threads=os.cpu_count() or 1,
-        proposal=proposal,
-        target_accept=fraction("target_accept", target_accept),
-    )
+    counts = whole_number("chains", chains, 1, MAX_CHAINS), whole_number("draws", draws, 1)
+    warmup, accept = whole_number("warmup", warmup, 0), fraction("target_accept", target_accept)
+    return Settings(*counts, warmup, threads=os.cpu_count() or 1, proposal=proposal, target_accept=accept)
 
 
 def checked_fitter(
@@ -119,10 +114,8 @@ def kept_names(graph: Graph, given: list[str]) -> list[str]:
     names = [name.strip() for text in given for name in text.split(",")]
     for name in names:
         if name not in graph.quantities:
-            raise OptionError(
-                f"`{name}` cannot be kept: the model defines no such name",
-                suggestion(name, list(graph.quantities)),
-            )
+            cause = f"`{name}` cannot be kept: the model defines no such name"
+            raise OptionError(cause, suggestion(name, list(graph.quantities)))
     return names
 
 
@@ -135,9 +128,8 @@ def run_control(
     if checkpoint is None:
         return RunControl(progress, executor, keeps_partial=True)
     if executor is not None:
-        raise OptionError(
-            "chains on a cluster cannot be checkpointed", "a chain whose worker dies is run again anyway"
-        )
+        cause = "chains on a cluster cannot be checkpointed"
+        raise OptionError(cause, "a chain whose worker dies is run again anyway")
     if not seconds > 0:
         raise OptionError(f"`checkpoint_every` must be a positive number of seconds, not {seconds!r}")
     check_writable(checkpoint)

@@ -25,9 +25,8 @@ def format_of(path: str | os.PathLike[str], formats: Sequence[str]) -> str:
     found = PurePath(path).suffix.lower().removeprefix(".")
     if found not in formats:
         endings = f"{', '.join(f'.{own}' for own in formats[:-1])} or .{formats[-1]}"
-        raise OptionError(
-            f"this cannot be saved as {os.fspath(path)}", f"give a file name that ends in {endings}"
-        )
+        cause = f"this cannot be saved as {os.fspath(path)}"
+        raise OptionError(cause, f"give a file name that ends in {endings}")
     return found
 
 

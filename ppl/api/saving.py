@@ -37,14 +37,9 @@ def recorded(
             values = chosen[unknown.variable].ravel().tolist()
             names = graph.quantities[unknown.name].element_names(unknown.cells)
             start |= {name: value for name, value in zip(names, values) if not np.isnan(value)}
-    return {
-        "method": method,
-        **{name: getattr(settings, name) for name in plain},
-        "proposal": settings.own_proposal.source.text if settings.own_proposal else settings.proposal,
-        "without": sorted(without),
-        "init": starts,
-        "query": query,
-    }
+    sampling = {"method": method, **{name: getattr(settings, name) for name in plain}}
+    proposal = settings.own_proposal.source.text if settings.own_proposal else settings.proposal
+    return sampling | {"proposal": proposal, "without": sorted(without), "init": starts, "query": query}
 
 
 def checked_columns(graph: Graph, path: str | os.PathLike[str] | None, given: Names) -> list[str]:
@@ -52,14 +47,12 @@ def checked_columns(graph: Graph, path: str | os.PathLike[str] | None, given: Na
     parts = ([text] if text in graph.data else text.split(",") for text in as_list(given))
     names = [name.strip() for own in parts for name in own]
     if names and not (path and is_saved(path)):
-        raise OptionError(
-            "`columns` are stored only in a whole result", f"save to a file that ends in {SUFFIX}"
-        )
+        cause = "`columns` are stored only in a whole result"
+        raise OptionError(cause, f"save to a file that ends in {SUFFIX}")
     for name in names:
         if name not in graph.data:
-            raise OptionError(
-                f"the data have no column `{name}` to store", suggestion(name, list(graph.data))
-            )
+            cause = f"the data have no column `{name}` to store"
+            raise OptionError(cause, suggestion(name, list(graph.data)))
     return names
 
 

@@ -19,9 +19,8 @@ def connected(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise PplError(
-            "missing-extra", "--cluster needs Dask", fix="install ppl with its `cluster` extra"
-        ) from None
+        cause = "--cluster needs Dask"
+        raise PplError("missing-extra", cause, fix="install ppl with its `cluster` extra") from None
     try:
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError):

@@ -16,8 +16,7 @@ from ppl.io.files import replacing
 
 
 def convert(
-    model: options.ModelFile,
-    out: Annotated[str | None, option("FILE", "Write to this .ppl file.")] = None,
+    model: options.ModelFile, out: Annotated[str | None, option("FILE", "Write to this .ppl file.")] = None
 ) -> None:
     """Rewrite a BUGS or JAGS model in ppl's own language, with its comments."""
     if out is not None and (not out.lower().endswith(".ppl") or Path(out).resolve() == Path(model).resolve()):

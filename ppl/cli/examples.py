@@ -59,9 +59,8 @@ def description(path: Path) -> str:
 def _named(name: str, files: dict[str, Path]) -> Path:
     stem = name.removesuffix(".ppl")
     if stem not in files:
-        raise OptionError(
-            f"there is no example `{name}`", suggestion(stem, files) or "`ppl examples` lists them"
-        )
+        fix = suggestion(stem, files) or "`ppl examples` lists them"
+        raise OptionError(f"there is no example `{name}`", fix)
     return files[stem]
 
 

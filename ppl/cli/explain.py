@@ -42,9 +42,8 @@ def explain(
     style = one_of("format", style or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "text"), _FORMATS)
     options.check_out(out)
     sources = options.load_data(data, values)
-    explanation = derivation.explain(
-        from_file(model), sources, observed or (), method, without or (), proposal
-    )
+    checked = from_file(model)
+    explanation = derivation.explain(checked, sources, observed or (), method, without or (), proposal)
     text = explanation.rendered(style)
     if out is None:
         output.show(text)

@@ -151,9 +151,8 @@ def read_odds(text: str) -> list[float]:
     try:
         return [float(part) for part in re.split("[:,]", text)]
     except ValueError:
-        raise OptionError(
-            f"`{text}` are not prior odds", "write a number for each model, as in 9:1"
-        ) from None
+        cause = f"`{text}` are not prior odds"
+        raise OptionError(cause, "write a number for each model, as in 9:1") from None
 
 
 def check_out(path: str | None, formats: Sequence[str] = ()) -> None:

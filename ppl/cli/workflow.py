@@ -54,9 +54,8 @@ def show_prediction(context: typer.Context, prediction: Prediction) -> None:
     if given["as_json"]:
         output.show_json(prediction.to_dict(given["interval"], given["hdi"]))
     else:
-        rows = table(
-            prediction.summary(given["interval"], given["hdi"]), None if given["every_row"] else _ROWS_SHOWN
-        )
+        most = None if given["every_row"] else _ROWS_SHOWN
+        rows = table(prediction.summary(given["interval"], given["hdi"]), most)
         notes = [*prediction.notes, *[f"Seed {prediction.seed}."] * (not prediction.exact)]
         output.show(*prediction.heading(), rows, *[""] * bool(notes), *map(printable, notes))
     output.warn(prediction.warnings)
@@ -136,9 +135,8 @@ def predict(
     check_draws_out(out, interval)
     inputs = datasets.load(options.load_init(new))
     posterior, seed = sampling.posterior(context, seeded=True), context.params["seed"]
-    show_prediction(
-        context, posterior.predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in, seed=seed)
-    )
+    prediction = posterior.predict(inputs, rows=rows, observed=observed or (), plug_in=plug_in, seed=seed)
+    show_prediction(context, prediction)
 
 
 @sampling.with_options()

@@ -210,14 +210,10 @@ class Emitter:
         op = node.op
         fixed = [arg for arg in node.args if arg.static]
         varying = [arg for arg in fixed if arg.axes]
-        copies = (
-            len(varying) == 1 and count(varying[0].axes) > _LARGE_TABLE // 10
-        )  # a multiple of a big table
-        if (
-            1 < len(fixed) < len(node.args)
-            and not copies
-            and not _is_large_crossing(joined := Expr.make(op, tuple(fixed)))
-        ):
+        # A multiple of a big table.
+        copies = len(varying) == 1 and count(varying[0].axes) > _LARGE_TABLE // 10
+        separable = 1 < len(fixed) < len(node.args) and not copies
+        if separable and not _is_large_crossing(joined := Expr.make(op, tuple(fixed))):
             return self.value(Expr.make(op, (joined, *(arg for arg in node.args if not arg.static))))
         operands = []
         for _, same in itertools.groupby(sorted(node.args, key=self._depth), self._depth):

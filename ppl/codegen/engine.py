@@ -76,12 +76,10 @@ def _scipy_address(name: str) -> int | None:
     """SciPy offers each special function as C code, in one version for each type of argument."""
     from scipy.special import cython_special
 
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
+    name_getter = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    signature_of = name_getter(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer_getter = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    pointer_in = pointer_getter(("PyCapsule_GetPointer", ctypes.pythonapi))
     for key, capsule in vars(cython_special)["__pyx_capi__"].items():
         if key.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name:
             result, _, parameters = signature_of(capsule).decode().partition(" (")

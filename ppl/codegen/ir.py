@@ -123,9 +123,8 @@ class Function:
     def __str__(self) -> str:
         linkage, parameters = "" if self.exported else "internal", ", ".join(map(str, self.parameters))
         head = f"define {linkage} {self.result} @{self.name}({parameters}) #0 {{"
-        return "\n".join(
-            [head, *self._locals, *self._body, "ret void" if self.result == VOID else "unreachable", "}"]
-        )
+        ending = "ret void" if self.result == VOID else "unreachable"
+        return "\n".join([head, *self._locals, *self._body, ending, "}"])
 
     def do(self, instruction: str) -> None:
         self.lines.append(instruction)
@@ -152,21 +151,16 @@ class Function:
             if kind == BOOL:
                 value = self.binary("!=", value, 0)
             else:
-                how = {
-                    (BOOL, FLOAT): "uitofp",
-                    (BOOL, INT): "zext",
-                    (INT, FLOAT): "sitofp",
-                    (FLOAT, INT): "fptosi",
-                }
+                to_float = {(BOOL, FLOAT): "uitofp", (INT, FLOAT): "sitofp"}
+                how = to_float | {(BOOL, INT): "zext", (FLOAT, INT): "fptosi"}
                 value = self.convert(how[value.kind, kind], value, kind)
         if lanes is None or lanes == value.lanes:
             return value
         assert value.lanes == 1
         vector = type_of(kind, lanes)
         first = self.emit(kind, lanes, f"insertelement {vector} poison, {value}, i64 0")
-        return self.emit(
-            kind, lanes, f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
-        )
+        shuffle = f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self.emit(kind, lanes, shuffle)
 
     def convert(self, how: str, value: Value, kind: str) -> Value:
         return self.emit(kind, value.lanes, f"{how} {value} to {type_of(kind, value.lanes)}")
@@ -213,9 +207,8 @@ class Function:
         return self.external(f"llvm.{name}.{f'v{lanes}' if lanes > 1 else ''}f64", FLOAT, arguments, lanes)
 
     def lane(self, vector: Value, lane: int) -> Value:
-        return (
-            vector if vector.lanes == 1 else self.emit(vector.kind, 1, f"extractelement {vector}, i64 {lane}")
-        )
+        extract = f"extractelement {vector}, i64 {lane}"
+        return vector if vector.lanes == 1 else self.emit(vector.kind, 1, extract)
 
     def vector(self, scalars: Sequence[Value]) -> Value:
         vector = Value(self, scalars[0].kind, len(scalars), "poison")

@@ -129,9 +129,8 @@ class Lowering:
         if key not in self._stacks:
             source = self._array(tabulate(standard, body))
             self._stacks[key] = Stack(source, count(batch), shape[-1], node.function.definite)
-        return self._stacks[key].read(
-            node.function.name, flat_index(positions(batch), sizes(batch)), *indices
-        )
+        which = flat_index(positions(batch), sizes(batch))
+        return self._stacks[key].read(node.function.name, which, *indices)
 
 
 def _opened(part: Part) -> list[Part]:

@@ -150,9 +150,8 @@ class Stack:
             scale = bar(self.source.size + self.which.at)
             return Tensor.of(first.shape, lambda i, j: first(i, j) + scale * inverse(j, i))
 
-        return self._call(
-            eliminate_each, self.source, self.source.size + self.which.size + 2 * self.d**2, slope
-        )
+        size = self.source.size + self.which.size + 2 * self.d**2
+        return self._call(eliminate_each, self.source, size, slope)
 
     def _through_inverse(self, inverse: Array, bar: Array) -> Tensor:
         """For S = A⁻¹: Ā = −Sᵀ S̄ Sᵀ."""

@@ -126,18 +126,15 @@ class Workspace:
 
     def __init__(self, program: Program, rng: np.random.Generator, earlier: Floats | None = None) -> None:
         self.program, self.rng = program, rng
-        self.work, self._views = (
-            program.memory.workspace(rng, program.addresses, earlier),
-            dict[Variable, Floats](),
-        )
+        self.work = program.memory.workspace(rng, program.addresses, earlier)
+        self._views = dict[Variable, Floats]()
 
     def __getitem__(self, variable: Variable) -> Floats:
         if variable not in self._views:
             memory = self.program.memory
             # A variable that no code mentions has no place, but can still be set.
-            store = (
-                self.work[memory.place(variable) :] if variable in memory else aligned_zeros(variable.size)
-            )
+            in_work = variable in memory
+            store = self.work[memory.place(variable) :] if in_work else aligned_zeros(variable.size)
             self._views[variable] = store[: variable.size].reshape(variable.shape)
         return self._views[variable]
 

@@ -175,9 +175,8 @@ class _Translator:
             case ast.Assign([target], value):
                 self.assign(target, self.value(value), self.record_of(value))
             case ast.AugAssign(target, operator, value):
-                self.assign(
-                    target, f.binary(_OPERATORS[type(operator)], self.value(target), self.value(value))
-                )
+                updated = f.binary(_OPERATORS[type(operator)], self.value(target), self.value(value))
+                self.assign(target, updated)
             case ast.Return(value):
                 f.do(f"ret {f.cast(self.value(value), f.result) if value else VOID}\n{f.label()}:")
             case ast.Continue() | ast.Break():
@@ -272,9 +271,8 @@ class _Translator:
             self.f.do(f"store {self.f.cast(value, field.stored)}, {word}")
             return
         if isinstance(target, ast.Subscript):
-            self.f.store(
-                self.value(target.value), self.value(target.slice), value, self.lanes_at(target.slice)
-            )
+            array, index = self.value(target.value), self.value(target.slice)
+            self.f.store(array, index, value, self.lanes_at(target.slice))
             return
         assert isinstance(target, ast.Name)
         if target.id not in self.locals:

@@ -46,12 +46,8 @@ class _Bounded(Distribution):
         lower, upper = self.lower, self.upper
         if inner.integer:
             lower, upper = apply(Op.CEIL, lower), apply(Op.FLOOR, upper)
-        return replace(
-            inner,
-            lower=_tighter(Op.MAX, inner.lower, lower),
-            upper=_tighter(Op.MIN, inner.upper, upper),
-            closed=True,
-        )
+        lower, upper = _tighter(Op.MAX, inner.lower, lower), _tighter(Op.MIN, inner.upper, upper)
+        return replace(inner, lower=lower, upper=upper, closed=True)
 
     def map(self, change: Callable[[Expr], Expr]) -> Self:
         checks = tuple(check.map(change) for check in self.checks)
@@ -77,13 +73,10 @@ class Truncated(_Bounded):
 
     @property
     def normalised(self) -> bool:
-        if (
-            self.base.normalised
-            or not isinstance(self.base, FamilyDistribution)
-            or not self.base.family.integral
-        ):
-            return self.base.normalised
-        ends = map(self.base.family.integral, (self.support.lower, self.support.upper))
+        base = self.base
+        if base.normalised or not isinstance(base, FamilyDistribution) or not base.family.integral:
+            return base.normalised
+        ends = map(base.family.integral, (self.support.lower, self.support.upper))
         return all(not end.static or math.isfinite(sum(bounds(end)[:2])) for end in ends)
 
     def admits(self, x: Expr) -> Expr:
@@ -187,11 +180,8 @@ class Mixture(Distribution):
     def atoms(self) -> dict[int, Expr]:
         """Where each point mass lies, by its component. One among whole numbers is a component like any other."""
         numbered = enumerate(self.components)
-        return {
-            k: c.arguments[0]
-            for k, c in numbered
-            if isinstance(c, FamilyDistribution) and c.family is PointMass
-        }
+        members = ((k, c) for k, c in numbered if isinstance(c, FamilyDistribution))
+        return {k: member.arguments[0] for k, member in members if member.family is PointMass}
 
     def is_at_an_atom(self, x: Expr) -> Expr:
         return any_of(coincide(x, atom) for atom in self.atoms.values())
@@ -229,14 +219,11 @@ class Mixture(Distribution):
         return component.log_density(x) + inside
 
     def _mix(self, value: Callable[[int], Expr], among: Collection[int] | None = None) -> Expr:
-        terms = [
-            self.log_weight(k) + value(k) for k in (range(len(self.components)) if among is None else among)
-        ]
-        return (
-            log_add_exp(list(map(possible, terms)))
-            if terms[1:] or among is None
-            else next(iter(terms), NEVER)
-        )
+        chosen = range(len(self.components)) if among is None else among
+        terms = [self.log_weight(k) + value(k) for k in chosen]
+        if terms[1:] or among is None:
+            return log_add_exp(list(map(possible, terms)))
+        return next(iter(terms), NEVER)
 
     def log_density(self, x: Argument) -> Expr:
         """A component's NaN counts as zero, so an invalid argument must rule out the whole by itself."""

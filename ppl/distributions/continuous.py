@@ -240,9 +240,8 @@ def _log_gamma_ratio(a: Expr, h: Expr) -> Expr:
 
 
 def _generalized_gamma_mean(shape: Expr, power: Expr, scale: Expr) -> Expr:
-    return provided(
-        shape + 1 / power > 0, scale * exp(_log_gamma_ratio(shape, 1 / power)) * shape ** (1 / power)
-    )
+    moment = scale * exp(_log_gamma_ratio(shape, 1 / power)) * shape ** (1 / power)
+    return provided(shape + 1 / power > 0, moment)
 
 
 def _generalized_gamma_tail(lower: bool) -> Any:

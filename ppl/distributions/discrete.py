@@ -42,17 +42,15 @@ def some_weight(weights: Tensor) -> list[tuple[Expr, str]]:
 def draw_category(rng: np.random.Generator, weights: Floats) -> Floats:
     """0-based positions on the last axis."""
     running = weights.cumsum(axis=-1)
-    return np.asarray(
-        (running <= rng.random((*running.shape[:-1], 1)) * running[..., -1:]).sum(axis=-1), float
-    )
+    threshold = rng.random((*running.shape[:-1], 1)) * running[..., -1:]
+    return np.asarray((running <= threshold).sum(axis=-1), float)
 
 
 def _draw_poisson(rng: np.random.Generator, rate: Floats) -> Floats:
     """NumPy refuses huge rates, at which the normal limit is exact to a float's precision."""
     huge = rate > 1e18
-    return np.where(
-        huge, rate + np.sqrt(rate) * rng.standard_normal(rate.shape), rng.poisson(np.where(huge, 0, rate))
-    )
+    nearly_normal = rate + np.sqrt(rate) * rng.standard_normal(rate.shape)
+    return np.where(huge, nearly_normal, rng.poisson(np.where(huge, 0, rate)))
 
 
 def trials(n: Floats) -> Any:
@@ -216,11 +214,9 @@ Categorical = Family(
 def _ordered_logistic(x: Expr, eta: Expr, cuts: Tensor) -> Expr:
     """σ(η − a) − σ(η − b) = σ(η − a) σ(b − η) (1 − eᵃ⁻ᵇ), for the cuts a < b on either side of x."""
     below, above, first, last = cuts(x - 2), cuts(x - 1), x <= 1, x > len(cuts)
-    return (
-        where(first, 0, -apply(Op.SOFTPLUS, below - eta))
-        + where(last, 0, -apply(Op.SOFTPLUS, eta - above))
-        + where(first | last, 0, log(1 - exp(below - above)))
-    )
+    lower = where(first, 0, -apply(Op.SOFTPLUS, below - eta))
+    upper = where(last, 0, -apply(Op.SOFTPLUS, eta - above))
+    return lower + upper + where(first | last, 0, log(1 - exp(below - above)))
 
 
 OrderedLogistic = Family(

@@ -36,9 +36,8 @@ class Check:
     implied: bool = False
 
     def map(self, change: Callable[[Expr], Expr]) -> Check:
-        return replace(
-            self, holds=self.holds.map(change), value=None if self.value is None else self.value.map(change)
-        )
+        value = None if self.value is None else self.value.map(change)
+        return replace(self, holds=self.holds.map(change), value=value)
 
     @property
     def may_be_undefined(self) -> bool:
@@ -48,9 +47,8 @@ class Check:
     @property
     def may_give_nan(self) -> bool:
         """Whether it can fail with nothing but a NaN density to show it."""
-        matrices = (
-            node.args[0] for node in walk(self.holds.body) if node.op == Op.MATRIX and not node.static
-        )
+        nodes = walk(self.holds.body)
+        matrices = (node.args[0] for node in nodes if node.op == Op.MATRIX and not node.static)
         computed = any(matrix.op != Op.READ or not isinstance(matrix.array, Variable) for matrix in matrices)
         return self.implied and (computed or self.may_be_undefined)
 
@@ -255,10 +253,8 @@ class FamilyDistribution(Distribution):
         arrays = [arrays_of(argument, at, axes) for argument in self.arguments]
         if not valid.all():  # NumPy would refuse them all, so borrow a valid row's arguments
             first = np.unravel_index(valid.argmax(), valid.shape)
-            arrays = [
-                np.where(valid.reshape(valid.shape + (1,) * (a.ndim - valid.ndim)), a, a[first])
-                for a in arrays
-            ]
+            masks = (valid.reshape(valid.shape + (1,) * (a.ndim - valid.ndim)) for a in arrays)
+            arrays = [np.where(mask, a, a[first]) for mask, a in zip(masks, arrays)]
         return np.asarray(self.family.draw(at.rng, *arrays, *[self.order] * bool(self.order)))
 
 

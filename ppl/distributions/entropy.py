@@ -46,9 +46,8 @@ def _draw_trough(
         return np.asarray(np.exp(t**2 - np.maximum(start**2, stop**2)) * special.dawsn(t))
 
     wanted = area(start) + rng.random(centre.shape) * (area(stop) - area(start))
-    return centre + scale * math.sqrt(2) * np.clip(
-        bisect(lambda t: area(t) >= wanted, centre.shape), start, stop
-    )
+    root = bisect(lambda t: area(t) >= wanted, centre.shape)
+    return centre + scale * math.sqrt(2) * np.clip(root, start, stop)
 
 
 # A normal turned upside down: what is left when a variance is too large for a truncated normal.
@@ -103,9 +102,8 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
 
     if any(not value.static or value.axes for value in given.values()):
         cause = "each argument of MaxEnt must be one fixed number"
-        raise PplError(
-            "wrong-arguments", cause, span, "otherwise write the family, such as Normal or Exponential"
-        )
+        fix = "otherwise write the family, such as Normal or Exponential"
+        raise PplError("wrong-arguments", cause, span, fix)
     numbers = {word: number(value) for word, value in given.items()}
     lower, upper = numbers.get("lower", -math.inf), numbers.get("upper", math.inf)
     mean, var = numbers.get("mean"), numbers.get("var")
@@ -113,11 +111,8 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
         raise refusal("`lower` must be below `upper`")
     if mean is None:
         if var is not None or math.isinf(upper - lower):
-            why = (
-                "a variance alone does not say where it lies"
-                if var is not None
-                else "it can spread without limit"
-            )
+            unplaced = "a variance alone does not say where it lies"
+            why = unplaced if var is not None else "it can spread without limit"
             raise refusal(why, "give its `mean`, or only `lower` and `upper`")
         return FamilyDistribution(Uniform, (const(lower), const(upper)))
     if not lower < mean < upper:
@@ -131,9 +126,8 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
         if math.isinf(near):
             return FamilyDistribution(Normal, (const(mean), const(math.sqrt(var))))
         if math.isinf(far) and var > near**2 * (1 + _NEGLIGIBLE):
-            raise refusal(
-                f"with one bound and this mean, `var` can be at most {near**2:g}", "give the other bound"
-            )
+            too_wide = f"with one bound and this mean, `var` can be at most {near**2:g}"
+            raise refusal(too_wide, "give the other bound")
     if math.isinf(far) and (var is None or var >= near**2 * (1 - _NEGLIGIBLE)):
         return _exponential(lower, upper, (1 if math.isinf(lower) else -1) / near)
     sd = near if var is None else math.sqrt(var)
@@ -145,11 +139,9 @@ def greatest_entropy(given: Mapping[str, Expr], span: Span) -> Distribution:
     a, b = (*found.tolist(), 0.0)[:2]
     if abs(b) * (ends**2).max() < 1e3 * _NEGLIGIBLE:
         flat = abs(a) * abs(ends).max() < _NEGLIGIBLE
-        return (
-            FamilyDistribution(Uniform, (const(lower), const(upper)))
-            if flat
-            else _exponential(lower, upper, a / sd)
-        )
+        if flat:
+            return FamilyDistribution(Uniform, (const(lower), const(upper)))
+        return _exponential(lower, upper, a / sd)
     shape = (const(mean - sd * a / (2 * b)), const(sd / math.sqrt(2 * abs(b))))
     if b < 0:
         return Truncated(FamilyDistribution(Normal, shape), const(lower), const(upper))

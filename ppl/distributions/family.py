@@ -56,9 +56,8 @@ class Support:
         """A continuous draw lands on a bound with probability zero, so those ends are open."""
         lower, upper = bounds(self.lower).lower, bounds(self.upper).upper
         if self.integer:
-            lower, upper = (
-                x if math.isinf(x) else f(x) for f, x in ((math.ceil, lower), (math.floor, upper))
-            )
+            roundings = ((math.ceil, lower), (math.floor, upper))
+            lower, upper = (x if math.isinf(x) else f(x) for f, x in roundings)
         return Interval(lower, upper, *(not self.integer or math.isinf(end) for end in (lower, upper)))
 
     def holds(self, x: Expr) -> Expr:

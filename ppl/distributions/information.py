@@ -104,10 +104,8 @@ def _censored(distribution: Censored, variables: Collection[Variable]) -> list[E
     inside = Truncated(base, lower + step, upper - step)
     ends = [base.log_tail(e, up) for e, up in ((lower, False), (upper - step, True)) if not is_unbounded(e)]
     chance = exp(inside.log_mass)
-    return [
-        *(Entry((), exp(log), log, log) for log in (*ends, inside.log_mass)),
-        *(replace(entry, weight=chance * entry.weight) for entry in information(inside, variables)),
-    ]
+    within = (replace(entry, weight=chance * entry.weight) for entry in information(inside, variables))
+    return [*(Entry((), exp(log), log, log) for log in (*ends, inside.log_mass)), *within]
 
 
 def _multivariate_normal(mean: Tensor, cov: Tensor) -> list[Entry]:
@@ -115,18 +113,15 @@ def _multivariate_normal(mean: Tensor, cov: Tensor) -> list[Entry]:
     axes = tuple(Axis(len(mean)) for _ in range(4))
     (a, b, c, d), precision = positions(axes), inverse(cov)
     moving, other = (precision, cov) if any(n.op == Op.MATRIX for n in walk(cov.body)) else (cov, precision)
-    return [
-        Entry(axes[:2], precision(a, b), mean(a), mean(b)),
-        Entry(axes, 0.5 * other(a, c) * other(b, d), moving(a, b), moving(c, d)),
-    ]
+    of_mean = Entry(axes[:2], precision(a, b), mean(a), mean(b))
+    return [of_mean, Entry(axes, 0.5 * other(a, c) * other(b, d), moving(a, b), moving(c, d))]
 
 
 def _stand_in(parameter: Parameter) -> Expr:
     """A variable that ranges over the inside of the parameter's domain."""
     below, above = (parameter.domain.test(const(x)) is FALSE for x in (-1, 2))
-    return Variable(
-        parameter.name, (), Interval(0 if below else -math.inf, 1 if above else math.inf, True, True)
-    )()
+    interval = Interval(0 if below else -math.inf, 1 if above else math.inf, True, True)
+    return Variable(parameter.name, (), interval)()
 
 
 def _by_arguments(distribution: Distribution, variables: Collection[Variable]) -> list[Entry] | None:

@@ -191,9 +191,8 @@ def _signed(parts: list[Any], value: float) -> SpannedLiteral:
 def _number(token: Token) -> float:
     value = float(token.text)
     if math.isinf(value):
-        raise PplError(
-            "number-too-large", "This number is past the largest, about 1.8e308.", token.span, "Rescale it."
-        )
+        cause = "This number is past the largest, about 1.8e308."
+        raise PplError("number-too-large", cause, token.span, "Rescale it.")
     return value
 
 

@@ -94,11 +94,8 @@ def explain(failure: Failure) -> PplError:
     code = "unexpected-end" if found.type in _ENDS else "unexpected-token"
     cause = f"Expected {_expectation(failure)}, but found {_describe(found)}."
     local_fix = _data_fix if failure.in_data else _expression_fix
-    usual = (
-        "Finish the statement."
-        if code == "unexpected-end"
-        else "Remove it, or add what is missing before it."
-    )
+    unfinished = code == "unexpected-end"
+    usual = "Finish the statement." if unfinished else "Remove it, or add what is missing before it."
     return PplError(code, cause, found.span, _statement_fix(failure) or local_fix(failure) or usual)
 
 

@@ -55,10 +55,8 @@ def _spell(node: Node) -> tuple[str, str]:
             return f"{format_expression(node.base, _LEVELS['atom'])}[{_listed(node.indices)}]", "atom"
         case tree.Call():
             named = (f"{word.name} = {format_expression(value)}" for word, value in node.keywords)
-            return (
-                f"{node.function.name}({', '.join((*map(format_expression, node.arguments), *named))})",
-                "atom",
-            )
+            arguments = ", ".join((*map(format_expression, node.arguments), *named))
+            return f"{node.function.name}({arguments})", "atom"
     return ":", "atom"
 
 

@@ -61,9 +61,8 @@ def _breaks(text: str) -> Iterator[int]:
     for piece in _PIECE.finditer(text):
         word = piece.group()
         depth += (word in ("(", "[")) - (word in (")", "]"))
-        ends_line = (
-            word == "\n" and last not in _GOES_ON and not re.compile(r"\s*\{").match(text, piece.end())
-        )
+        may_end = word == "\n" and last not in _GOES_ON
+        ends_line = may_end and not re.compile(r"\s*\{").match(text, piece.end())
         if word in ("{", "}") or (depth <= 0 and (word == ";" or ends_line)):
             yield piece.start()
         if word != "\n" and not piece.group("comment"):

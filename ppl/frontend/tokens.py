@@ -75,12 +75,8 @@ def _below(parent: tree.Node | tree.Statement) -> tuple[tree.Node | tree.Stateme
 
 
 def too_deep(span: Span) -> PplError:
-    return PplError(
-        "too-deep",
-        f"This is nested more than {MAX_DEPTH} levels deep.",
-        span,
-        "Give its parts names of their own, or write a long sum with `sum` or `@`.",
-    )
+    fix = "Give its parts names of their own, or write a long sum with `sum` or `@`."
+    return PplError("too-deep", f"This is nested more than {MAX_DEPTH} levels deep.", span, fix)
 
 
 def _scan(grammar: Lark, source: Source) -> Iterator[Token]:

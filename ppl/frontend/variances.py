@@ -15,11 +15,9 @@ def with_squares(node: tree.Node, defined: Collection[str]) -> tree.Node:
     """`σ²` is σ^2 where the model defines `σ`, and not `σ²` itself."""
     if isinstance(node, tree.Name) and node.name.endswith("²") and node.name not in defined:
         root = replace(node, name=node.name[:-1])
-        return (
-            tree.Operation(node.span, "^", (root, tree.Number(node.span, 2.0)))
-            if root.name in defined
-            else node
-        )
+        if root.name in defined:
+            return tree.Operation(node.span, "^", (root, tree.Number(node.span, 2.0)))
+        return node
     return node.map(lambda child: with_squares(child, defined))
 
 

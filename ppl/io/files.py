@@ -64,9 +64,8 @@ def write_draws(path: str | os.PathLike[str], names: Sequence[str], draws: Float
     """Draws of (chain, draw, element) as CSV, with every digit. A missing draw is an empty cell."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(
-            ["chain", "draw", *(f"`{n}`" if n in ("chain", "draw") else as_text(n) for n in names)]
-        )
+        headings = (f"`{n}`" if n in ("chain", "draw") else as_text(n) for n in names)
+        writer.writerow(["chain", "draw", *headings])
         whole = ((draws == np.rint(draws)) & (abs(draws) < 2**53)).all(axis=(0, 1))
         for chain, rows in enumerate(draws, 1):
             for first in range(0, len(rows), step := max(1, 200_000 // max(len(names), 1))):

@@ -72,9 +72,8 @@ class _Collector:
             return [replace(m, axes=(axis, *m.axes)) for m in self.expand(outer * body)]
         if self.cases_left and (condition := self.condition_in(expr)):
             self.cases_left -= 1
-            return self.expand(
-                where(condition, assume(expr, condition, True), assume(expr, condition, False))
-            )
+            cases = where(condition, assume(expr, condition, True), assume(expr, condition, False))
+            return self.expand(cases)
         factored = rewrite.Rewriter(self.factor, self.depends)(expr)
         return [Monomial((), TRUE, ONE, expr)] if factored is expr else self.expand(factored)
 
@@ -148,6 +147,5 @@ def affine(expr: Expr, variables: Collection[Variable]) -> Affine | None:
 
 def is_element(expr: Expr, variables: Collection[Variable]) -> bool:
     """Whether `expr` reads one of the variables, at indices that do not depend on them."""
-    return (
-        expr.op == Op.READ and expr.array in variables and not any(i.mentions(variables) for i in expr.args)
-    )
+    is_read = expr.op == Op.READ and expr.array in variables
+    return is_read and not any(i.mentions(variables) for i in expr.args)

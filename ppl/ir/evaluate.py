@@ -223,11 +223,8 @@ def matrix_function(name: MatrixName, matrices: Floats, definite: bool) -> Float
         valid &= (abs(unit - unit.mT) <= 1e-8).all(axis=(-2, -1))
         valid &= np.linalg.eigvalsh(unit)[..., 0] > 1e-15
     else:
-        valid &= (
-            np.linalg.slogdet(matrices).sign > 0
-            if name == "logdet"
-            else np.linalg.slogdet(matrices).sign != 0
-        )
+        sign = np.linalg.slogdet(matrices).sign
+        valid &= sign > 0 if name == "logdet" else sign != 0
     matrices = np.where(valid[..., None, None], matrices, identity)
     if name == "logdet":
         return np.where(valid, np.linalg.slogdet(matrices).logabsdet, np.nan)

@@ -90,9 +90,8 @@ def row(*items: Formula, tightness: int = ATOM) -> Formula:
 
 def prefixed(prefix: Formula, body: Formula) -> Formula:
     """It may be broken wherever the body may."""
-    return replace(
-        row(prefix, body), parts=(row(prefix, body.parts[0]), *body.parts[1:]) if body.parts else ()
-    )
+    parts = (row(prefix, body.parts[0]), *body.parts[1:]) if body.parts else ()
+    return replace(row(prefix, body), parts=parts)
 
 
 def sign(character: str, spaced: str = " {} ") -> Formula:
@@ -228,9 +227,8 @@ def root(inner: Formula) -> Formula:
 
 def fraction(above: Formula, below: Formula) -> Formula:
     text = f"{above.within(PRODUCT).text} / {below.within(POWER).text}"
-    return Formula(
-        text, f"\\frac{{{above.latex}}}{{{below.latex}}}", _element("mfrac", above, below), PRODUCT
-    )
+    latex = f"\\frac{{{above.latex}}}{{{below.latex}}}"
+    return Formula(text, latex, _element("mfrac", above, below), PRODUCT)
 
 
 def product(factors: Sequence[Formula], times: str = "") -> Formula:
@@ -261,16 +259,13 @@ def big(op: Op, below: Formula, above: Formula | None, body: Formula, plain: boo
     """A sum, a product or a maximum. In text, `plain` limits that start at 1 are left to be understood."""
     letter, command, glyph = _BIG[op]
     index, _, first = below.text.partition(" = ")
-    limits = (
-        below.text if above is None else index if first == "1" and plain else f"{index}={first}..{above.text}"
-    )
-    operator = Formula(
-        f"{letter}_{limits if limits.isalnum() else '{' + limits + '}'} ",
-        f"{command}_{{{below.latex}}}" + (f"^{{{above.latex}}}" if above else ""),
-        _element("munderover", sign(glyph, "{}"), below, above)
-        if above
-        else _element("munder", sign(glyph, "{}"), below),
-    )
+    bare = first == "1" and plain
+    limits = below.text if above is None else index if bare else f"{index}={first}..{above.text}"
+    text = f"{letter}_{limits if limits.isalnum() else '{' + limits + '}'} "
+    latex = f"{command}_{{{below.latex}}}" + (f"^{{{above.latex}}}" if above else "")
+    mark = sign(glyph, "{}")
+    mathml = _element("munderover", mark, below, above) if above else _element("munder", mark, below)
+    operator = Formula(text, latex, mathml)
     return replace(prefixed(operator, body.within(BIG)), tightness=BIG)
 
 
@@ -283,8 +278,6 @@ def integral(body: Formula, variables: Sequence[Formula]) -> Formula:
 def matrix(rows: Sequence[Sequence[Formula]]) -> Formula:
     lines = r" \\ ".join(" & ".join(cell.latex for cell in cells) for cells in rows)
     table = "".join(f"<mtr>{''.join(_element('mtd', cell) for cell in cells)}</mtr>" for cells in rows)
-    return Formula(
-        bracket(listed(bracket(listed(cells), "[]") for cells in rows), "[]").text,
-        f"\\begin{{bmatrix}} {lines} \\end{{bmatrix}}",
-        f"<mrow><mo>[</mo><mtable>{table}</mtable><mo>]</mo></mrow>",
-    )
+    text = bracket(listed(bracket(listed(cells), "[]") for cells in rows), "[]").text
+    mathml = f"<mrow><mo>[</mo><mtable>{table}</mtable><mo>]</mo></mrow>"
+    return Formula(text, f"\\begin{{bmatrix}} {lines} \\end{{bmatrix}}", mathml)

@@ -75,9 +75,8 @@ class Series:
         if exponent == 2:
             return self * self
         (order, coefficient), excess = self.lead, self._excess()
-        lead = Series.of(
-            [(_times(_CONSTANT, order, exponent), float(compute(Op.POW, coefficient, exponent)))]
-        )
+        leading = float(compute(Op.POW, coefficient, exponent))
+        lead = Series.of([(_times(_CONSTANT, order, exponent), leading)])
         return lead * (constant(1) + _nearly(constant(exponent) * excess))
 
     def log(self) -> Series:

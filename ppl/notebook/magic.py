@@ -57,13 +57,11 @@ def _check_said(found: Variables, observed: list[str], latent: list[str], given:
 def _unclear(names: list[str], words: list[str]) -> PplError:
     listed = ", ".join(f"`{name}`" for name in names)
     cause = f"the notebook has a value for {listed}, which may be data or may be left over from other work"
-    data, unknown = (
-        shlex.join(["%%ppl", *words, option, ",".join(names)]) for option in ("--observed", "--latent")
-    )
+    roles = ("--observed", "--latent")
+    data, unknown = (shlex.join(["%%ppl", *words, option, ",".join(names)]) for option in roles)
     fix = f"for data, begin the cell with `{data}`; for an unknown, with `{unknown}`"
-    return PplError(
-        "unclear-variable", cause, fix=fix + "; or divide the names between the two" * (len(names) > 1)
-    )
+    or_divide = "; or divide the names between the two" * (len(names) > 1)
+    return PplError("unclear-variable", cause, fix=fix + or_divide)
 
 
 def _data(
@@ -86,9 +84,8 @@ def _data(
         raise _unclear(unclear, words)
     taken = [name for name in offered if name in outcomes or name not in open_names]
     if options["name"] in taken:
-        raise OptionError(
-            f"the result would replace `{options['name']}`, which is data", "give it another name"
-        )
+        cause = f"the result would replace `{options['name']}`, which is data"
+        raise OptionError(cause, "give it another name")
     if taken:
         names = (f"{name} (observed)" if name in found.drawn else name for name in taken)
         print(printable(f"From the notebook: {', '.join(names)}"))

@@ -26,18 +26,15 @@ class Variables:
     """The notebook's `values` for the model's inputs and random variables. What the model computes has none."""
 
     def __init__(self, model: TypedModel, notebook: Mapping[str, Any]) -> None:
-        sites = (*model.prepared, *model.sites)
+        sites = model.statements
         self.drawn = list(dict.fromkeys(site.name for site in sites if site.kind == "~"))
         self._links = model.whole_network.copy()
         factors = (site for site in sites if site.kind == "factor")
         self._links.add_edges_from((name, _FACTOR) for site in factors for name in site.right.parents())
         self.inputs = [name for name in model.mentioned if name not in {*model.defining, *model.preparing}]
         self.prepared = {*model.preparing}
-        self.values = {
-            name: notebook[name]
-            for name in (*self.drawn, *self.inputs)
-            if name in notebook and _may_be_data(notebook[name])
-        }
+        present = (name for name in (*self.drawn, *self.inputs) if name in notebook)
+        self.values = {name: notebook[name] for name in present if _may_be_data(notebook[name])}
         self._earlier = [own for own in notebook.values() if isinstance(own, Posterior)]
 
     def _has_parents(self, name: str) -> bool:

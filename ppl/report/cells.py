@@ -13,10 +13,8 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 def row_cells(summary: Summary, row: int) -> dict[str, str]:
     """The text of each column, empty where the column does not apply."""
-    mean, sd, median, lower, upper, mcse = (
-        float(column[row])
-        for column in (summary.mean, summary.sd, summary.median, summary.lower, summary.upper, summary.mcse)
-    )
+    figures = (summary.mean, summary.sd, summary.median, summary.lower, summary.upper, summary.mcse)
+    mean, sd, median, lower, upper, mcse = (float(column[row]) for column in figures)
     # A heavy tail inflates the sd, and a rare event collapses the interval, so the finer of them decides.
     spread = min((width for width in (sd, (upper - lower) / 2) if 0 < width < math.inf), default=0.0)
     discrete = all(value.is_integer() for value in (lower, median, upper))
@@ -90,6 +88,5 @@ def _fixed(value: float, decimals: int) -> str:
 def _bars(heights: Floats) -> str:
     """An empty bin is a space, and any other shows at least the lowest bar."""
     tallest = heights[heights > 0].max(initial=0)
-    return "".join(
-        _BARS[math.ceil(height / tallest * len(_BARS)) - 1] if height > 0 else " " for height in heights
-    ).rstrip()
+    bars = (_BARS[math.ceil(height / tallest * len(_BARS)) - 1] if height > 0 else " " for height in heights)
+    return "".join(bars).rstrip()

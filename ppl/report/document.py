@@ -41,9 +41,8 @@ class Line:
     note: Prose = ""
 
     def __str__(self) -> str:
-        return f"{self.left and self.left.text} {self.relation} {self.right.text}" + f", {self.note}" * bool(
-            self.note
-        )
+        note = f", {self.note}" * bool(self.note)
+        return f"{self.left and self.left.text} {self.relation} {self.right.text}" + note
 
 
 @dataclass(frozen=True)

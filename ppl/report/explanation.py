@@ -33,11 +33,9 @@ class Explanation:
         # The working takes the outcomes as observed, so their absence matters only beside unused data.
         unused = any(name not in model.inputs for name in data)
         cause = "no variable is observed, so the working is in symbols"
-        warnings = [
-            replace(each, cause=cause) if each.code == "no-observations" else each
-            for each in (graph.warnings if graph else warnings)
-            if unused or each.code != "no-observations"
-        ]
+        every = graph.warnings if graph else warnings
+        kept = (each for each in every if unused or each.code != "no-observations")
+        warnings = [replace(each, cause=cause) if each.code == "no-observations" else each for each in kept]
         return Explanation(derivation(model, data, None, graph), warnings)
 
     @staticmethod

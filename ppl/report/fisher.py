@@ -40,20 +40,16 @@ _print = _Halves()
 
 def _readable(expr: Expr) -> bool:
     """Whether it reads only what the user named, and is short."""
-    named = all(
-        node.array.name and not hasattr(node.array, "routine") for node in walk(expr) if node.op == Op.READ
-    )
+    arrays = (node.array for node in walk(expr) if node.op == Op.READ)
+    named = all(array.name and not hasattr(array, "routine") for array in arrays)
     return named and len(_print(expr).text) <= _LONGEST
 
 
 def closed_forms(found: Estimate) -> list[Line]:
     steps = found.objective.updates.steps if found.optimum.closed else []
-    return [
-        Line(_print(unknown.variable(*positions(value.axes))), "=", _print(body))
-        for step in steps
-        for unknown, value in step
-        if _readable(body := Factoring()(value.body))
-    ]
+    updates = ((u, value.axes, Factoring()(value.body)) for step in steps for u, value in step)
+    readable = ((u.variable(*positions(axes)), body) for u, axes, body in updates if _readable(body))
+    return [Line(_print(element), "=", _print(body)) for element, body in readable]
 
 
 def _element(read: Expr, letters: str) -> tuple[Expr, dict[Axis, Expr], Expr]:
@@ -82,9 +78,8 @@ def _entries(shares: list[_Share], symbol: str, order: list[Variable]) -> list[L
         (a, moved, test), (b, other_moved, other_test) = _element(first, "jk"), _element(second, "lm")
         places = [(order.index(e.variable), [i.number for i in e.args if i.op == Op.CONST]) for e in (a, b)]
         if places[0] <= places[1]:
-            same = mul(
-                *(equal(moved[axis] + 1, other_moved[axis] + 1) for axis in moved if axis in other_moved)
-            )
+            matches = (equal(moved[axis] + 1, other_moved[axis] + 1) for axis in moved if axis in other_moved)
+            same = mul(*matches)
             renamed = other_moved | moved
             inner = substitute(factored(body) * test * other_test, renamed) * same
             sums.setdefault((a, b), []).append(total_over([x for x in axes if x not in renamed], inner))
@@ -130,10 +125,8 @@ def _linear_model(observation: Observation, entry: Entry, variables: Collection[
 
 
 def expected_formulas(found: Estimate) -> list[Line]:
-    variables, observations = (
-        [u.variable for u in found.objective.continuous],
-        found.estimator.graph.observations,
-    )
+    variables = [u.variable for u in found.objective.continuous]
+    observations = found.estimator.graph.observations
     with contextlib.suppress(NoInformationError):
         check_expectable(found)
         entries = [(o, entry) for o in observations for entry in information(o.distribution, variables)]

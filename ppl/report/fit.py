@@ -39,18 +39,15 @@ def _with_infinities(variables: dict[str, dict[str, Any]]) -> dict[str, dict[str
 
 
 def _method_lines(fit: dict[str, Any]) -> Iterator[str]:
-    how = ", in closed form" * fit["closed_form"] + (
-        f", by {fit['approximate']}" if fit["approximate"] else ""
-    )
+    approximation = f", by {fit['approximate']}" if fit["approximate"] else ""
+    how = ", in closed form" * fit["closed_form"] + approximation
     yield f"{_METHODS[fit['method']]} over {', '.join(fit['parameters'])}{how}"
     for way in dict.fromkeys(fit["latents"].values()):
         yield f"{way}: {', '.join(name for name, own in fit['latents'].items() if own == way)}"
     if "closed_form_steps" in fit:
         closed = fit["closed_form_steps"]
-        steps = {
-            "closed-form": closed,
-            "numerical": [name for name in fit["parameters"] if name not in closed],
-        }
+        numerical = [name for name in fit["parameters"] if name not in closed]
+        steps = {"closed-form": closed, "numerical": numerical}
         yield "; ".join(f"{kind} M-step: {', '.join(names)}" for kind, names in steps.items() if names)
         noun = "iteration" + "s" * (fit["iterations"] != 1)
         yield f"{fit['iterations']:,} {noun}, from {fit['trace'][0]:.4f} to {fit['trace'][-1]:.4f}"
@@ -83,19 +80,16 @@ def _information(fit: dict[str, Any]) -> Iterator[str]:
     for kind, title in (("observed", "Observed information, J"), ("expected", "Expected information, I")):
         formulas = [printable(f"  {line}") for line in information[f"{kind}_formulas"]]
         numbers = information[kind]
-        shown = (
-            printable(f"  none: {information[f'{kind}_note']}")
-            if numbers is None
-            else matrix(information["names"], numbers)
-        )
+        if numbers is None:
+            shown = printable(f"  none: {information[f'{kind}_note']}")
+        else:
+            shown = matrix(information["names"], numbers)
         yield "\n".join([title, *formulas, shown])
 
 
 def _test(test: dict[str, Any]) -> str:
-    rows = {
-        name: {"statistic": test[key], "df": test["df"], "p": test[f"{key}_p"]}
-        for name, key in (("Wald", "wald"), ("likelihood ratio", "likelihood_ratio"))
-    }
+    kinds = (("Wald", "wald"), ("likelihood ratio", "likelihood_ratio"))
+    rows = {name: {"statistic": test[key], "df": test["df"], "p": test[f"{key}_p"]} for name, key in kinds}
     note = "\nThe hypothesis is on a boundary, where the χ² does not hold." * test["on_boundary"]
     table = columns(rows, {"statistic": "χ²", "df": "df", "p": "p"})
     return f"Test of {printable(test['hypothesis'])}\n{table}{note}"
@@ -133,9 +127,8 @@ def fit_text(fit: dict[str, Any], most: int | None = MAX_ROWS, working: bool = F
         "status": "",
     }
     lines = [*_method_lines(fit)]
-    lines += (
-        _interval_lines(fit, credible) if credible or any(row["se"] for row in variables.values()) else []
-    )
+    has_intervals = credible or any(row["se"] for row in variables.values())
+    lines += _interval_lines(fit, credible) if has_intervals else []
     parts = [columns(variables, headings, most), "\n".join(map(printable, lines))]
     parts += _empirical_bayes(fit, most) if fit["method"] == "eb" else []
     for name, table in fit.get("responsibilities", {}).items():
@@ -151,15 +144,9 @@ def fit_text(fit: dict[str, Any], most: int | None = MAX_ROWS, working: bool = F
 
 def bootstrap_text(result: dict[str, Any], most: int | None = MAX_ROWS) -> str:
     interval = result["interval"]
-    headings = {
-        "estimate": "estimate",
-        "se": "SE",
-        "bias": "bias",
-        **_tails(interval, label="percentile "),
-        **_tails(interval, "bca_", "BCa "),
-        "bagged": "bagged",
-        "bumped": "bumped",
-    }
+    tails = _tails(interval, label="percentile ") | _tails(interval, "bca_", "BCa ")
+    headings = {"estimate": "estimate", "se": "SE", "bias": "bias", **tails}
+    headings |= {"bagged": "bagged", "bumped": "bumped"}
     lines = [
         f"{_METHODS[result['method']]} over {', '.join(result['parameters'])}",
         f"{result['resamples']:,} resamples {result['scheme']}, seed {result['seed']}",
@@ -167,11 +154,7 @@ def bootstrap_text(result: dict[str, Any], most: int | None = MAX_ROWS) -> str:
     ]
     if bump := result["bumping"]:
         which = f"resample {bump['resample']:,}" if bump["resample"] else "the original fit"
-        lines.append(
-            f"bumping keeps {which}: {bump['objective']:.4f} on the data, against {bump['original']:.4f}"
-        )
-    return (
-        columns(_with_infinities(result["variables"]), headings, most)
-        + "\n\n"
-        + "\n".join(map(printable, lines))
-    )
+        objectives = f"{bump['objective']:.4f} on the data, against {bump['original']:.4f}"
+        lines.append(f"bumping keeps {which}: {objectives}")
+    estimates = columns(_with_infinities(result["variables"]), headings, most)
+    return estimates + "\n\n" + "\n".join(map(printable, lines))

@@ -67,9 +67,8 @@ def table(rows: Sequence[Sequence[str]], left: Container[int], style: str = "") 
     sides = ["left" if column in left else "right" for column in range(len(rows[0]))]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        inner = (
-            f'<{tag} style="text-align:{side}{style}">{cell}</{tag}>' for side, cell in zip(sides, cells)
-        )
+        aligned = zip(sides, cells)
+        inner = (f'<{tag} style="text-align:{side}{style}">{cell}</{tag}>' for side, cell in aligned)
         return f"<tr>{''.join(inner)}</tr>"
 
     body = "\n".join(line("td", row) for row in rows[1:])

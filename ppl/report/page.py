@@ -75,9 +75,8 @@ def _model(subject: Subject) -> str:
     key = (
         "Ellipses are random, and shaded where observed. Grey boxes are inputs, and white ones are computed."
     )
-    return markup.source(Shared(subject.result).source.text) + figure(
-        diagram_html(graph.model, graph.data, graph), key
-    )
+    diagram = diagram_html(graph.model, graph.data, graph)
+    return markup.source(Shared(subject.result).source.text) + figure(diagram, key)
 
 
 def _posterior(subject: Subject) -> str:
@@ -124,9 +123,8 @@ def _derivation(subject: Subject) -> str:
 
 def _diagnostics(subject: Subject) -> str:
     result, count = subject.result, len(subject.warnings)
-    verdict = (
-        f"The run gave {count or 'no'} warning{'s' * (count != 1)}{', shown above the table' * bool(count)}."
-    )
+    where = ", shown above the table" * bool(count)
+    verdict = f"The run gave {count or 'no'} warning{'s' * (count != 1)}{where}."
     facts = "".join(f"<li>{markup.text(line)}</li>" for line in footer(result))
     parts = [markup.paragraph(verdict), f"<ul>{facts}</ul>"]
     if result.plan.sampled and result.log_weights is None:

@@ -89,12 +89,10 @@ class PlainText(Renderer):
             f"    {left:>{max(map(len, lefts))}} {line.relation:1} {line.right.text}"
             for left, line in zip(lefts, lines)
         ]
-        margin = max(
-            (len(t) for t, line in zip(texts, lines) if line.note and len(t) < _WIDTH - 20), default=0
-        )
-        return "\n".join(
-            f"{t:<{margin}}    {self.prose(line.note)}".rstrip() for t, line in zip(texts, lines)
-        )
+        noted = (len(t) for t, line in zip(texts, lines) if line.note and len(t) < _WIDTH - 20)
+        margin = max(noted, default=0)
+        annotated = (f"{t:<{margin}}    {self.prose(line.note)}".rstrip() for t, line in zip(texts, lines))
+        return "\n".join(annotated)
 
     def table(self, rows: list[list[str]]) -> str:
         widths = _fitted([max(map(len, column)) for column in zip(*rows)], _WIDTH - 2 - 2 * len(rows[0]))
@@ -204,9 +202,8 @@ class Latex(Renderer):
             for width, wanted in zip(_fitted(natural, 96 - 3 * len(natural)), natural)
         )
         header, *body = (" & ".join(row) + r" \\" for row in rows)
-        return "\n".join(
-            [f"\\begin{{longtable}}{{{columns}}}", header + r" \hline", *body, r"\end{longtable}"]
-        )
+        opening = f"\\begin{{longtable}}{{{columns}}}"
+        return "\n".join([opening, header + r" \hline", *body, r"\end{longtable}"])
 
 
 def _spelt(character: str) -> str:

@@ -78,19 +78,13 @@ def derivation(body: Expr, x: Expr, ends: tuple[float, float], at: Floats, wante
     lines = [Line(show(y), "=", show(body))]
     if back is None or not np.allclose(Evaluator({y.variable: at})(back), wanted, rtol=1e-6, atol=1e-9):
         slope = f.bracket(show(derivative(body, x)), "||")
-        return [
-            *lines,
-            Line(density, "=", f.fraction(f.call(own, show(x)), slope), "at the x that gives this y"),
-        ]
+        changed = f.fraction(f.call(own, show(x)), slope)
+        return [*lines, Line(density, "=", changed, "at the x that gives this y")]
     slope_back = Factoring()(derivative(back, y))
-    size = next(
-        (show(s) for s in (slope_back, -slope_back) if is_positive(s)), f.bracket(show(slope_back), "||")
-    )
-    return [
-        *lines,
-        Line(show(x), "=", show(back)),
-        Line(density, "=", f.product([f.call(own, show(back)), size])),
-    ]
+    positive = (show(s) for s in (slope_back, -slope_back) if is_positive(s))
+    size = next(positive, f.bracket(show(slope_back), "||"))
+    mapped_back = f.product([f.call(own, show(back)), size])
+    return [*lines, Line(show(x), "=", show(back)), Line(density, "=", mapped_back)]
 
 
 class Transformed:
@@ -115,10 +109,8 @@ class Transformed:
 
     def __call__(self, values: ArrayLike) -> Floats:
         points = np.asarray(values, dtype=np.float64).reshape(-1, 1)
-        lowest, highest = (
-            self._marginal.quantile(np.array([[1e-300]])),
-            self._marginal.quantile(np.array([[1e-300]]), True),
-        )
+        lowest = self._marginal.quantile(np.array([[1e-300]]))
+        highest = self._marginal.quantile(np.array([[1e-300]]), True)
         with np.errstate(all="ignore"):
             found = np.where((points < lowest) | (points > highest), 0, self._marginal.density(points))
         return found.reshape(np.shape(values))[()]
@@ -128,12 +120,8 @@ class Transformed:
         return {"formulas": self.formulas, "base": self._base, **plain(figures)}
 
     def __repr__(self) -> str:
-        rows = {
-            f"{100 * level:g}%": {"y": y, "p": float(self(y))}
-            for level, y in zip(_LEVELS.ravel(), self._points.tolist())
-        }
-        lines = [
-            f"The density of {self._name}" + f", from {self._base}" * bool(self._base),
-            *(f"  {t}" for t in self.formulas),
-        ]
+        points = zip(_LEVELS.ravel(), self._points.tolist())
+        rows = {f"{100 * level:g}%": {"y": y, "p": float(self(y))} for level, y in points}
+        title = f"The density of {self._name}" + f", from {self._base}" * bool(self._base)
+        lines = [title, *(f"  {t}" for t in self.formulas)]
         return "\n".join([*map(printable, lines), columns(rows, {"y": "value", "p": "density"})])

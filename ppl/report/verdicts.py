@@ -44,9 +44,8 @@ def check_cells(criticism: Replication) -> Cells:
 
 def check_verdict(criticism: Replication) -> str:
     if extreme := [own.name for own in criticism.statistics if own.extreme]:
-        return printable(
-            f"The model fails the check: it seldom gives data like these in {', '.join(extreme)}."
-        )
+        where = ", ".join(extreme)
+        return printable(f"The model fails the check: it seldom gives data like these in {where}.")
     return f"The model passes the check: no statistic is in the outer {EXTREME:.0%} of either tail."
 
 
@@ -63,18 +62,15 @@ def calibration_text(calibration: Calibration) -> str:
 
 def _bayes_factor(row: dict[str, Any]) -> str:
     log = row["log_bayes_factor"]
-    return (
-        f"10^{log / math.log(10):.0f}"
-        if log and abs(log) > 690
-        else with_error(row["bayes_factor"], 0, ".4g")
-    )
+    if log and abs(log) > 690:
+        return f"10^{log / math.log(10):.0f}"
+    return with_error(row["bayes_factor"], 0, ".4g")
 
 
 def _loo_method(row: dict[str, Any]) -> str:
     refits = len(row["refitted"])
-    return str(_LOO_NAMES.get(row["loo_method"], row["loo_method"] or "")) + f", {refits} refitted" * bool(
-        refits
-    )
+    method = str(_LOO_NAMES.get(row["loo_method"], row["loo_method"] or ""))
+    return method + f", {refits} refitted" * bool(refits)
 
 
 def _worst_k(row: dict[str, Any]) -> str:
@@ -109,16 +105,12 @@ def comparison_text(contest: ModelScores) -> str:
     cells = [[label, *map(cell, rows)] for label, cell in _FIGURES.items()]
     count = len(contest.units.names)
     against = f" Bayes factors are against {contest.titles[0]}." if contest.evidences[0] else ""
-    lines = [
-        f"{count:,} observation{'s' * (count != 1)}.{against}",
-        "Higher is better for evidence and ELPD, and lower for WAIC, AIC and BIC.",
-    ]
+    direction = "Higher is better for evidence and ELPD, and lower for WAIC, AIC and BIC."
+    lines = [f"{count:,} observation{'s' * (count != 1)}.{against}", direction]
     if ratio := contest.savage_dickey():
-        posterior, prior, factor = (
-            with_error(ratio[key], 0, ".4g") for key in ("posterior_density", "prior_density", "bayes_factor")
-        )
-        lines.append(
-            f"Savage-Dickey, for the null: posterior density {posterior} / prior density {prior} = {factor}."
-        )
+        keys = ("posterior_density", "prior_density", "bayes_factor")
+        posterior, prior, factor = (with_error(ratio[key], 0, ".4g") for key in keys)
+        quotient = f"posterior density {posterior} / prior density {prior} = {factor}"
+        lines.append(f"Savage-Dickey, for the null: {quotient}.")
     table = aligned([["", *contest.titles], *(row for row in cells if any(row[1:]))])
     return "\n".join([table, "", *map(printable, lines)])

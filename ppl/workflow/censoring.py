@@ -28,25 +28,18 @@ class Limit:
 
 def derived_limits(graph: Graph, outcome: str) -> list[Limit]:
     found, own = [], sources(graph, outcome)
-    laws = (
-        n for site in graph.model.defining[outcome] for n in site.right.walk() if isinstance(n, typed.Law)
-    )
+    laws = (law for site in graph.model.defining[outcome] for law in site.laws)
     for word, bound in (pair for law in laws if law.name == "Censored" for pair in law.arguments.items()):
-        names = {
-            n for name in bound.parents() for n in {name, *graph.model.ancestors(name)}
-        } - graph.given.keys()
+        above = {n for name in bound.parents() for n in {name, *graph.model.ancestors(name)}}
+        names = above - graph.given.keys()
         for name in (n for n in sorted(names) if word != "distribution" and sources(graph, n) & own):
             plain = bound.base if isinstance(bound, typed.Select) else bound
             if not isinstance(plain, typed.Name) or plain.name != name:
                 if graph.data[name].values.ndim < graph.data[outcome].values.ndim:
                     continue  # a statistic, such as `max(time)`
                 cause = f"this limit is computed from `{outcome}`, so new values of `{outcome}` have none"
-                raise PplError(
-                    "not-generative",
-                    cause,
-                    bound.span,
-                    "compute the whole limit in `prepare`, under one name",
-                )
+                fix = "compute the whole limit in `prepare`, under one name"
+                raise PplError("not-generative", cause, bound.span, fix)
             if graph.data[name].values.shape == graph.data[outcome].values.shape:
                 found.append(Limit(name, math.inf if word == "upper" else -math.inf))
     return list(dict.fromkeys(found))
@@ -72,10 +65,8 @@ def drawn_limits(graph: Graph, outcome: str, limit: Limit, count: int, rng: np.r
 def without_outcomes(graph: Graph, outcomes: Collection[str]) -> Graph:
     """The graph in which these are drawn again, with no such limits. `censored` then applies new ones."""
     limits = (limit for name in outcomes for limit in derived_limits(graph, name))
-    lifted = {
-        own.name: replace(c := graph.data[own.name], values=np.full_like(c.values, own.none))
-        for own in limits
-    }
+    columns = ((own, graph.data[own.name]) for own in limits)
+    lifted = {own.name: replace(c, values=np.full_like(c.values, own.none)) for own, c in columns}
     return bind(graph.model, hiding(graph, outcomes) | lifted)
 
 
@@ -87,8 +78,7 @@ def censored(
     for unknown in (u for u in unknowns if u.name in graph.data and u.cells is not None):
         for limit in derived_limits(graph, unknown.name):
             own = values[unknown.variable]
-            ends = drawn_limits(graph, unknown.name, limit, len(own), rng).reshape(len(own), -1)[
-                :, unknown.cells
-            ]
+            every = drawn_limits(graph, unknown.name, limit, len(own), rng)
+            ends = every.reshape(len(own), -1)[:, unknown.cells]
             values[unknown.variable] = (np.minimum if limit.none > 0 else np.maximum)(own, ends)
     return values

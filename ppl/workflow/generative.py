@@ -41,11 +41,8 @@ def trick_warnings(graph: Graph, names: Collection[str]) -> list[Message]:
     found = {}
     for observation in graph.observations:
         law, origin = observation.distribution, observation.term.origin
-        if (
-            origin.name not in names
-            or not isinstance(law, FamilyDistribution)
-            or not any(a.axes for a in law.arguments)
-        ):
+        by_row = isinstance(law, FamilyDistribution) and any(a.axes for a in law.arguments)
+        if origin.name not in names or not isinstance(law, FamilyDistribution) or not by_row:
             continue
         values = graph.data[origin.name].values.ravel()[observed_cells(graph, origin.name)]
         for family, value, trick in _TRICKS:

@@ -89,13 +89,9 @@ def pinned(graph: Graph, values: Mapping[Variable, Floats]) -> Graph:
         def shown(value: Expr) -> Expr:
             return put(old.shown(value)) if old.shown else value
 
-        return replace(
-            old,
-            support=old.support.map(put),
-            distribution=old.distribution and old.distribution.map(put),
-            terms=tuple(term.map(put) for term in old.terms),
-            shown=old.shown and shown,
-        )
+        law = old.distribution and old.distribution.map(put)
+        support, terms = old.support.map(put), tuple(term.map(put) for term in old.terms)
+        return replace(old, support=support, distribution=law, terms=terms, shown=old.shown and shown)
 
     return replace(
         graph,
@@ -121,9 +117,8 @@ def with_fixed(graph: Graph, fixed: Dataset) -> Dataset:
         quantity, shape = graph.quantities[name], graph.quantities[name].value.shape
         wanted = shape if text == name else ()
         if given.values.shape not in ((), wanted):
-            cause = (
-                f"`{text}` is {shape_text(wanted)}, but the value given is {shape_text(given.values.shape)}"
-            )
+            found = shape_text(given.values.shape)
+            cause = f"`{text}` is {shape_text(wanted)}, but the value given is {found}"
             raise PplError("shape-mismatch", cause)
         if text == name:
             data[name] = replace(given, values=np.broadcast_to(given.values, shape).copy())

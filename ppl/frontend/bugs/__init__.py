@@ -15,9 +15,8 @@ _STAN_BLOCK = re.compile(r"\bparameters\s*\{")
 
 def is_bugs(source: Source) -> bool:
     code = _COMMENT.sub("", source.text)
-    return source.name.lower().endswith(_SUFFIXES) or bool(
-        _MODEL_BLOCK.search(code) and not _STAN_BLOCK.search(code)
-    )
+    named = source.name.lower().endswith(_SUFFIXES)
+    return named or bool(_MODEL_BLOCK.search(code) and not _STAN_BLOCK.search(code))
 
 
 def parse_bugs(source: Source) -> Program:

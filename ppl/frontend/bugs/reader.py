@@ -149,9 +149,8 @@ class _BugsBuilder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
             raise PplError("unsupported", f"There is no operator `{operator}`.", self._span(token), fix)
         node = tree.Operation(span, operator, (left, right))
         if operator in "+-*/" and (_is_bare_range(left) or _is_bare_range(right)):
-            self._warn(
-                node, "as JAGS reads it, with the range made first; WinBUGS would do the arithmetic first"
-            )
+            reading = "as JAGS reads it, with the range made first; WinBUGS would do the arithmetic first"
+            self._warn(node, reading)
         return self._as_index(node) if span.source.edition == 1 else node
 
     def _warn(self, node: Node, how: str) -> None:
@@ -173,9 +172,8 @@ class _BugsBuilder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
 
     def unary(self, meta: Meta, parts: list[Any]) -> Any:
         operator, span = _OPERATORS.get(parts[0].value, parts[0].value), self._span(meta)
-        return (
-            replace(parts[1], span=span) if operator == "+" else tree.Operation(span, operator, (parts[1],))
-        )
+        operand = parts[1]
+        return replace(operand, span=span) if operator == "+" else tree.Operation(span, operator, (operand,))
 
     def range(self, meta: Meta, parts: list[Any]) -> Node:
         return tree.Range(self._span(meta), *parts)
@@ -203,9 +201,8 @@ def _indices_in(statements: tuple[Statement, ...]) -> Iterator[Node]:
     for statement, plates in tree.leaves(statements):
         yield from () if isinstance(statement, tree.Factor) else statement.target.indices
         for root in (*tree.expressions(statement), *(plate.over for plate in plates)):
-            yield from (
-                index for node in root.walk() if isinstance(node, tree.Index) for index in node.indices
-            )
+            indexed = (node for node in root.walk() if isinstance(node, tree.Index))
+            yield from (index for node in indexed for index in node.indices)
 
 
 def _is_bare_range(node: Node) -> bool:

@@ -26,13 +26,9 @@ def translate(written: Written) -> tree.Program:
             raise PplError("unsupported", "A `~` in the `data` block is not supported.", statement.span, fix)
     translator = _BugsTranslator(written)
     transformations, model = split_transformations(written.model)
-    return tree.Program(
-        written.source,
-        translator.block(model, {}),
-        (),
-        translator.block((*written.data, *transformations), {}),
-        tuple(written.warnings),
-    )
+    statements = translator.block(model, {})
+    prepared = translator.block((*written.data, *transformations), {})
+    return tree.Program(written.source, statements, (), prepared, tuple(written.warnings))
 
 
 @functools.cache
@@ -73,11 +69,8 @@ class _BugsTranslator:
                 self.names.update(node.name for node in root.walk() if isinstance(node, Name))
                 for node in root.walk():
                     # The translation of `x[]` is `x`, so nothing holds the data to that rank.
-                    if (
-                        isinstance(node, Index)
-                        and isinstance(node.base, Name)
-                        and (self.edition_1 or not _all_whole(node.indices))
-                    ):
+                    selects = isinstance(node, Index) and (self.edition_1 or not _all_whole(node.indices))
+                    if selects and isinstance(node, Index) and isinstance(node.base, Name):
                         self.ranks[node.base.name] = len(node.indices)
         self.counters: Mapping[str, str] = {}  # of the enclosing loops, with the names that they go by
 
@@ -94,13 +87,11 @@ class _BugsTranslator:
                     while name in self.names or name in counters.values():
                         name += "_"
                 over = self.value(over)
-                yield Plate(
-                    span, Name(index.span, name), over, self.block(body, {**counters, index.name: name})
-                )
+                inside = self.block(body, {**counters, index.name: name})
+                yield Plate(span, Name(index.span, name), over, inside)
             case Assign():
-                yield replace(
-                    statement, target=self._target(statement.target), value=self.value(statement.value)
-                )
+                assigned = self._target(statement.target)
+                yield replace(statement, target=assigned, value=self.value(statement.value))
             case Draw(distribution=Call() as call):
                 yield from self._draw(statement, call)
 
@@ -122,15 +113,12 @@ class _BugsTranslator:
             return
         (inner,) = call.arguments
         assert isinstance(inner, Call)
-        base, bounds = (
-            self._distribution(inner),
-            tuple((word, self.value(end)) for word, end in call.keywords),
-        )
+        base = self._distribution(inner)
+        bounds = tuple((word, self.value(end)) for word, end in call.keywords)
         # I(,) does not renormalise, which makes no difference when everything in it is a number.
         if call.function.name == "T" or not any(isinstance(node, Name) for node in call.walk()):
-            yield Draw(
-                draw.span, target, Call(call.span, Name(call.function.span, "Truncated"), (base,), bounds)
-            )
+            truncated = Call(call.span, Name(call.function.span, "Truncated"), (base,), bounds)
+            yield Draw(draw.span, target, truncated)
             return
         yield Draw(draw.span, target, base)
         value = Index(target.span, target.name, target.indices) if target.indices else target.name
@@ -159,9 +147,8 @@ class _BugsTranslator:
         given = dict(zip(entry.parameters, call.arguments[len(leading) :]))
         ranks = (1,) if entry is FUNCTIONS.get(name) else (0, 1)
         flat = [word for word, node in given.items() if self.edition_1 or self._rank(node) in ranks]
-        return _fill(
-            entry.meaning, call.span, flat, **{word: self.value(node) for word, node in given.items()}
-        )
+        translated = {word: self.value(node) for word, node in given.items()}
+        return _fill(entry.meaning, call.span, flat, **translated)
 
     def value(self, node: Node) -> Node:
         match node:
@@ -179,12 +166,9 @@ class _BugsTranslator:
     def _indices(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         """In JAGS two index vectors cross, where in the language they would pair up."""
         vectors = [n for n in nodes if not isinstance(n, tree.Range | tree.Whole) and self._rank(n) != 0]
-        return tuple(
-            _fill("each(x)", node.span, x=self.value(node))
-            if node in vectors and vectors[1:]
-            else self.value(node)
-            for node in nodes
-        )
+        crossed = vectors if vectors[1:] else []
+        values = ((node, self.value(node)) for node in nodes)
+        return tuple(_fill("each(x)", node.span, x=own) if node in crossed else own for node, own in values)
 
     def _call(self, call: Call) -> Node:
         name, span, arguments = call.function.name, call.span, call.arguments
@@ -196,11 +180,8 @@ class _BugsTranslator:
             return self._entry(vocabulary.EDITION_1[name], call)
         if name in ("length", "dim") and len(arguments) == 1:
             return self._size(call)
-        if (
-            name == "equals"
-            and any(map(self._is_counting, arguments))
-            and all(map(self._is_given, arguments))
-        ):
+        counts = name == "equals" and any(map(self._is_counting, arguments))
+        if counts and all(map(self._is_given, arguments)):
             return self._entry(vocabulary.EXACT_EQUALS, call)
         if name == "rank" and len(arguments) == 2:
             return self._entry(vocabulary.WINBUGS_RANK, call)
@@ -266,10 +247,8 @@ class _BugsTranslator:
             return 1
         if isinstance(node, Call) and node.function.name not in vocabulary.ELEMENTWISE:
             return 0 if node.function.name in (*vocabulary.SUMMARIES, *FOLDS) else None
-        found = [
-            self._rank(part, within)
-            for part in (node.indices if isinstance(node, Index) else node.children())
-        ]
+        below = node.indices if isinstance(node, Index) else node.children()
+        found = [self._rank(part, within) for part in below]
         ranks = [rank for rank in found if rank is not None]
         if len(ranks) < len(found) or (isinstance(node, Operation) and node.operator == "@"):
             return None
@@ -294,13 +273,11 @@ def _all_whole(indices: Sequence[Node]) -> bool:
 
 def _unknown(kind: str, word: Name, known: Iterable[str]) -> PplError:
     if word.name in vocabulary.UNSUPPORTED:
-        return PplError(
-            "unsupported", f"`{word.name}` is not supported.", word.span, vocabulary.UNSUPPORTED[word.name]
-        )
+        cause = f"`{word.name}` is not supported."
+        return PplError("unsupported", cause, word.span, vocabulary.UNSUPPORTED[word.name])
     close = difflib.get_close_matches(word.name.lower(), list(known), n=1, cutoff=0.7)
     fix = f"Did you mean `{close[0]}`?" if close else None
     if kind == "distribution" and word.name[0].isupper():
         fix = "A `model { … }` block is read as BUGS. To write in ppl's own language, leave the block out."
-    return PplError(
-        f"unknown-{kind}", f"`{word.name}` is not a {kind} of JAGS 4 that is known here.", word.span, fix
-    )
+    cause = f"`{word.name}` is not a {kind} of JAGS 4 that is known here."
+    return PplError(f"unknown-{kind}", cause, word.span, fix)

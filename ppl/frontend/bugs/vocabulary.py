@@ -22,9 +22,8 @@ def _entries(table: dict[str, str]) -> dict[str, Translation]:
     found: dict[str, Translation] = {}
     for usage, meaning in table.items():
         names, _, parameters = usage.removesuffix(")").partition("(")
-        found |= dict.fromkeys(
-            names.split(), Translation(tuple(parameters.replace(",", " ").split()), meaning)
-        )
+        words = tuple(parameters.replace(",", " ").split())
+        found |= dict.fromkeys(names.split(), Translation(words, meaning))
     return found
 
 

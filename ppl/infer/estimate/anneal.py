@@ -104,9 +104,7 @@ def restart(job: AnnealJob, task: Task) -> Restart:
         density.run(walk, n, steps, moved, 1.0 - afresh, jumps, slack, current, best)
         trace.append(float(current[n] + constant))
     objective = job.estimator.objective
-    values = objective.values(
-        maximise_density(objective.density, objective.point(density.values(best[None, :n])))[None]
-    )
-    return Restart(
-        [values[u.variable][0] for u in objective.roles.parameters], objective.log_density(values), trace
-    )
+    begin = objective.point(density.values(best[None, :n]))
+    values = objective.values(maximise_density(objective.density, begin)[None])
+    estimates = [values[u.variable][0] for u in objective.roles.parameters]
+    return Restart(estimates, objective.log_density(values), trace)

@@ -82,9 +82,8 @@ class Em:
         for unknown in self.parameters:
             value = self.space[unknown.variable]
             if unknown.support.structure == "covariance":
-                found.append(
-                    np.sqrt(abs(np.linalg.eigvalsh(np.nan_to_num(value, posinf=0, neginf=0)))).ravel()
-                )
+                finite = np.nan_to_num(value, posinf=0, neginf=0)
+                found.append(np.sqrt(abs(np.linalg.eigvalsh(finite))).ravel())
             elif unknown.variable.interval.lower >= 0 and unknown.support.structure != "simplex":
                 found.append(value.flatten())
         return np.concatenate(found)

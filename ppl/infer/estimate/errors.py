@@ -48,9 +48,8 @@ class Errors:
         self._stirred = self._at(0.05 * odd.T)
         self._pushed = self._at(outward[None])
         self.at_an_edge = bool(outward.any())
-        self.unbounded = (
-            self.at_an_edge and objective.density(mode.point - 0.1 * outward) < mode.log_density - 1
-        )
+        inside = mode.point - 0.1 * outward
+        self.unbounded = self.at_an_edge and objective.density(inside) < mode.log_density - 1
 
     def _at(self, shifts: Floats) -> Values:
         """With the estimate itself first."""
@@ -60,10 +59,8 @@ class Errors:
 
     def _outward(self, odd: Floats) -> Floats:
         """A step further from the origin, if the objective rises all the way to the end of the coordinates."""
-        density, (point, log_density) = (
-            self.objective.density,
-            (self.optimum.mode.point, self.optimum.mode.log_density),
-        )
+        density = self.objective.density
+        (point, log_density) = (self.optimum.mode.point, self.optimum.mode.log_density)
         if not odd.size or not math.isfinite(log_density):
             return np.zeros(len(point))
         both_ways = np.stack([odd.T, -odd.T])
@@ -90,15 +87,11 @@ class Errors:
             se = np.sqrt((self.slopes(value) ** 2).sum(axis=0)) if self.known else estimate * np.nan
             stirred, pushed = evaluate(value, self._stirred), evaluate(value, self._pushed)[1]
             status = np.full(len(estimate), None, object)
-            status[(abs(stirred[1:] - stirred[0]) > 1e-3 * se + 1e-9 * abs(estimate)).any(axis=0)] = (
-                "irregular"
-            )
+            unsteady = (abs(stirred[1:] - stirred[0]) > 1e-3 * se + 1e-9 * abs(estimate)).any(axis=0)
+            status[unsteady] = "irregular"
             if self.at_an_edge:
-                growing = (
-                    (status == "irregular")
-                    & (abs(pushed) > 1.2 * abs(estimate))
-                    & (abs(pushed - estimate) > se)
-                )
+                far = (abs(pushed) > 1.2 * abs(estimate)) & (abs(pushed - estimate) > se)
+                growing = (status == "irregular") & far
                 status[growing], estimate = "infinite", np.where(growing, np.inf * estimate, estimate)
             if self.at_an_edge and variable is not None:
                 limits = Limits.of(variable, self.objective.terms)

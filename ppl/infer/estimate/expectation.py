@@ -42,9 +42,7 @@ class Responsibility:
 
 
 def mixtures(graph: Graph) -> list[Observation]:
-    return [
-        observation for observation in graph.observations if isinstance(observation.distribution, Mixture)
-    ]
+    return [own for own in graph.observations if isinstance(own.distribution, Mixture)]
 
 
 def component_terms(observation: Observation) -> list[Expr]:
@@ -97,9 +95,8 @@ class Expectation:
         self.expected.remove(term)
         self.expected += [replace(term, body=_weighted(weights(k, *at), b)) for k, b in enumerate(bodies)]
         row = flat_index(at, sizes(term.axes))
-        self.responsibilities.append(
-            Responsibility(weights, term.axes, term, row, weights.size // len(bodies))
-        )
+        responsibility = Responsibility(weights, term.axes, term, row, weights.size // len(bodies))
+        self.responsibilities.append(responsibility)
 
     def _take(self, conditional: Conditional) -> None:
         own = mentioning(self.expected, conditional.variables)
@@ -124,15 +121,12 @@ class Expectation:
                 continue
             states, at = axes_for(finite.values_of(read.variable) for read in reads), positions(term.axes)
             tilt, weights = self._tilt(sizes(states + term.axes), 0)
-            tilted.append(
-                replace(term, body=term.body + tilt(*(r - r.array.interval.lower for r in reads), *at))
-            )
-            body = rewrite.replace(
-                term.body, {r: s.at + r.array.interval.lower for r, s in zip(reads, states)}
-            )
-            expected.append(
-                Term(states + term.axes, _weighted(weights(*positions(states), *at), body), term.origin)
-            )
+            offsets = (r - r.array.interval.lower for r in reads)
+            tilted.append(replace(term, body=term.body + tilt(*offsets, *at)))
+            in_state = {r: s.at + r.array.interval.lower for r, s in zip(reads, states)}
+            body = rewrite.replace(term.body, in_state)
+            weighted = _weighted(weights(*positions(states), *at), body)
+            expected.append(Term(states + term.axes, weighted, term.origin))
             first = reads[0].variable
             element = None if reads[1:] else flat_index(reads[0].args, first.shape)
             self.responsibilities.append(Responsibility(weights, term.axes, first, element, first.size))
@@ -150,9 +144,8 @@ class Expectation:
                 tilted.append(term)
                 continue
             (tilt, moment), at = self._tilt(sizes(piece.axes)), positions(piece.axes)
-            tilted.append(
-                replace(term, body=replace(monomial, coefficient=monomial.coefficient + tilt(*at)).body)
-            )
+            coefficient = monomial.coefficient + tilt(*at)
+            tilted.append(replace(term, body=replace(monomial, coefficient=coefficient).body))
             expected.append(replace(term, body=replace(monomial, statistic=moment(*at)).body))
         return expected, tilted
 
@@ -172,13 +165,11 @@ class Expectation:
                     for other in square.form.entries:
                         fresh = {axis: axis.fresh() for axis in other.axes} | dict(itertools.pairwise(along))
                         moved = {old: new.at for old, new in fresh.items()}
-                        guard, slope, element = (
-                            substitute(e, moved) for e in (other.guard, other.coefficient, other.statistic)
-                        )
+                        factors = (other.guard, other.coefficient, other.statistic)
+                        guard, slope, element = (substitute(e, moved) for e in factors)
                         guard = square.guard & one.guard & guard
-                        body = (
-                            scale * one.coefficient * slope * self._covariance(block, one.statistic, element)
-                        )
+                        covariance = self._covariance(block, one.statistic, element)
+                        body = scale * one.coefficient * slope * covariance
                         axes = (*square.axes, *along, *one.axes, *(fresh[axis] for axis in other.axes))
                         expected.append(Term(axes, where(guard, body, 0), piece.term.origin))
         return expected

@@ -43,9 +43,8 @@ def expected(found: Estimate) -> Floats:
         raise NoInformationError(f"its {size:,} rows are too many")
     point = {unknown.variable: found.optimum.values[unknown.variable][0] for unknown in roles.continuous}
     with np.errstate(all="ignore"):
-        matrix = information_matrix(
-            [(o.term.axes, o.distribution) for o in found.estimator.graph.observations], point
-        )
+        laws = [(o.term.axes, o.distribution) for o in found.estimator.graph.observations]
+        matrix = information_matrix(laws, point)
     if not np.isfinite(matrix).all() or found.errors.at_an_edge:
         raise NoInformationError("the estimate is on a boundary, or at infinity")
     return matrix

@@ -62,11 +62,8 @@ def reported(estimator: Estimator, objective: Objective, queries: Sequence[Quant
     """The parameters, then the deterministic scalars that they fix, then the queries."""
     graph, parameters = estimator.graph, objective.roles.parameters
     own = {unknown.variable for unknown in parameters}
-    found = [
-        Rows(graph.quantities[u.name], as_shown(u), u.cells.ravel())
-        for u in parameters
-        if u.cells is not None
-    ]
+    placed = [(u, u.cells) for u in parameters if u.cells is not None]
+    found = [Rows(graph.quantities[u.name], as_shown(u), cells.ravel()) for u, cells in placed]
     scalars = [graph.quantities[name] for name in graph.derived if not graph.quantities[name].value.axes]
     found += [rows_of(q) for q in scalars if q.value.body.variables and q.value.body.variables <= own]
     taken = {name for rows in found for name in (rows.quantity.name, *(rows.names if queries else ()))}
@@ -96,9 +93,8 @@ def estimate(estimator: Estimator, seed: np.random.SeedSequence, run: Runner) ->
         runs = run.repeat(anneal.restart, anneal.AnnealJob(estimator), seed, options.restarts)
     else:
         once = estimator.objective.updates.final and not estimator.objective.discrete
-        runs = run.repeat(
-            restarts.restart, restarts.OptimiseJob(estimator), seed, 1 if once else options.restarts
-        )
+        times = 1 if once else options.restarts
+        runs = run.repeat(restarts.restart, restarts.OptimiseJob(estimator), seed, times)
     warnings = _collapses(runs)
     if options.method in _OPTIMISED:
         runs = _polished(estimator.objective, runs)
@@ -183,9 +179,8 @@ def estimate_warnings(found: Estimate, names: Sequence[str], status: np.ndarray)
         cause = f"the {len(maxima)} climbs ended at different heights, so a higher mode may have been missed"
         yield Message("several-modes", cause, fix="use more `--restarts`, or `--method anneal`")
     if objective.marginal.numerical and (gap := _quadrature_error(found)) > 0.01:
-        cause = (
-            f"the quadrature over {quoted(objective.marginal.numerical)} is out by about {gap:.2g} in the log"
-        )
+        integrated = quoted(objective.marginal.numerical)
+        cause = f"the quadrature over {integrated} is out by about {gap:.2g} in the log"
         yield Message("poor-approximation", cause, fix="use `--method mcem`")
 
 

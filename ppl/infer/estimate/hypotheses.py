@@ -33,9 +33,8 @@ def test(found: Estimate, errors: Errors, hypothesis: str, gaps: Sequence[Tensor
     figures = [errors.figures(gap) for gap in gaps]
     gap, slopes = np.concatenate([f.estimate for f in figures]), np.hstack([errors.slopes(g) for g in gaps])
     if any(variable.integer for own in gaps for variable in own.body.variables):
-        raise PplError(
-            "bad-hypothesis", f"`{hypothesis}` is about whole numbers, for which neither test holds"
-        )
+        cause = f"`{hypothesis}` is about whole numbers, for which neither test holds"
+        raise PplError("bad-hypothesis", cause)
     if any(own.body.static for own in gaps):
         raise PplError("bad-hypothesis", f"`{hypothesis}` has a part that involves no parameter")
     se = np.concatenate([own.se for own in figures])

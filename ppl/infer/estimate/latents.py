@@ -41,9 +41,8 @@ def responsibilities(found: Estimate) -> dict[str, Floats]:
                 _place(tables, found, unknown.name, unknown.cells, own)
     for observation in mixtures(graph):
         if observation.term.body.variables <= values.keys():
-            logs = np.stack(
-                [at(body, observation.term.axes).ravel() for body in component_terms(observation)], 1
-            )
+            by_component = [at(body, observation.term.axes).ravel() for body in component_terms(observation)]
+            logs = np.stack(by_component, 1)
             name, shares = observation.term.origin.name, special.softmax(np.fmax(logs, -np.inf), axis=1)
             tables[name] = np.concatenate([tables.get(name, shares[:0]), shares])
     return tables
@@ -106,9 +105,8 @@ def plugged_in(found: Estimate) -> Dataset:
     for name in dict.fromkeys(unknown.name for unknown in found.objective.roles.parameters):
         quantity = graph.quantities[name]
         values = evaluate(quantity.value, found.optimum.values).reshape(quantity.value.shape)
-        data[name] = Column(
-            values, "the estimates", tuple(map(str, quantity.texts)) if quantity.texts else None
-        )
+        texts = tuple(map(str, quantity.texts)) if quantity.texts else None
+        data[name] = Column(values, "the estimates", texts)
     return data
 
 

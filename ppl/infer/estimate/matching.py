@@ -73,9 +73,8 @@ def matched(estimator: Estimator, rng: np.random.Generator) -> Optimum:
         if Evaluator(values)(term.body, term.axes).min() > -1e-3:
             point = objective.point(values)
             log_density = float(objective.density(point))
-            return Optimum(
-                values, Mode(point, log_density, np.zeros((len(point), 0)), np.zeros(0, bool), True)
-            )
+            mode = Mode(point, log_density, np.zeros((len(point), 0)), np.zeros(0, bool), True)
+            return Optimum(values, mode)
     cause = (
         "the parameters are not just those of the prior, or cannot give it the figures that the data ask for"
     )

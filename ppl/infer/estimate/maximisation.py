@@ -42,9 +42,8 @@ class Maximisation:
     def __call__(self, space: Workspace, sort: bool = False) -> None:
         """With `sort`, which is for finding a start, an ordered vector is sorted and Q may fall."""
         for step, code in zip(self.updates.steps, self._codes):
-            ordered = {
-                u.variable: space[u.variable].copy() for u, _ in step if u.support.structure == "ordered"
-            }
+            in_order = (u.variable for u, _ in step if u.support.structure == "ordered")
+            ordered = {variable: space[variable].copy() for variable in in_order}
             space.run(code)
             for variable, before in ordered.items():
                 if sort:
@@ -59,7 +58,6 @@ class Maximisation:
         if density := self._density:
             density.give({variable: space[variable] for variable in self._inputs})
             start = density.points({u.variable: space[u.variable][None] for u in density.unknowns})[0]
-            for variable, value in density.values(
-                maximise_density(density, start, steps=_CLIMB_STEPS)[None]
-            ).items():
+            top = maximise_density(density, start, steps=_CLIMB_STEPS)[None]
+            for variable, value in density.values(top).items():
                 space[variable][...] = value[0]

@@ -60,9 +60,8 @@ class _Chain:
 
     def __init__(self, graph: Graph, roles: Roles, chosen: Chosen, rng: np.random.Generator) -> None:
         plan = Plan(graph, "gibbs")
-        run_passes(
-            [Compress(), ChooseMoves()], Component(roles.latents, roles.terms, plan, SAMPLERS["gibbs"])
-        )
+        component = Component(roles.latents, roles.terms, plan, SAMPLERS["gibbs"])
+        run_passes([Compress(), ChooseMoves()], component)
         held = Step("gibbs", tuple(roles.parameters), "", _Held(roles.parameters))
         plan.sampled = [replace(problem, moves=(held, *problem.moves)) for problem in plan.sampled]
         self.sampler = Sampler(plan, Settings(warmup=200, init=(chosen,)))
@@ -121,15 +120,13 @@ def monte_carlo_em(
         points.append(objective.density.points(values)[0])
         if not np.isfinite(points[-1]).all():
             cause = "a parameter reached the edge of its range, where the draws of the latents stop moving"
-            raise PplError(
-                "collapsed", cause, fix="use `--prior` with a proper prior, or other `--init` values"
-            )
+            fix = "use `--prior` with a proper prior, or other `--init` values"
+            raise PplError("collapsed", cause, fix=fix)
         if progress:
             progress(0.8 * (iteration + 1) / iterations)
     mode, error = _louis(objective, chain, np.mean(points[-max(1, iterations // 3) :], axis=0), draws)
-    return MonteCarloFit(
-        objective, Optimum(objective.values(mode.point[None]), mode), error, iterations, draws
-    )
+    optimum = Optimum(objective.values(mode.point[None]), mode)
+    return MonteCarloFit(objective, optimum, error, iterations, draws)
 
 
 def _averaged(roles: Roles, draws: int) -> tuple[dict[Variable, Variable], list[Term]]:

@@ -89,9 +89,8 @@ class Objective:
         if np.isfinite(point).all():
             return np.asarray(point)
         inside = self.density.values(np.zeros((1, self.density.size)))
-        return np.asarray(
-            self.density.points({v: values[v] + 1e-9 * (x - values[v]) for v, x in inside.items()})[0]
-        )
+        nudged = {v: values[v] + 1e-9 * (x - values[v]) for v, x in inside.items()}
+        return np.asarray(self.density.points(nudged)[0])
 
     def start(self, rng: np.random.Generator, chosen: Chosen | None = None) -> Floats:
         """The `chosen` point; or a random one, improved by whichever closed forms there are."""
@@ -140,22 +139,16 @@ class Objective:
     def _cases(self) -> list[Values]:
         listed = all(map(finite.is_finite, self.discrete))
         variables = [unknown.variable for unknown in self.discrete]
-        if not listed or sum(v.size * math.log(finite.values_of(v)) for v in variables) > math.log(
-            MAX_LISTED
-        ):
-            cause = (
-                f"a climb cannot move {quoted(self.discrete)}, and there are too many values to try them all"
-            )
+        log_cases = (v.size * math.log(finite.values_of(v)) for v in variables)
+        if not listed or sum(log_cases) > math.log(MAX_LISTED):
+            discrete = quoted(self.discrete)
+            cause = f"a climb cannot move {discrete}, and there are too many values to try them all"
             fix = "use `--method anneal`, or sum them out by naming the other parameters with `--over`"
             raise PplError("unsuitable-method", cause, self.discrete[0].span, fix)
-        choices = [
-            itertools.product(v.interval.lower + np.arange(finite.values_of(v)), repeat=v.size)
-            for v in variables
-        ]
-        cases = [
-            {v: np.reshape(own, v.shape) for v, own in zip(variables, case)}
-            for case in itertools.product(*choices)
-        ]
+        ranges = [v.interval.lower + np.arange(finite.values_of(v)) for v in variables]
+        choices = [itertools.product(own, repeat=v.size) for v, own in zip(variables, ranges)]
+        combinations = itertools.product(*choices)
+        cases = [{v: np.reshape(own, v.shape) for v, own in zip(variables, case)} for case in combinations]
         return [case for case in cases if not self._ruled_out(case)] if variables else cases
 
     def _ruled_out(self, case: Values) -> bool:

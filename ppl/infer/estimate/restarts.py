@@ -26,12 +26,10 @@ class OptimiseJob(Picklable):
     def em_job(self) -> em.EmJob | None:
         """From a random point, an optimiser tends to merge a mixture's components. EM's start keeps them apart."""
         estimator, roles = self.estimator, self.estimator.objective.roles
-        if mixtures(estimator.graph) or any(
-            u.variable.integer and u.variable.size > 1 for u in roles.latents
-        ):
-            options = replace(
-                estimator.options, over=tuple(names_of(roles.parameters)), iterations=_EM_ITERATIONS
-            )
+        has_labels = any(u.variable.integer and u.variable.size > 1 for u in roles.latents)
+        if mixtures(estimator.graph) or has_labels:
+            over = tuple(names_of(roles.parameters))
+            options = replace(estimator.options, over=over, iterations=_EM_ITERATIONS)
             job = em.EmJob(Estimator.of(estimator.graph, options))
             job.estimator.objective = estimator.objective
             with contextlib.suppress(PplError):

@@ -30,11 +30,9 @@ def quoted(unknowns: Collection[Latent]) -> str:
 def default_parameters(graph: Graph, discrete: bool = True) -> list[str]:
     """The names with no latent parent. Missing data are never among them, nor what no observation bears on."""
     idle = unobserved_below(graph) if graph.evidence_terms else []
-    barred = {
-        u.name
-        for u in graph.unknowns
-        if not u.distribution or u.distribution.variables or (u.variable.integer and not discrete)
-    }
+    free = (u for u in graph.unknowns if u.distribution and not u.distribution.variables)
+    allowed = {u.variable for u in free if discrete or not u.variable.integer}
+    barred = {u.name for u in graph.unknowns if u.variable not in allowed}
     wanted = names_of([unknown for unknown in graph.unknowns if unknown not in idle])
     return [name for name in wanted if name not in barred and name not in graph.data]
 

@@ -42,9 +42,8 @@ class WaldTable:
     @functools.cached_property
     def figures(self) -> tuple[list[str], Figures]:
         parts = [self.found.figures(rows, self.errors) for rows in self.rows]
-        joined = (
-            np.concatenate([getattr(part, own.name) for part in parts]) for own in dataclasses.fields(Figures)
-        )
+        fields = dataclasses.fields(Figures)
+        joined = (np.concatenate([getattr(part, own.name) for part in parts]) for own in fields)
         return [name for rows in self.rows for name in rows.names], Figures(*joined)
 
     def _signed(self, rows: Rows) -> np.ndarray:

@@ -74,9 +74,8 @@ def read_sheet(file: DataFile) -> tuple[str, str]:
         load = _library("openpyxl", "xlsx", file).load_workbook
         with closing(load(stream, read_only=True)) as book:
             sheet = _chosen_sheet(book, file)
-            origin = (
-                f"{file.origin}, sheet {quoted(sheet.title)}" if len(book.worksheets) > 1 else file.origin
-            )
+            several = len(book.worksheets) > 1
+            origin = f"{file.origin}, sheet {quoted(sheet.title)}" if several else file.origin
             rows, formulas = [], []
             for cells in sheet.iter_rows():
                 rows.append([_cell_text(cell.value) for cell in cells])
@@ -98,11 +97,9 @@ def _chosen_sheet(book: Any, file: DataFile) -> Any:
         sheet.reset_dimensions()  # some programs record a size that would cut the table short
     if file.sheet in sheets:
         return sheets[file.sheet]
-    filled = [
-        title
-        for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and any(cell is not None for row in sheet.values for cell in row)
-    ] or list(sheets)[:1]
+    visible = {title: sheet for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
+    filled = [t for t, own in visible.items() if any(cell is not None for row in own.values for cell in row)]
+    filled = filled or list(sheets)[:1]
     if file.sheet is None and len(filled) == 1:
         return sheets[filled[0]]
     problem = "several sheets" if file.sheet is None else f"no sheet {quoted(file.sheet)}"

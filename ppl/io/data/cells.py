@@ -12,16 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.errors import PplError
+from ppl.io.data import numerals
 from ppl.io.data.column import Column
 from ppl.io.data.labels import canonical, encode, quoted
-from ppl.io.data.numerals import (
-    MISSING_AMONG_NUMBERS,
-    MISSING_ANYWHERE,
-    has_two_readings,
-    is_numeral,
-    read_number,
-    read_quantity,
-)
+from ppl.io.data.numerals import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE
 
 _AS_NAN = dict.fromkeys(MISSING_ANYWHERE, "nan")
 LARGEST_EXACT_INTEGER = 2.0**53
@@ -48,17 +42,17 @@ def proven_decimal_mark(cells: Cells) -> str | None:
     """The mark in the first number that can be read only one way: 0,5 or 12.25 or 1,234,567, but not 1,234."""
     for block in (block for block in cells.packed if "," in block or "." in block):
         for cell in dict.fromkeys(re.findall(r"(?<![^\0])[^\0.,]*+[.,][^\0]*", block)):
-            marks = [mark for mark in ".," if read_number(cell, mark) is not None]
+            marks = [mark for mark in ".," if numerals.read_number(cell, mark) is not None]
             if len(marks) == 1:
                 return marks[0]
-        if not any(read_number(cell, mark) is not None for cell in block.split("\0") for mark in ".,"):
+        if all(numerals.read_number(cell, mark) is None for cell in block.split("\0") for mark in ".,"):
             break  # a column of text
     return None
 
 
 def has_stray_words(counts: Mapping[str, int], decimal_mark: str = ".") -> bool:
     """Whether the words among these cells look like slips (1, 2, oops) and not a category (0, 5, control)."""
-    read = [(read_number(cell, decimal_mark), count) for cell, count in counts.items()]
+    read = [(numerals.read_number(cell, decimal_mark), count) for cell, count in counts.items()]
     words = sum(count for number, count in read if number is None)
     numbers = sum(count for number, count in read if number is not None and not math.isnan(number))
     return 0 < words < numbers and (words == 1 or words < _RARE * (words + numbers))
@@ -77,9 +71,8 @@ def column_from_cells(
 
     def error(code: str, cell: str, problem: str, fix: str) -> PplError:
         row = row_of(next(at for at, other in enumerate(cells) if other == cell))
-        return PplError(
-            code, f"In row {row} of {origin}, `{name}` is {quoted(cell.strip())}, {problem}.", fix=fix
-        )
+        cause = f"In row {row} of {origin}, `{name}` is {quoted(cell.strip())}, {problem}."
+        return PplError(code, cause, fix=fix)
 
     as_labels = f"add `:labels={name}` to the file's name."
     mark, stray, spoiled = decimal_mark or ".", None, False
@@ -87,33 +80,23 @@ def column_from_cells(
     values, units = _numbers(cells, mark)
     if values is None:
         counts = Counter(cells)
-        if any(map(is_numeral, counts)):
-            word = next(cell for cell in counts if read_number(cell, mark) is None)
+        if any(map(numerals.is_numeral, counts)):
+            word = next(cell for cell in counts if numerals.read_number(cell, mark) is None)
             problem, fix = _why_not_a_number(word, mark)
             spoiled = has_stray_words(counts, mark)
-            stray = error(
-                "not-a-number", word, problem, fix + f" If the column holds labels, {as_labels}" * spoiled
-            )
-    elif unclear := next(filter(has_two_readings, chain.from_iterable(marked)), None):
+            advice = fix + f" If the column holds labels, {as_labels}" * spoiled
+            stray = error("not-a-number", word, problem, advice)
+    elif unclear := next(filter(numerals.has_two_readings, chain.from_iterable(marked)), None):
         problem = "where the mark may separate thousands or decimals"
-        stray = error(
-            "not-a-number",
-            unclear,
-            problem,
-            "Name the decimal mark: add `:decimal=.` or `:decimal=,` to the file's name.",
-        )
+        advice = "Name the decimal mark: add `:decimal=.` or `:decimal=,` to the file's name."
+        stray = error("not-a-number", unclear, problem, advice)
     elif len(units) > 1:
         first, other, *_ = units.values()
-        stray = error(
-            "not-a-number",
-            other,
-            f"whose unit is not that of {quoted(first.strip())}",
-            "Write them all in one unit.",
-        )
+        mismatch = f"whose unit is not that of {quoted(first.strip())}"
+        stray = error("not-a-number", other, mismatch, "Write them all in one unit.")
     elif pair := _same_number(cells, values, np.abs(values) >= LARGEST_EXACT_INTEGER, str.isdigit):
-        stray = error(
-            "not-a-number", pair[1], "which has too many digits to tell it from another", "Use it as a label."
-        )
+        too_long = "which has too many digits to tell it from another"
+        stray = error("not-a-number", pair[1], too_long, "Use it as a label.")
     elif not (np.isnan(values).all() and _only_labels(set(cells))):
         if pair := _same_number(cells, values, ~np.isnan(values), bool):
             problem = f"which is the same number as {quoted(pair[0].strip())} but another label"
@@ -143,7 +126,7 @@ def _numbers(cells: Cells, decimal_mark: str) -> tuple[NDArray[np.float64] | Non
         if part is None:
             spelled, number_of = block.split("\0"), {}
             for cell in dict.fromkeys(spelled):
-                number, unit = read_quantity(cell, decimal_mark)
+                number, unit = numerals.read_quantity(cell, decimal_mark)
                 if number is None:
                     return None, units
                 if abs(number) > 0:  # zero is the same in any unit
@@ -192,9 +175,9 @@ def _why_not_a_number(word: str, decimal_mark: str) -> tuple[str, str]:
         problem = f"which is not a number with the column's decimal mark, `{decimal_mark}`"
         other = "," if decimal_mark == "." else "."
         fix = "Save numbers with one kind of decimal mark."
-        if read_number(word, other) is not None:
+        if numerals.read_number(word, other) is not None:
             fix += f" If the mark is `{other}`, add `:decimal={other}` to the file's name."
         return problem, fix
-    if is_numeral(word):
+    if numerals.is_numeral(word):
         return "which is not a plain number", "Save the column as plain numbers, with no unit or symbol."
     return "which is not a number", "Correct it, or write NA if the value is missing."

@@ -62,16 +62,14 @@ def _with_row_names(text: str, origin: str) -> Layout | None:
         if is_quoted:
             found = numbered or any(map(is_numeral, rows[0][1:]))
         elif separator == ",":  # and not decimal commas that lack their quotes
-            found = numbered and not all(
-                re.search(r",-?\d+,(\d+|\d{3}\.\d+),", f",{','.join(r)},") for r in rows
-            )
+            lines = (f",{','.join(row)}," for row in rows)
+            found = numbered and not all(re.search(r",-?\d+,(\d+|\d{3}\.\d+),", line) for line in lines)
         elif width == 1:  # and not a title, or labels such as "5 mg"
             found = numbered and (ends_in_numbers or names == [str(n + 1) for n in range(len(names))])
             if found and separator == " " and all(read_number(" ".join(row)) is not None for row in rows):
                 cause = f"{quoted(' '.join(rows[0]))} in {origin} may be one number, or a row's name and a number."
-                raise PplError(
-                    "bad-table", cause, fix="Save it with no thousands separators and no row names."
-                )
+                fix = "Save it with no thousands separators and no row names."
+                raise PplError("bad-table", cause, fix=fix)
         else:
             found = numbered or (not any(map(is_numeral, names)) and any(map(is_numeral, rows[0][1:])))
         if found:
@@ -131,12 +129,8 @@ def _is_separated_by_spaces(text: str) -> bool:
     """Spaces also occur inside cells, so it takes quoted names, or numbers and no other separator."""
     rows = list(_without_comments(_sample(text, " ")).values())
     width = Counter(map(_extent, rows)).most_common(1)[0][0] if rows else 0
-    if (
-        len(rows) < 2
-        or width < 2
-        or _extent(rows[0]) != width
-        or ("," in "".join(rows[0]) and text[0] != '"')
-    ):
+    misfit = len(rows) < 2 or width < 2 or _extent(rows[0]) != width
+    if misfit or ("," in "".join(rows[0]) and text[0] != '"'):
         return False
     if re.match(r'"[^"\n]*" +"', text):
         return True

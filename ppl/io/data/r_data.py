@@ -127,13 +127,11 @@ def _array(value: _Call | _Values, by_rows: bool) -> Any:
     sizes = value.named(".Dim", "dim") if isinstance(value, _Call) else None
     if sizes is None:
         return array.reshape(()) if len(items) == 1 else array
-    shape = [
-        int(n) if isinstance(n, float) and n >= 0 and n.is_integer() else -1 for n in _items(sizes.value)
-    ]
+    stated = _items(sizes.value)
+    shape = [int(n) if isinstance(n, float) and n >= 0 and n.is_integer() else -1 for n in stated]
     if -1 in shape or math.prod(shape) != len(items) or len(shape) > MAX_DIMENSIONS:
-        raise PplError(
-            "bad-r-data", f"These sizes do not fit the {len(items)} values before them.", sizes.span
-        )
+        cause = f"These sizes do not fit the {len(items)} values before them."
+        raise PplError("bad-r-data", cause, sizes.span)
     # R's dput() writes a bare list too, but it spells the sizes `dim`, `2L`, `2:3` or `as.integer`, as WinBUGS cannot.
     by_rows &= sizes.name == ".Dim" and not re.search(r"[L:]|as\.", sizes.value.span.text)
     return array.reshape(shape, order="C" if by_rows else "F")
@@ -154,9 +152,8 @@ def _items(value: _Assignment | _Call | _Values) -> list[float | str]:
     if value.function in ("integer", "numeric", "logical", "character") and _items(value.content) == [0]:
         return []
     cause = f"`{value.function}(…)` would have to be evaluated, and a data file is only read."
-    raise PplError(
-        "bad-r-data", cause, value.span, 'Write the values out in R, with dump(c("x", "y"), "data.R").'
-    )
+    fix = 'Write the values out in R, with dump(c("x", "y"), "data.R").'
+    raise PplError("bad-r-data", cause, value.span, fix)
 
 
 @lark.v_args(meta=True)
@@ -189,18 +186,16 @@ class _DumpBuilder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
     def sequence(self, meta: Any, parts: list[Any]) -> _Values:
         first, last = map(_number, parts)
         if not abs(last - first) < _LONGEST_SEQUENCE:
-            raise PplError(
-                "too-large", f"A sequence has at most {_LONGEST_SEQUENCE:,} values.", self._span(meta)
-            )
+            cause = f"A sequence has at most {_LONGEST_SEQUENCE:,} values."
+            raise PplError("too-large", cause, self._span(meta))
         steps = np.arange(int(abs(last - first)) + 1)
         return _Values(self._span(meta), (first + np.copysign(steps, last - first)).tolist())
 
     def word(self, meta: Any, parts: list[Any]) -> _Values:
         if parts[0] != "NULL" and parts[0] not in _WORDS:
             cause = f"Data are numbers, `NA` or quoted text, but here is `{parts[0]}`."
-            raise PplError(
-                "bad-r-data", cause, self._span(meta), "Write the value out: nothing is evaluated."
-            )
+            fix = "Write the value out: nothing is evaluated."
+            raise PplError("bad-r-data", cause, self._span(meta), fix)
         return _Values(self._span(meta), [] if parts[0] == "NULL" else [_WORDS[parts[0]]])
 
     def text(self, meta: Any, parts: list[Any]) -> _Values:

@@ -33,11 +33,8 @@ def parse_rectangular(text: str, origin: str) -> Dataset:
     for name, own in headings.items():
         places, columns, spans = zip(*sorted(own, key=lambda heading: heading[0]))
         shape = places[-1]
-        if (
-            len(shape) >= MAX_DIMENSIONS
-            or math.prod(shape) != len(places)
-            or [*places] != [tuple(at + 1 for at in place) for place in np.ndindex(shape)]
-        ):
+        fits = len(shape) < MAX_DIMENSIONS and math.prod(shape) == len(places)
+        if not fits or [*places] != [tuple(at + 1 for at in place) for place in np.ndindex(shape)]:
             cause = f"The columns of `{name}` do not fill an array."
             raise PplError("bad-r-data", cause, spans[-1], "Give each column once, numbered from 1.")
         array = table[:, list(columns)].reshape(len(table), *shape)

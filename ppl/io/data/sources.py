@@ -76,9 +76,8 @@ def read_file(name: str | os.PathLike[str]) -> Dataset:
     if file.suffix in (".parquet", ".feather", ".arrow"):
         file.takes_only("totals")
         table = binary.read_arrow(file)
-        return _without_totals(
-            in_table(_from_columns(table, table.column_names, file.origin), file.origin), file
-        )
+        found = _from_columns(table, table.column_names, file.origin)
+        return _without_totals(in_table(found, file.origin), file)
     if file.suffix == ".npz":
         file.takes_only()
         return _from_keys(binary.read_archive(file), file.origin)
@@ -127,19 +126,14 @@ def _with_keys_apart(earlier: Dataset, later: Dataset) -> Dataset:
 
     def is_key(name: str, own: Column) -> bool:
         old = earlier.get(name)
-        if (
-            not old
-            or old.table not in staying
-            or own.table not in adding - {old.table}
-            or own.values.ndim != 1
-        ):
+        added = own.values.ndim == 1 and own.table in adding
+        if not (old and added and old.table in staying and own.table != old.table):
             return False
         have, wanted = (
             {*(c.labels or np.unique(c.values[~np.isnan(c.values)]).tolist())} for c in (own, old)
         )
-        return len(have) == len(own.values) and (
-            wanted <= have or (len(have) < len(old.values) and bool(wanted & have))
-        )
+        overlaps = wanted <= have or (len(have) < len(old.values) and bool(wanted & have))
+        return len(have) == len(own.values) and overlaps
 
     return {f"{name}{KEY}{len(earlier)}" if is_key(name, own) else name: own for name, own in later.items()}
 
@@ -190,9 +184,8 @@ def _from_frame(frame: Any, keys: list[Any]) -> Dataset:
     names = [column_from_value(list(map(str, frame.index)), "", origin)] if has_names else []
     way = "pass its columns in a mapping, as in `{name: frame[name] for name in names}`"
     refuse_summary_rows([*names, *dataset.values()], origin, lambda place: place + 1, way)
-    return in_table(
-        dataset, index if index and not is_counted(index) else f"{index or 'frame'} {uuid.uuid4()}"
-    )
+    identity = index if index and not is_counted(index) else f"{index or 'frame'} {uuid.uuid4()}"
+    return in_table(dataset, identity)
 
 
 def _from_columns(frame: Any, keys: list[Any], origin: str) -> Dataset:

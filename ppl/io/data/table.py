@@ -65,11 +65,8 @@ def split_table(text: str, origin: str, separator: str | None = None) -> RawTabl
     layout = find_layout(text, origin, separator)
     columns, rows = _read_cells(text, layout, origin)
     if not rows:
-        raise PplError(
-            "empty-table",
-            f"{origin} has a header (row {layout.header_row}) but no rows of data.",
-            fix="Add rows below it.",
-        )
+        cause = f"{origin} has a header (row {layout.header_row}) but no rows of data."
+        raise PplError("empty-table", cause, fix="Add rows below it.")
     named = []
     for position, (name, column) in enumerate(zip(layout.header, columns)):
         if name:
@@ -79,9 +76,8 @@ def split_table(text: str, origin: str, separator: str | None = None) -> RawTabl
             cause = f"Column {position + 1} of {origin} has values, but no name in row {layout.header_row}."
             raise PplError("no-header", cause, fix="Name it or delete it.")
     names = distinct_names(filter(None, layout.header), f"the header of {origin} (row {layout.header_row})")
-    return RawTable(
-        origin, layout.separator, dict(zip(names, named)), rows, None if layout.header[0] else columns[0]
-    )
+    row_names = None if layout.header[0] else columns[0]
+    return RawTable(origin, layout.separator, dict(zip(names, named)), rows, row_names)
 
 
 def _blocks(text: str, separator: str) -> Iterator[io.StringIO]:

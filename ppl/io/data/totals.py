@@ -111,9 +111,8 @@ def _label_chance(column: Column, step: int, place: int, is_first: bool) -> floa
     if own in above:
         return 1
     codes, counts = np.unique(above.astype(int), return_counts=True)
-    if not is_numeral(column.labels[int(own) - 1]) and all(
-        is_numeral(column.labels[c - 1]) for c in codes[:100]
-    ):
+    numerals = (is_numeral(column.labels[c - 1]) for c in codes[:100])
+    if not is_numeral(column.labels[int(own) - 1]) and all(numerals):
         return _UNLABELLED
     return _LONE if counts.min() > 1 else _END
 

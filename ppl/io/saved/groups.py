@@ -167,10 +167,8 @@ class Export:
         for unknown in (unknown for unknown in graph.unknowns if unknown.distribution is None):
             cause = f"a draw of `{unknown.name}` is partly missing, so its observed part has no density of its own"
             raise PplError("partly-missing", cause, unknown.span)
-        values, numbers = (
-            draws_of(self.result, evidence_variables(graph)),
-            np.arange(observation_count(graph)),
-        )
+        values = draws_of(self.result, evidence_variables(graph))
+        numbers = np.arange(observation_count(graph))
 
         def logs(which: Ints) -> Floats:
             found = pointwise_log_likelihood(graph, values, self._count, which)

@@ -76,14 +76,10 @@ def as_arviz(groups: Mapping[str, Group], attrs: Mapping[str, Any], each: Mappin
     import arviz
     import xarray
 
-    datasets = {
-        title: xarray.Dataset(
-            {name: (own.dims, own.values.copy(), own.attrs) for name, own in group.items()},
-            _coords(group),
-            dict(each),
-        )
-        for title, group in groups.items()
-    }
+    datasets = {}
+    for title, group in groups.items():
+        arrays = {name: (own.dims, own.values.copy(), own.attrs) for name, own in group.items()}
+        datasets[title] = xarray.Dataset(arrays, _coords(group), dict(each))
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(attrs=dict(attrs), **datasets)
     return xarray.DataTree.from_dict({"/": xarray.Dataset(attrs=dict(attrs)), **datasets})

@@ -65,12 +65,8 @@ class _Writer:
         return {"source": other, "start": span.start, "end": span.end}
 
     def message(self, message: Message) -> Json:
-        return {
-            "code": message.code,
-            "cause": message.cause,
-            "span": self.span(message.span),
-            "fix": message.fix,
-        }
+        span = self.span(message.span)
+        return {"code": message.code, "cause": message.cause, "span": span, "fix": message.fix}
 
     def column(self, column: Column) -> Json:
         return {
@@ -114,10 +110,8 @@ class _Writer:
         if result.log_weights is None:
             return None
         chosen = np.arange(result.draws.count)[result.resampled]
-        return {
-            "logs": self.put("log_weights", result.log_weights),
-            "resampled": self.put("resampled", chosen),
-        }
+        logs = self.put("log_weights", result.log_weights)
+        return {"logs": logs, "resampled": self.put("resampled", chosen)}
 
 
 def heading(result: Result, shared: Shared) -> Json:

@@ -80,9 +80,8 @@ class _Reader:
             raise _foreign(path)
         # A later format may be laid out in any way, but keeps this attribute.
         if (version := int(np.ravel(file.attrs.get("ppl_format", FORMAT))[0])) > FORMAT:
-            cause = (
-                f"{path} was saved by a newer ppl, in format {version}; this one reads up to format {FORMAT}"
-            )
+            formats = f"in format {version}; this one reads up to format {FORMAT}"
+            cause = f"{path} was saved by a newer ppl, {formats}"
             raise PplError("newer-result", cause, fix="upgrade ppl")
         text = file[f"{GROUP}/record"][()].tobytes()
         if zlib.crc32(text) != file[f"{GROUP}/record_crc32"][()]:
@@ -97,9 +96,8 @@ class _Reader:
         for name, own in self.fields["draws"].items():
             cells = self.array(own["cells"]).astype(np.int64)
             self.draws[name] = cells, self.array(own["values"]).reshape(chains * each, len(cells))
-        self.statistics = {
-            name: self.array(own).astype(own["type"]) for name, own in self.fields["statistics"].items()
-        }
+        statistics = self.fields["statistics"]
+        self.statistics = {name: self.array(own).astype(own["type"]) for name, own in statistics.items()}
         weights = self.fields["weights"]
         self.log_weights = weights and self.array(weights["logs"]).reshape(shape)
         self.resampled = weights and self.array(weights["resampled"]).astype(np.int64)
@@ -161,9 +159,8 @@ def _plan(graph: Graph, fields: Json) -> Plan:
     without = {name for name in settings["without"] if name in PASS_NAMES} | {UNCHECKED}
     own_proposal = proposal is not None and proposal not in PROPOSALS.get(method, ())
     try:
-        plan = make_plan(
-            graph, method if method in METHODS else "auto", without, proposal == "prior", own_proposal
-        )
+        planned = method if method in METHODS else "auto"
+        plan = make_plan(graph, planned, without, proposal == "prior", own_proposal)
     except PplError:
         plan = make_plan(graph, "auto", {UNCHECKED})
     forms = {v: form for v, form in plan.marginals.items() if v.name in fields["closed_forms"]}

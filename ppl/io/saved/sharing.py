@@ -20,9 +20,8 @@ class Shared:
     def __init__(self, result: Result, columns: Collection[str] = ()) -> None:
         graph, settings = result.plan.graph, result.settings
         queries, proposal = settings.get("query", []), settings.get("proposal") or ""
-        read = data_read(
-            graph, queries, from_text(proposal, "proposal") if "~" in proposal else None, columns
-        )
+        proposed = from_text(proposal, "proposal") if "~" in proposal else None
+        read = data_read(graph, queries, proposed, columns)
         self._model, self._other_texts = graph.model.source, {*queries, proposal}
         origins = {own.origin.partition(" and the new rows")[0] for own in graph.data.values()}
         paths = sorted({self._model.name, *origins}, key=len, reverse=True)
@@ -33,9 +32,8 @@ class Shared:
             if entry.span and not (name in read and read[name].origin.startswith("the data block")):
                 text = _blanked(text, entry.span)
         self.source = replace(self._model, name=os.path.basename(self._model.name), text=text)
-        tables = dict.fromkeys(
-            own.table for own in read.values() if own.table
-        )  # paths, or hashes of an index
+        # They are paths, or hashes of an index.
+        tables = dict.fromkeys(own.table for own in read.values() if own.table)
         self._tables = {table: f"table {number}" for number, table in enumerate(tables, 1)}
         self.data = {name: self._column(column) for name, column in read.items()}
 

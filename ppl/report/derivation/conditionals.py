@@ -137,9 +137,8 @@ class Local:
             return piece
         chosen = equal(element.args[0], k.at) * monomial.coefficient
         spread = rewrite.replace(statistic, {element: self.variable(k.at)})
-        return Piece(
-            piece.term, replace(monomial, axes=(*monomial.axes, k), coefficient=chosen, statistic=spread)
-        )
+        spread_out = replace(monomial, axes=(*monomial.axes, k), coefficient=chosen, statistic=spread)
+        return Piece(piece.term, spread_out)
 
     def match(self, pieces: Sequence[Piece], variable: Variable | None = None) -> Match:
         """The compiler's rule. Raises `NoClosedFormError`, or `PplError` where the integral is infinite."""
@@ -164,9 +163,8 @@ class Local:
                     continue
                 if self.event and factor.symbol is self.symbol:
                     continue
-                slack = condition.op in (Op.LT, Op.LE) and affine(
-                    condition.args[1] - condition.args[0], [self.symbol]
-                )
+                is_bound = condition.op in (Op.LT, Op.LE)
+                slack = is_bound and affine(condition.args[1] - condition.args[0], [self.symbol])
                 if not slack or self.event or len(slack.entries) != 1 or factor.guard is not ONE:
                     return factor
                 slope = slack.entries[0].weight
@@ -213,9 +211,8 @@ class Local:
     def is_normal(self, pieces: Sequence[Piece]) -> bool:
         """Whether the pieces are quadratic in the draw, or in all the draws together."""
         squares = [as_square(piece, [self.variable]) for piece in pieces]
-        linear = (
-            is_element(p.statistic, [self.variable]) for p, square in zip(pieces, squares) if not square
-        )
+        others = (p for p, square in zip(pieces, squares) if not square)
+        linear = (is_element(p.statistic, [self.variable]) for p in others)
         return any(squares) and all(linear) and not any(p.statistic.mentions([self.symbol]) for p in pieces)
 
     def fits(self, pieces: Sequence[Piece]) -> bool:

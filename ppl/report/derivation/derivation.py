@@ -40,17 +40,14 @@ def _sections(model: Symbolic) -> Iterator[Block]:
     plan, working, sampled = model.plan, list[Block](), list[Symbol]()
     for symbols, factors in model.parts():
         wanted = {symbol.name for symbol in symbols}
-        solutions = [
-            s for s in (plan.exact if plan else ()) if any(wanted & {*step.names} for step in s.steps)
-        ]
+        closed = plan.exact if plan else ()
+        solutions = [s for s in closed if any(wanted & {*step.names} for step in s.steps)]
         solved = {name for solution in solutions for step in solution.steps for name in step.names}
         # A missing value that other statements read is one more unknown, which the symbols do not single out.
-        complete = all(
-            model.drops_missing(s.name) or not model.has_missing(s.name) for s in model.data_in(factors)
-        )
-        exact = (
-            (not plan or wanted <= solved) and complete and exact_section(model, symbols, factors, solutions)
-        )
+        observed = model.data_in(factors)
+        complete = all(model.drops_missing(s.name) or not model.has_missing(s.name) for s in observed)
+        solvable = (not plan or wanted <= solved) and complete
+        exact = solvable and exact_section(model, symbols, factors, solutions)
         working += exact or ()
         sampled += () if exact else symbols
     if sampled:
@@ -72,11 +69,8 @@ def _predictions(model: Symbolic) -> Iterator[Block]:
         formulas = [symbol.formula for symbol in model.latent]
         body = f.product([density(model.aside, model.latent), density(model.latent, model.observed)])
         yield Heading("Predictions")
-        yield say(
-            "Nothing observed depends on ",
-            *names(model.aside),
-            ". Predictions come after the posterior, and do not change it:",
-        )
+        afterwards = ". Predictions come after the posterior, and do not change it:"
+        yield say("Nothing observed depends on ", *names(model.aside), afterwards)
         yield Equations([Line(density(model.aside, model.observed), "=", f.integral(body, formulas))])
 
 
@@ -92,9 +86,8 @@ def _closed_forms(plan: Plan) -> Iterator[Block]:
         with np.errstate(all="ignore"):
             means, variances = some.moments()
         for label, text, mean, variance in zip(labels, some.texts(), means, variances):
-            figures = [
-                f.number(x, DIGITS) if np.isfinite(x) else "none" for x in (mean, abs(variance) ** 0.5)
-            ]
+            moments = (mean, abs(variance) ** 0.5)
+            figures = [f.number(x, DIGITS) if np.isfinite(x) else "none" for x in moments]
             rows.append([label, text or "", *figures])
         rows += [[f"and {len(cells) - MAX_ROWS:,} more", "", "", ""]] * (len(cells) > MAX_ROWS)
     if rows:

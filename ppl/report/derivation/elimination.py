@@ -32,9 +32,8 @@ class Elimination:
 
 def is_finite(symbol: Symbol, factors: Sequence[Factor], unknowns: Sequence[Symbol]) -> bool:
     supports = [factor.law.support for factor in factors if factor.symbol is symbol and factor.law]
-    unbounded = any(
-        support.upper.op == Op.CONST and support.upper.number == float("inf") for support in supports
-    )
+    uppers = (support.upper for support in supports)
+    unbounded = any(upper.op == Op.CONST and upper.number == float("inf") for upper in uppers)
     tied = any(support.upper.mentions(unknowns) or support.structure != "free" for support in supports)
     return symbol.integer and not unbounded and not tied
 
@@ -91,20 +90,16 @@ def integrated(worked: Worked, others: Sequence[Symbol]) -> Factor:
     def reduced_to_constant(factor: Factor) -> Expr:
         if member.family in (continuous.Normal, multivariate.MvNormal):
             centre, rank = as_tensor(arguments[0]), len(local.ranges)
-            return rewrite.replace_variables({local.symbol: lambda *at: centre(*at[rank:])})(
-                factor.log_density
-            )
+            at_centre = rewrite.replace_variables({local.symbol: lambda *at: centre(*at[rank:])})
+            return at_centre(factor.log_density)
         return kernel(factor, [local.symbol], constant=True)
 
     total = add(*(reduced(x.ranges, x.guard * reduced_to_constant(x)) for x in local.factors))
     mass = log_probability(law_of(member), update.lower, update.upper) if update.truncated else ZERO
     conditions = [c for x in local.factors for c in x.conditions if c.mentions(others)]
-    return Factor(
-        local.factors[0].span,
-        local.ranges,
-        total - reduced_to_constant(posterior) + mass,
-        conditions=tuple(named_condition(condition) for condition in conditions),
-    )
+    marginal = total - reduced_to_constant(posterior) + mass
+    named = tuple(named_condition(condition) for condition in conditions)
+    return Factor(local.factors[0].span, local.ranges, marginal, conditions=named)
 
 
 def named_condition(condition: Expr) -> Expr:
@@ -116,11 +111,8 @@ def _without_normals(model: Symbolic, block: Normals, others: Sequence[Symbol]) 
     """If one factor c scales every weight, the mean is free of it, and the integral is the peak times c^(−d/2)."""
     squares = block.squares
     scales = {split_factors(square.weight, lambda x: x.mentions(others))[0] for square in squares}
-    inner = [
-        x
-        for square in squares
-        for x in (square.residual, square.guard, (square.precision or Tensor((), ONE)).body)
-    ]
+    parts = ((s.residual, s.guard, (s.precision or Tensor((), ONE)).body) for s in squares)
+    inner = [x for own in parts for x in own]
     if len(scales) != 1 or any(expr.mentions(others) for expr in inner):
         return None
     for symbol in block.symbols:
@@ -130,6 +122,5 @@ def _without_normals(model: Symbolic, block: Normals, others: Sequence[Symbol]) 
     dimension = add(*(mul(*model.sized(symbol.name)) for symbol in block.symbols))
     conditions = [c for x in block.factors for c in x.conditions if c.mentions(others)]
     volume = -0.5 * dimension * plain_logs(log(scales.pop()))
-    return Factor(
-        block.factors[0].span, (), peak + volume, conditions=tuple(map(named_condition, conditions))
-    )
+    named = tuple(map(named_condition, conditions))
+    return Factor(block.factors[0].span, (), peak + volume, conditions=named)

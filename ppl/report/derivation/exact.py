@@ -42,13 +42,8 @@ def exact_section(
 ) -> list[Block] | None:
     """None if there is no closed form that holds for all data."""
     prior = factors[[factor.symbol for factor in factors].index(symbols[0])]
-    if (
-        len(symbols) == 1
-        and prior.law
-        and prior.law.components
-        and not prior.ranges
-        and not symbols[0].integer
-    ):
+    lone = len(symbols) == 1 and not prior.ranges and not symbols[0].integer
+    if lone and prior.law and prior.law.components:
         return _mixture(model, prior, factors)
     found = eliminate(model, symbols, factors)
     return list(_Exact(model, symbols, factors, solutions).blocks(found)) if found else None
@@ -106,9 +101,8 @@ class _Exact:
             own = [stage.local.symbol] if isinstance(stage, Worked) else stage.symbols
             remaining = [symbol for symbol in remaining if symbol not in own]
             factors = stage.local.factors if isinstance(stage, Worked) else stage.factors
-            used = [tidy(kernel(x, own)) for x in factors] + [
-                e for x in factors for e in (x.guard, *x.conditions)
-            ]
+            limits = [e for x in factors for e in (x.guard, *x.conditions)]
+            used = [tidy(kernel(x, own)) for x in factors] + limits
             rest = [symbol for symbol in remaining if any(expr.mentions([symbol]) for expr in used)]
             if several:
                 yield Heading([*names(own), *([", given ", *names(rest)] if rest else [])], 2)
@@ -128,16 +122,12 @@ class _Exact:
         """The parameters' numbers, which must be the compiler's own wherever it has them."""
         mine, name = worked.values(self.known), worked.local.symbol.name
         for theirs in self.conditionals:
-            if (
-                isinstance(theirs, Conjugate)
-                and theirs.unknowns[0].name == name
-                and not theirs.match.member.variables
-            ):
+            same = isinstance(theirs, Conjugate) and theirs.unknowns[0].name == name
+            if same and isinstance(theirs, Conjugate) and not theirs.match.member.variables:
                 if theirs.match.member.family is not worked.update.member.family:
                     return [None] * len(mine)
-                for own, other in zip(
-                    worked.update.member.arguments, map(as_tensor, theirs.match.member.arguments)
-                ):
+                planned = map(as_tensor, theirs.match.member.arguments)
+                for own, other in zip(worked.update.member.arguments, planned):
                     value = value_of(own, worked.local.ranges, self.known)
                     if not agree(value, known(other.body, theirs.match.axes + other.axes)):
                         return [None] * len(mine)
@@ -151,10 +141,8 @@ class _Exact:
         yield say(*worked.recognition())
         lines = list(worked.result(given(worked.subject, [*rest, *self.data]), self._values(worked)))
         yield Equations(lines)
-        if (
-            not all(factor.law is None or factor.law.proper for factor in local.factors)
-            and not self.solutions
-        ):
+        improper = not all(factor.law is None or factor.law.proper for factor in local.factors)
+        if improper and not self.solutions:
             yield say("The prior is improper, so this holds only for data that make these parameters valid.")
 
     def _normals(self, block: Normals, rest: list[Symbol]) -> Iterator[Block]:
@@ -163,11 +151,8 @@ class _Exact:
             for unknown in conditional.unknowns:
                 centre = block.centres.get(self.model.symbol(unknown.name))
                 axes, marginal = (centre and conditional.marginal(unknown)) or ((), None)
-                if (
-                    centre
-                    and isinstance(marginal, FamilyDistribution)
-                    and unknown.variable.shape == centre.shape
-                ):
+                same_shape = centre and unknown.variable.shape == centre.shape
+                if centre and same_shape and isinstance(marginal, FamilyDistribution):
                     mean = as_tensor(marginal.arguments[0])
                     if mean.body.static:
                         self.known[centre] = known(mean.body, axes + mean.axes)
@@ -178,9 +163,8 @@ class _Exact:
     def _finite(self, found: Elimination) -> Iterator[Block]:
         own = [factor for factor in found.left if factor.mentions(found.finite)]
         own = [x if x.written else replace(x, log_density=kernel(x, found.finite)) for x in own]
-        yield say(
-            "There are only finitely many values. Each is weighed, and the weights are divided by their sum:"
-        )
+        how = "Each is weighed, and the weights are divided by their sum:"
+        yield say(f"There are only finitely many values. {how}")
         yield Equations([Line(density(found.finite, self.data), "∝", self.model.product_of(own))])
         first, *others = found.finite
         if not (others or found.stages or first.shape) and first.interval[:2] == (0, 1):
@@ -188,13 +172,8 @@ class _Exact:
 
     def _cases(self, symbol: Symbol, factors: list[Factor]) -> Iterator[Block]:
         """Bayes' rule for a yes or a no, as a table."""
-        logs = [
-            [
-                value_of(reduced(x.ranges, x.guard * x.log_density), given={symbol: np.array(v)})
-                for x in factors
-            ]
-            for v in (0.0, 1.0)
-        ]
+        totals = [reduced(x.ranges, x.guard * x.log_density) for x in factors]
+        logs = [[value_of(own, given={symbol: np.array(v)}) for own in totals] for v in (0.0, 1.0)]
         if all(value is not None for row in logs for value in row):
             table, is_prior = np.array(logs), np.array([factor.symbol is symbol for factor in factors])
             prior, likelihood = np.exp(table[:, is_prior].sum(1)), np.exp(table[:, ~is_prior].sum(1))
@@ -220,9 +199,8 @@ class _Exact:
                 printer = self.model.printer(ranges)
                 shown = printer(node) if counted else printer.array(own)
                 value = value_of(own, ranges)
-                found[shown.text] = (
-                    Line(shown, "", f.row()) if value is None else Line(shown, "=", numbers(value, DIGITS))
-                )
+                line = Line(shown, "", f.row()) if value is None else Line(shown, "=", numbers(value, DIGITS))
+                found[shown.text] = line
             elif node.op not in REDUCTIONS:
                 for inner in node.args:
                     visit(inner, axes)
@@ -241,26 +219,18 @@ class _Exact:
         local, printer = worked.local, self.model.printer(worked.local.ranges)
         priors = [factor for factor in local.factors if factor.symbol is local.symbol]
         before = local.update(priors) if all(factor.law and factor.law.proper for factor in priors) else None
-        ratio = _MEANS.get(worked.update.member.family.name)
-        if (
-            not before
-            or not ratio
-            or worked.update.truncated
-            or before.member.family is not worked.update.member.family
-        ):
+        after = worked.update
+        ratio = _MEANS.get(after.member.family.name)
+        if not before or not ratio or after.truncated or before.member.family is not after.member.family:
             return
         inner = as_tensor(local.point).axes
-        (top0, bottom0), (top, bottom) = (
-            map(tidy, ratio(update, inner)) for update in (before, worked.update)
-        )
+        (top0, bottom0), (top, bottom) = (map(tidy, ratio(update, inner)) for update in (before, after))
         added = tidy(bottom - bottom0)
         start, size = value_of(bottom0, local.ranges), value_of(added, local.ranges)
         if added is ZERO or any(value is not None and (value <= 0).any() for value in (start, size)):
             return
         w = f.name(printer.spare("w"))
-        weight, mean, estimate = (
-            tidy(x) for x in (bottom0 / bottom, top0 / bottom0, tidy(top - top0) / added)
-        )
+        weight, mean, estimate = map(tidy, (bottom0 / bottom, top0 / bottom0, tidy(top - top0) / added))
         left = f.row(f.word("E"), f.bracket(given(printer(as_tensor(local.point).body), self.data), "[]"))
 
         def average(weights: Sequence[Formula], values: Sequence[Formula]) -> Formula:
@@ -304,13 +274,8 @@ class _Exact:
             log_evidence = self._log_evidence()
             shown = f.call("exp", f.number(log_evidence, DIGITS + 1))
             plain = abs(log_evidence) < 600
-            lines.append(
-                Line(
-                    None,
-                    "=",
-                    f.related(shown, "=", f.number(math.exp(log_evidence), DIGITS)) if plain else shown,
-                )
-            )
+            evidence = f.related(shown, "=", f.number(math.exp(log_evidence), DIGITS)) if plain else shown
+            lines.append(Line(None, "=", evidence))
         yield Equations(lines + after)
 
     def _log_evidence(self) -> float:
@@ -330,9 +295,8 @@ class _Exact:
             shown, values = printer(law.written()), [value_of(a, given=self.known) for _, a in law.arguments]
             if all(value is not None for value in values):
                 shown = f.related(shown, "=", _in_numbers(law, [v for v in values if v is not None]))
-            varies = {axis for x in member.expressions() for axis in x.axes} & {
-                r.counter.axis for r in child.ranges
-            }
+            counters = {r.counter.axis for r in child.ranges}
+            varies = {axis for x in member.expressions() for axis in x.axes} & counters
             note: Prose = ["for a row like ", printer.array(child.point)] if varies else ""
             lines.append(Line(given(f.marked(child.symbol.formula, "tilde"), self.data), "~", shown, note))
             lines += self._by_row(child, law) if varies else ()
@@ -381,9 +345,8 @@ def predictive(member: FamilyDistribution | None, stages: Sequence[Worked]) -> F
         for at in reads:
             here = {each.counter.index: index + 1 for each, index in zip(local.ranges, at)}
             pairs = zip(stage.parameters, stage.short)
-            parent = stage.member(
-                [a if stage.inline or as_tensor(a).body.mentions(later) else s for (_, a), s in pairs]
-            )
+            arguments = [a if stage.inline or as_tensor(a).body.mentions(later) else s for (_, a), s in pairs]
+            parent = stage.member(arguments)
             alone = rewrite.replace_variables({local.symbol: _last_indices(local.variable)})
             placed = parent.map(lambda expr, here=here: reindexed(expr, here))  # type: ignore[misc]
             member = None if member is None else averaged(member.map(alone), local.variable, (), placed)

@@ -46,9 +46,8 @@ class Law:
 
     def written(self, point: Argument | None = None) -> Expr:
         """With every word spelt out; or, as a density at `point`, with the words that position does not imply."""
-        implied = (
-            {p.name for p in self.member.family.parameters} if self.member and point is not None else set()
-        )
+        parameters = self.member.family.parameters if self.member and point is not None else ()
+        implied = {parameter.name for parameter in parameters}
         words = ["" if word in (*implied, "distribution") else word for word, _ in self.arguments]
 
         def arrange(shown: list[Formula]) -> Formula:
@@ -58,9 +57,7 @@ class Law:
 
 
 def law_of(member: FamilyDistribution) -> Law:
-    given = [
-        (parameter.name, argument) for parameter, argument in zip(member.family.parameters, member.arguments)
-    ]
+    given = [(own.name, argument) for own, argument in zip(member.family.parameters, member.arguments)]
     return Law(member.family.name, given, member.support, member.log_density, member=member)
 
 
@@ -117,9 +114,8 @@ class Factors(Reader):
         sizes, rank = self.extents(site.target, scope.indices), self._event_rank(site.right)
         if rank > len(sizes):
             fix = f"give its size on the left, as in `{site.name}[1:K]`"
-            raise PplError(
-                "unknown-size", f"nothing says how long `{site.target.span.text}` is", site.target.span, fix
-            )
+            cause = f"nothing says how long `{site.target.span.text}` is"
+            raise PplError("unknown-size", cause, site.target.span, fix)
         event, at = tuple(map(self.axis, sizes[len(sizes) - rank :])), []
         for d, size in enumerate(sizes[: len(sizes) - rank]):
             used = {each.counter.name for each in ranges} | self.taken - self.indices
@@ -244,9 +240,8 @@ class Factors(Reader):
 
     def _mixture(self, of: Node, inner: Node, at: Sequence[Expr], event: Axes, scope: Scope) -> Law:
         if not self.rank(of):
-            raise PplError(
-                "shape-mismatch", f"the weights must be a vector, which `{of.span.text}` is not", of.span
-            )
+            cause = f"the weights must be a vector, which `{of.span.text}` is not"
+            raise PplError("shape-mismatch", cause, of.span)
         k = self.axis(self.size(of, -1, scope.indices))
         weights = self.array(of, at, (k,), scope)
         if isinstance(inner, typed.Stack):
@@ -319,16 +314,11 @@ def _bounded(name: str, base: Law, ends: dict[str, Expr]) -> Law:
     lower, upper = ends.get("lower", NEVER), ends.get("upper", INFINITY)
     given = [("distribution", base.written()), *ends.items()]
     if name == "Truncated":
-        support = replace(
-            base.support,
-            lower=_tighter(lower, base.support.lower, Op.MAX),
-            upper=_tighter(upper, base.support.upper, Op.MIN),
-        )
-        finite = (
-            base.member
-            and Truncated(base.member, lower, upper).normalised
-            and not {lower, upper} & {NEVER, INFINITY}
-        )
+        low = _tighter(lower, base.support.lower, Op.MAX)
+        high = _tighter(upper, base.support.upper, Op.MIN)
+        support = replace(base.support, lower=low, upper=high)
+        bounded = not {lower, upper} & {NEVER, INFINITY}
+        finite = base.member and Truncated(base.member, lower, upper).normalised and bounded
         proper = bool(base.proper or finite)
         mass = log_probability(base, lower, upper) if proper else ZERO
         return Law(name, given, support, lambda x: base.log_density(x) - mass, base.conditions, proper=proper)

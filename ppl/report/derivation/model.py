@@ -38,13 +38,8 @@ class Symbolic(Factors):
         self.joint = [self.factor(s, rows) for s, rows in self.written if s.kind != "="]
         self.observed = [self.symbol(name) for name in model.observed]
         seeds = [factor for factor in self.joint if factor.symbol is None or factor.symbol in self.observed]
-        above = {
-            v.name
-            for factor in seeds
-            for expr in factor.expressions
-            for v in expr.variables
-            if isinstance(v, Symbol)
-        }
+        read = (v for factor in seeds for expr in factor.expressions for v in expr.variables)
+        above = {v.name for v in read if isinstance(v, Symbol)}
         above |= {name for child in above for name in model.ancestors(child)}
         # What has nothing observed below it integrates to 1, and so plays no part in the posterior of the rest.
         self.latent = [self.symbol(name) for name in model.latent if name in above]
@@ -54,9 +49,8 @@ class Symbolic(Factors):
     def other_law(self, call: typed.Law, at: Sequence[Expr], scope: Scope) -> Law:
         """`Jeffreys` and `MaxEnt` come to a family at fixed numbers, which the compiler has found."""
         unknowns = self.graph.unknowns if self.graph and not scope.as_written else ()
-        for unknown in (
-            u for u in unknowns if u.span.start <= call.span.start and call.span.end == u.span.end
-        ):
+        drawn = (u for u in unknowns if u.span.start <= call.span.start and call.span.end == u.span.end)
+        for unknown in drawn:
             member = unknown.distribution
             if isinstance(member, FamilyDistribution) and not any(
                 expr.axes or expr.variables for expr in member.expressions()
@@ -74,9 +68,7 @@ class Symbolic(Factors):
             groups = [g for g in groups if not g & own] + [own.union(*(g for g in groups if g & own))]
         found = [[symbol for symbol in self.latent if symbol in group] for group in groups if group]
         found.sort(key=lambda symbols: self.latent.index(symbols[0]))
-        return [
-            (symbols, [factor for factor in self.factors if factor.mentions(symbols)]) for symbols in found
-        ]
+        return [(symbols, [own for own in self.factors if own.mentions(symbols)]) for symbols in found]
 
     def local(self, symbol: Symbol, factors: Sequence[Factor]) -> Local:
         prior = next(factor for factor in factors if factor.symbol is symbol)

@@ -45,14 +45,12 @@ class Normals:
 def jointly_normal(symbols: Sequence[Symbol], factors: Sequence[Factor]) -> list[Symbol]:
     def is_free(symbol: Symbol) -> bool:
         bounded = any(condition.mentions([symbol]) for factor in factors for condition in factor.conditions)
-        return not bounded and all(
-            x.law.support.structure == "free" for x in factors if x.symbol is symbol and x.law
-        )
+        structures_free = (x.law.support.structure == "free" for x in factors if x.symbol is symbol and x.law)
+        return not bounded and all(structures_free)
 
     unknowns = [Latent(symbol, (), Support(), None, factors[0].span) for symbol in symbols if is_free(symbol)]
-    chosen = {
-        unknown.variable for unknown in linear_gaussian(unknowns, [term_of(factor) for factor in factors])
-    }
+    terms = [term_of(factor) for factor in factors]
+    chosen = {unknown.variable for unknown in linear_gaussian(unknowns, terms)}
     return [symbol for symbol in symbols if symbol in chosen]
 
 
@@ -70,11 +68,8 @@ def normal_block(
     mean = f.product([f.power(q, f.number(-1)), h])
     subject = f.listed(symbol.formula for symbol in symbols)
     lines = [Line(given(subject, rest), "~", distribution("MvNormal", [("mean", mean), ("prec", q)]))]
-    words: list[Inline] = [
-        "Conjugate. The exponent is quadratic in ",
-        *names(symbols),
-        ", which makes a joint normal.",
-    ]
+    reason = "Conjugate. The exponent is quadratic in "
+    words: list[Inline] = [reason, *names(symbols), ", which makes a joint normal."]
     entries = _coefficients(model, block, q, h)
     if not entries:
         words += [" Its precision ", q, " holds the quadratic coefficients, and ", h, " the linear ones."]

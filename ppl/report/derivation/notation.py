@@ -54,11 +54,8 @@ class Textbook(Printer):
 
     def spare(self, letter: str) -> str:
         """A name that the model does not use."""
-        return next(
-            name
-            for name in (letter, *(f"{letter}{n}" for n in range(len(self.reserved) + 1)))
-            if name not in self.reserved
-        )
+        candidates = (letter, *(f"{letter}{n}" for n in range(len(self.reserved) + 1)))
+        return next(name for name in candidates if name not in self.reserved)
 
     def axis(self, axis: Axis) -> Formula:
         if axis not in self.letters:
@@ -140,9 +137,8 @@ class Textbook(Printer):
     def array(self, argument: Argument) -> Formula:
         """A vector or a matrix by its name, where its elements follow one formula; otherwise as a list."""
         tensor = as_tensor(argument)
-        chosen = any(
-            node.op == Op.WHERE and set(node.args[0].axes) & set(tensor.axes) for node in walk(tensor.body)
-        )
+        conditions = (node.args[0] for node in walk(tensor.body) if node.op == Op.WHERE)
+        chosen = any(set(condition.axes) & set(tensor.axes) for condition in conditions)
         if chosen and len(tensor) <= MAX_LISTED and tensor.body.op != Op.NAMED:
             rest = tensor.axes[1:]
             items = [Tensor(rest, item) for item in rewrite.unrolled(tensor.axes[0], tensor.body)]
@@ -179,9 +175,8 @@ class Textbook(Printer):
         return shown
 
     def reduction(self, expr: Expr) -> Formula:
-        for axis in (
-            set(expr.axes).difference(self.hidden) and expr.axes
-        ):  # free indices choose their letters first
+        # Free indices choose their letters first.
+        for axis in set(expr.axes).difference(self.hidden) and expr.axes:
             self.axis(axis)
         each, body = opened(expr)
         if each is None:
@@ -205,18 +200,16 @@ class Textbook(Printer):
         if op == Op.MATRIX:
             return self.matrix(expr)
         if op == Op.SOFTPLUS:
-            return f.call(
-                "log", f.signed_sum([(False, f.number(1)), (False, f.call("exp", self(tidy(args[0]))))])
-            )
+            power = f.call("exp", self(tidy(args[0])))
+            return f.call("log", f.signed_sum([(False, f.number(1)), (False, power)]))
         if op == Op.LOG1P:
             return f.call("log", f.signed_sum([(False, f.number(1)), (False, self(args[0]))]))
         if op == Op.LOG and args[0].op == Op.READ and args[0] is not _TWO_PI:
             return f.row(f.word("log"), f.THIN, self(args[0]), tightness=f.PRODUCT)
         if op in (Op.LGAMMA, Op.LOG_PHI, Op.PHI):
             shown_call = f.call(_GAMMA if op == Op.LGAMMA else _PHI, self(args[0]))
-            return (
-                shown_call if op == Op.PHI else f.row(f.word("log"), f.THIN, shown_call, tightness=f.PRODUCT)
-            )
+            logged = f.row(f.word("log"), f.THIN, shown_call, tightness=f.PRODUCT)
+            return shown_call if op == Op.PHI else logged
         if op == Op.ABS:
             return f.bracket(self(args[0]), "||")
         return super().function(expr)
@@ -263,9 +256,7 @@ class Textbook(Printer):
         ]
         above, below = (sorted(side, key=lambda factor: factor.tightness == f.BIG) for side in (above, below))
         if below and sum(len(factor.text) for factor in (*above, *below)) > _LONGEST_EXPONENT:
-            plain = [
-                factor for factor in above if factor.tightness != f.BIG and not factor.text.startswith("exp(")
-            ]
+            plain = [own for own in above if own.tightness != f.BIG and not own.text.startswith("exp(")]
             ratio = f.fraction(f.product(plain), f.product(below))
             return f.product([ratio, *(factor for factor in above if factor not in plain)])
         return f.fraction(f.product(above), f.product(below)) if below else f.product(above)
@@ -282,22 +273,14 @@ class Textbook(Printer):
         if log_base.op == Op.MATRIX:
             base = f.bracket(self.array(Tensor(log_base.bound, inner)), "||")
         elif log_base.op in (Op.SOFTPLUS, Op.LOG1P):
-            base = f.signed_sum(
-                [(False, f.number(1)), (False, self(_exp(inner) if log_base.op == Op.SOFTPLUS else inner))]
-            )
+            added = self(_exp(inner) if log_base.op == Op.SOFTPLUS else inner)
+            base = f.signed_sum([(False, f.number(1)), (False, added)])
         else:
-            base = (
-                self(inner)
-                if log_base.op == Op.LOG
-                else f.call(_GAMMA if log_base.op == Op.LGAMMA else _PHI, self(inner))
-            )
-        return (
-            base
-            if exponent is ONE
-            else f.root(base)
-            if exponent is const(0.5)
-            else f.power(base, self.value(exponent))
-        )
+            function = _GAMMA if log_base.op == Op.LGAMMA else _PHI
+            base = self(inner) if log_base.op == Op.LOG else f.call(function, self(inner))
+        if exponent is ONE:
+            return base
+        return f.root(base) if exponent is const(0.5) else f.power(base, self.value(exponent))
 
     def ranges(self, ranges: Sequence[Range]) -> Formula:
         """i = 1, …, n."""
@@ -315,9 +298,8 @@ def _reads_as_whole(tensor: Tensor) -> bool:
     """Whether it means the same with its indices left out: sums, multiples and outer products of whole arrays."""
     own = set(tensor.axes)
     for node in walk(tensor.body):
-        if node.op not in (Op.READ, Op.MATRIX, Op.ELEMENT) and any(
-            a.op == Op.AXIS and a.axis in own for a in node.args
-        ):
+        on_own_axis = any(a.op == Op.AXIS and a.axis in own for a in node.args)
+        if node.op not in (Op.READ, Op.MATRIX, Op.ELEMENT) and on_own_axis:
             return False
         spans = [len(own.intersection(factor.axes)) for factor in node.args] if node.op == Op.MUL else []
         if len(own) == 2 and sum(spans) > 2:

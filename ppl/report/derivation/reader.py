@@ -201,9 +201,8 @@ class Reader(Sizes):
         stated = isinstance(self.source(right, 0, scope.indices), Expr)
         each = self.range_to(self.size(*((right, 0) if stated else (left, -1)), scope.indices), "k")
         k = each.position
-        return reduced(
-            [each], self.element(left, (*at[:rows], k), scope) * self.element(right, (k, *at[rows:]), scope)
-        )
+        product = self.element(left, (*at[:rows], k), scope) * self.element(right, (k, *at[rows:]), scope)
+        return reduced([each], product)
 
     def _call(self, node: Apply, at: Sequence[Expr], scope: Scope) -> Expr:
         name, given = node.function, node.parts
@@ -230,11 +229,9 @@ class Reader(Sizes):
         if name == "identity":
             return self._identity(self.count(self.whole_number(node, scope.indices)))(*at)
         if name == "diag":
-            return (
-                equal(*at) * self.element(node, at[:1], scope)
-                if at[1:]
-                else self.element(node, [*at, *at], scope)
-            )
+            if at[1:]:
+                return equal(*at) * self.element(node, at[:1], scope)
+            return self.element(node, [*at, *at], scope)
         if name in ("inverse", "cholesky", "logdet") and self.rank(node) == 2:
             matrix = self.array(node, (), tuple(map(self.axis, self.extents(node, scope.indices))), scope)
             return tensor.logdet(matrix) if name == "logdet" else getattr(tensor, name)(matrix)(*at)
@@ -285,18 +282,16 @@ def _numbers(node: Node) -> Any:
 
 def _positive_inputs(model: TypedModel) -> set[str]:
     """The factors of a size or of an argument that cannot be negative, and the numbers that scale a covariance."""
-    pending: list[
-        tuple[Node, bool]
-    ] = []  # each with whether it is within a matrix, whose entries have any sign
-    for node in (node for site in model.sites for root in site.roots for node in root.walk()):
+    # Each with whether it is within a matrix, whose entries have any sign.
+    pending: list[tuple[Node, bool]] = []
+    for node in (node for site in model.sites for node in site.walk()):
         if isinstance(node, typed.Sequence) and node.parts[0].span.text == "1":
             pending.append((node.parts[1], False))
         elif isinstance(node, typed.Law) and node.family:
             for parameter, word, given in zip(node.family.parameters, node.words, node.parts):
                 domain = parameter.alternatives.get(word, [parameter.domain])[0]
-                pending += [(given, domain is DEFINITE)] * (
-                    domain in (POSITIVE_DOMAIN, NONNEGATIVE, DEFINITE)
-                )
+                signed = domain in (POSITIVE_DOMAIN, NONNEGATIVE, DEFINITE)
+                pending += [(given, domain is DEFINITE)] * signed
     found: set[tuple[str, bool]] = set()
     while pending:
         node, matrix = pending.pop()

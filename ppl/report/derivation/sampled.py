@@ -54,11 +54,8 @@ def _blanket(model: Symbolic, symbol: Symbol) -> Iterator[Inline]:
     children = [factor.symbol for factor in own if factor.symbol]
     others = [s for factor in own for s in model.random_in(factor)]
     seen, groups = {symbol}, []
-    for one, several, members in (
-        ("parent", "parents", parents),
-        ("child", "children", children),
-        ("co-parent", "co-parents", others),
-    ):
+    words = ("parent", "parents"), ("child", "children"), ("co-parent", "co-parents")
+    for (one, several), members in zip(words, (parents, children, others)):
         if fresh := [member for member in dict.fromkeys(members) if member not in seen]:
             groups.append([f"{several if fresh[1:] else one} ", *names(fresh)])
             seen.update(fresh)
@@ -86,15 +83,12 @@ def _conditional(model: Symbolic, local: Local) -> Iterator[Block]:
     yield Equations([Line(left, "∝", model.product_of(local.factors, local.ranges))])
     if any(x.symbol is symbol and x.law and not x.law.readable for x in local.factors):
         found = _for_these_data(model, symbol)
-        yield say(
-            "Its prior is worked out from numbers.",
-            f" Its terms then make {article(found)}." if found else "",
-        )
+        conclusion = f" Its terms then make {article(found)}." if found else ""
+        yield say("Its prior is worked out from numbers.", conclusion)
     elif is_finite(symbol, model.factors, model.latent):
         each = "Each element" if symbol.shape else "It"
-        yield say(
-            f"{each} has finitely many values. Each value is weighed by this product, and the weights are normalised."
-        )
+        how = "Each value is weighed by this product, and the weights are normalised."
+        yield say(f"{each} has finitely many values. {how}")
     elif tie := _TIES.get(local.support.structure):
         yield say(f"Not conjugate: its elements must {tie}, as those of no conjugate family do.")
     elif symbol.integer:
@@ -117,23 +111,16 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
         where = [f" in the log density, from line {factor.span.line}"]
         whose = " (its own prior)" if factor.symbol is local.symbol else ""
         beside = "" if not local.fits([first]) else " together with the other terms"
-        words = [
-            "Not conjugate: ",
-            *what,
-            *where,
-            f"{whose}, fits no conjugate family{beside}.",
-            *_by_way_of(local, first),
-        ]
-        yield say(*words, *_nearby(model, local, spoilers))
+        verdict = f"{whose}, fits no conjugate family{beside}."
+        words = ["Not conjugate: ", *what, *where, verdict, *_by_way_of(local, first)]
+        yield say(*words, *_nearby(local, spoilers))
         yield from [Equations([Line(None, "", term)])] * is_long
     elif isinstance(ends, Factor):
-        yield say(
-            f"Line {ends.span.line} limits its values, so it is of a standard family only within those limits."
-        )
+        consequence = "so it is of a standard family only within those limits"
+        yield say(f"Line {ends.span.line} limits its values, {consequence}.")
     elif local.is_normal(local.pieces(local.factors)):
-        yield say(
-            "The exponent is quadratic in it: a multivariate normal distribution, cut off at its bounds."
-        )
+        law = "a multivariate normal distribution, cut off at its bounds"
+        yield say(f"The exponent is quadratic in it: {law}.")
     else:
         try:
             family = local.match(local.pieces(local.factors)).member.family
@@ -153,15 +140,12 @@ def _excuses(local: Local, piece: Piece) -> tuple[bool, bool]:
 
 
 def _by_way_of(local: Local, piece: Piece) -> list[Inline]:
-    hidden = [
-        n.data
-        for n in walk(piece.statistic)
-        if isinstance(n.data, Symbol) and local.symbol in n.array.variables
-    ]
+    nodes = walk(piece.statistic)
+    hidden = [n.data for n in nodes if isinstance(n.data, Symbol) and local.symbol in n.array.variables]
     return [" It depends on ", local.symbol.formula, " through ", hidden[0].formula, "."] if hidden else []
 
 
-def _nearby(model: Symbolic, local: Local, spoilers: Sequence[Piece]) -> list[Inline]:
+def _nearby(local: Local, spoilers: Sequence[Piece]) -> list[Inline]:
     """Only where the prior alone is in the way."""
     priors = {factor.span for factor in local.factors if factor.symbol is local.symbol}
     member = local.nearby_prior()
@@ -173,11 +157,7 @@ def _nearby(model: Symbolic, local: Local, spoilers: Sequence[Piece]) -> list[In
         subject, family = f.power(subject, f.number(abs(power))), "Gamma" if power > 0 else "InverseGamma"
     if member.family is continuous.Uniform:
         return []
-    return [
-        f" A{article(family)[1:]} prior on ",
-        subject,
-        " would be conjugate.",
-    ]
+    return [f" A{article(family)[1:]} prior on ", subject, " would be conjugate."]
 
 
 def _for_these_data(model: Symbolic, symbol: Symbol) -> str | None:
@@ -202,11 +182,8 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
     if recentred or freed:
         yield Heading("Reparameterised")
     if freed:
-        yield say(
-            "The sampler moves without constraints, and the density has the Jacobian added: it sees ",
-            *series(freed),
-            ".",
-        )
+        opening = "The sampler moves without constraints, and the density has the Jacobian added: it sees "
+        yield say(opening, *series(freed), ".")
     for symbol in recentred:
         yield from _recentred(model, symbol)
 
@@ -224,11 +201,8 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
         return
     factors = [factor for factor in model.factors if factor.mentions(symbols)]
     below = [s for s in dict.fromkeys(factor.symbol for factor in factors) if s and s not in symbols]
-    above = [
-        s
-        for s in dict.fromkeys(s for x in factors for s in model.random_in(x))
-        if s not in (*symbols, *below)
-    ]
+    read = dict.fromkeys(s for x in factors for s in model.random_in(x))
+    above = [s for s in read if s not in (*symbols, *below)]
     several, finite = len(symbols) > 1, symbols[0].integer
     yield say(
         *names(symbols),
@@ -280,12 +254,8 @@ def _coordinates(step: Step) -> Iterator[list[Inline]]:
 def _recentred(model: Symbolic, symbol: Symbol) -> Iterator[Block]:
     normals = (x for x in reversed(model.factors) if x.symbol is symbol and x.law and x.law.member)
     prior = next(normals, None)
-    if (
-        prior
-        and prior.law
-        and isinstance(member := prior.law.member, FamilyDistribution)
-        and member.family is continuous.Normal
-    ):
+    member = prior.law.member if prior and prior.law else None
+    if prior and isinstance(member, FamilyDistribution) and member.family is continuous.Normal:
         printer = model.printer(prior.ranges)
         x, (mean, sd) = printer(as_tensor(prior.point).body), map(printer, member.arguments)
         z = f.subscript(f.name(printer.spare("z")), *printer.indices(prior.point.args))
@@ -296,6 +266,5 @@ def _recentred(model: Symbolic, symbol: Symbol) -> Iterator[Block]:
             "Warm-up places each element between that form and the centred one, by how much its data say:",
         )
         standard = distribution("Normal", [("mean", f.number(0)), ("sd", f.number(1))])
-        yield Equations(
-            [Line(x, "=", f.signed_sum([(False, mean), (False, f.product([sd, z]))])), Line(z, "~", standard)]
-        )
+        shifted = f.signed_sum([(False, mean), (False, f.product([sd, z]))])
+        yield Equations([Line(x, "=", shifted), Line(z, "~", standard)])

@@ -37,11 +37,8 @@ def model_section(model: Symbolic) -> Iterator[Block]:
     typed = model.typed
     if typed.absent:
         absent = [model.symbol(name) for name in typed.absent]
-        yield say(
-            "There are no data for ",
-            *names(absent),
-            ", so the working is in symbols. It holds for any data that have the roles and shapes in this table.",
-        )
+        holds = "It holds for any data that have the roles and shapes in this table."
+        yield say("There are no data for ", *names(absent), f", so the working is in symbols. {holds}")
     joint = [_conditional(model, factor) for factor in model.joint]
     rows = [_described(model, name) for name in (*typed.defining, *typed.inputs)]
     for size, (meaning, name) in model.sizes.items():
@@ -52,15 +49,8 @@ def model_section(model: Symbolic) -> Iterator[Block]:
         weighted = any(factor.symbol is None for factor in model.joint)
         yield say("The joint density has one factor for each random statement:")
         everything = [model.symbol(name) for name in typed.random]
-        yield Equations(
-            [
-                Line(
-                    f.word("joint") if weighted else density(everything),
-                    "∝" if weighted else "=",
-                    f.product(joint),
-                )
-            ]
-        )
+        left, relation = (f.word("joint"), "∝") if weighted else (density(everything), "=")
+        yield Equations([Line(left, relation, f.product(joint))])
 
 
 def _equals(size: Symbol) -> list[Inline]:
@@ -71,9 +61,8 @@ def _restated(model: Symbolic, site: Site, rows: Rows) -> Line:
     printer, scope = model.printer(rows.ranges), replace(rows.scope, as_written=True)
     note = printer.ranges(rows.ranges) if rows.ranges else ""
     if site.kind == "factor":
-        return Line(
-            f.word("factor"), "=", printer.value(exp(model.element(site.right, rows.at, scope))), note
-        )
+        weight = exp(model.element(site.right, rows.at, scope))
+        return Line(f.word("factor"), "=", printer.value(weight), note)
     left = printer.array(rows.point)
     if site.kind == "~":
         return Line(left, "~", printer(model.law(site.right, rows.at, rows.event, scope).written()), note)
@@ -141,10 +130,8 @@ def _values(model: Symbolic, symbol: Symbol) -> Prose:
             return numbers(column.values, DIGITS)
         ends = [f.number(float(end(seen)), DIGITS) for end in (np.min, np.max) if seen.size]
         missing = column.values.size - seen.size
-        return [
-            *(["from ", ends[0], " to ", ends[1]] if ends else ["none"]),
-            f"; {missing:,} missing" * bool(missing),
-        ]
+        extent = ["from ", ends[0], " to ", ends[1]] if ends else ["none"]
+        return [*(extent), f"; {missing:,} missing" * bool(missing)]
     prior = next((factor for factor in model.joint if factor.symbol is symbol), None)
     if prior is None or prior.law is None:
         return "taken as positive" if symbol.name in model.positive else ""
@@ -156,8 +143,6 @@ def _values(model: Symbolic, symbol: Symbol) -> Prose:
         last = [] if value_of(support.upper) == math.inf else [upper]
         few = support.upper - support.lower is ONE
         return f.listed([lower, *[f.sign("…", "{}")] * (not few), *last])
-    return (
-        "real"
-        if support.interval[:2] == (-math.inf, math.inf) and support.lower.static
-        else f.bracket(f.listed([lower, upper]))
-    )
+    if support.interval[:2] == (-math.inf, math.inf) and support.lower.static:
+        return "real"
+    return f.bracket(f.listed([lower, upper]))

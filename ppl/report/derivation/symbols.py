@@ -67,9 +67,8 @@ class Abbreviation(Symbol):
         self.variables |= definition.variables
 
     def expanded(self, *indices: Expr) -> Expr:
-        changed = {
-            old if old.op == Op.AXIS else old + 1: (old, new) for old, new in zip(self.indices, indices)
-        }
+        pairs = zip(self.indices, indices)
+        changed = {old if old.op == Op.AXIS else old + 1: (old, new) for old, new in pairs}
         return reindexed(self.definition, {k: new + (k is not old) for k, (old, new) in changed.items()})
 
 

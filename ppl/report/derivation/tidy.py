@@ -117,14 +117,10 @@ def _summed(each: Range | None, node: Expr, term: Expr) -> Expr:
     if inside.op == Op.ADD:
         return outside * _gathered(add(*(_summed(each, node, part) for part in inside.args)))
     index = each.counter.index if each else axis.at + 1
-    for factor in (
-        factors(inside) if each is None or (each.first is ONE and each.counter.levels is None) else ()
-    ):
-        if (
-            factor.op == Op.EQ
-            and factor.args[0] is index
-            and isinstance(element := factor.args[1].data, Element)
-        ):
+    from_one = each is None or (each.first is ONE and each.counter.levels is None)
+    for factor in factors(inside) if from_one else ():
+        fixes_index = factor.op == Op.EQ and factor.args[0] is index
+        if fixes_index and isinstance(element := factor.args[1].data, Element):
             chosen, rest = factor.args[1], mul(*(other for other in factors(inside) if other is not factor))
             if each is None or each.last is element.size_of:  # Σₖ [k = u] x[k] is x[u]
                 return outside * tidy(reindexed(rest, {index: chosen} if each else {axis.at: chosen - 1}))
@@ -166,9 +162,8 @@ def _complements(term: Expr) -> list[tuple[Expr, Expr]]:
     if len(conditions) != 1 or any(node.op not in (Op.SUM, Op.MUL) for node in _above(term, conditions[0])):
         return []
     (condition,) = conditions
-    other, whole = (
-        rewrite.Rewriter(lambda _: None, known={condition: new}) for new in (negated(condition), ONE)
-    )
+    truths = (negated(condition), ONE)
+    other, whole = (rewrite.Rewriter(lambda _: None, known={condition: new}) for new in truths)
     return [(other(term), tidy(whole(term)))]
 
 
@@ -178,9 +173,8 @@ def _above(term: Expr, inner: Expr) -> list[Expr]:
 
 def shared_factor(*sums: Expr) -> Expr:
     """The product of the factors that every term has."""
-    first, *others = (
-        factors(split_number(term)[1]) for expr in sums if expr is not ZERO for term in summands(expr)
-    )
+    terms = (term for expr in sums if expr is not ZERO for term in summands(expr))
+    first, *others = (factors(split_number(term)[1]) for term in terms)
     return mul(*(factor for factor in first if all(factor in other for other in others)))
 
 

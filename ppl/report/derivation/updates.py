@@ -57,9 +57,8 @@ def _symmetric(argument: Argument) -> Argument:
         return argument
 
     def rule(node: Expr) -> Expr | None:
-        first, second = (
-            node.args[-2:] if node.op in (Op.READ, Op.MATRIX) and len(node.args) > 1 else (node, node)
-        )
+        is_matrix = node.op in (Op.READ, Op.MATRIX) and len(node.args) > 1
+        first, second = node.args[-2:] if is_matrix else (node, node)
         if first.op == second.op == Op.AXIS and first.axis.serial > second.axis.serial:
             return Expr.make(node.op, (*node.args[:-2], second, first), node.data)
         return None
@@ -100,18 +99,16 @@ class Worked:
         if self.power != 1:
             self.family = continuous.Gamma if self.power > 0 else continuous.InverseGamma
         length = sum(len(self.model.printer(self.local.ranges).array(a).text) for _, a in self.parameters)
-        self.inline = length <= _LONGEST_INLINE and not (
-            self._is_normal or self.local.event or self.among_others
-        )
+        plain = not (self._is_normal or self.local.event or self.among_others)
+        self.inline = length <= _LONGEST_INLINE and plain
 
     def _abbreviated(self, word: str, argument: Argument) -> Argument:
         tensor = as_tensor(argument)
         indices = [*(each.position for each in self.local.ranges), *positions(tensor.axes)]
         label = f.marked(f.name(word), "prime")
         if self.among_others or any(other in self.model.typed.random for other, _ in self.parameters):
-            label = f.labelled(
-                f.name(word), self.local.symbol.formula if self.among_others else f.word("post")
-            )
+            subscript = self.local.symbol.formula if self.among_others else f.word("post")
+            label = f.labelled(f.name(word), subscript)
         short = Abbreviation(label, tensor.body, indices)
         short.interval = short.interval if word in ("mean", "lower", "upper") or tensor.axes[1:] else POSITIVE
         return mapped(argument, lambda _: short(*indices))
@@ -137,15 +134,13 @@ class Worked:
         shown = [each for each in shown if each.text != "1"]
         lines = [Line(left, "∝", f.product(shown, "×"), "prior × what is left")]
         if all(factor.written for factor in local.factors):
-            by_name = Line(
-                left, "∝", self.model.product_of(local.factors, local.ranges), "prior × likelihood"
-            )
+            product = self.model.product_of(local.factors, local.ranges)
+            by_name = Line(left, "∝", product, "prior × likelihood")
             lines = [by_name, Line(None, "∝", lines[0].right, "constants dropped")]
         collected = printer(_bounded(self._collected(), self._limits()))
         if collected.text != lines[-1].right.text.replace("×", "·"):
-            lines.append(
-                Line(None, "∝", collected, "square completed" if self._is_normal else "terms collected")
-            )
+            step = "square completed" if self._is_normal else "terms collected"
+            lines.append(Line(None, "∝", collected, step))
         return lines
 
     @property
@@ -196,23 +191,19 @@ class Worked:
         shown = {self.model.printer(self.local.ranges)(s).text: s for s in statistics}
         listed = series([self.model.printer(self.local.ranges)(s) for s in shown.values()])
         of: list[Inline] = [" for ", self.subject] if self.power != 1 else []
-        return (
-            ["Its log is linear in ", *listed, f", which makes {kind}", *of, cut]
-            if listed
-            else [f"That is {kind}:"]
-        )
+        if listed:
+            return ["Its log is linear in ", *listed, f", which makes {kind}", *of, cut]
+        return [f"That is {kind}:"]
 
     def named(self, arguments: Sequence[Formula], in_numbers: bool = False) -> Formula:
         """The distribution of the `subject`, whose bounds are the variable's raised to the same power."""
         spelt = self.family not in (continuous.Beta, multivariate.Dirichlet)
-        shown = distribution(
-            self.family.name, [(w * spelt, a) for (w, _), a in zip(self.parameters, arguments)]
-        )
+        worded = [(w * spelt, a) for (w, _), a in zip(self.parameters, arguments)]
+        shown = distribution(self.family.name, worded)
         limits = zip(("lower", "upper"), (self.update.lower, self.update.upper))
         cut = []
-        for word, end in (
-            (w, x ** abs(self.power)) for w, x in limits if x is not NEVER and x is not INFINITY
-        ):
+        finite = ((w, x ** abs(self.power)) for w, x in limits if x is not NEVER and x is not INFINITY)
+        for word, end in finite:
             value = value_of(end) if in_numbers else None
             cut.append((word, self.printer(end) if value is None else numbers(value, DIGITS)))
         return distribution("Truncated", [("", shown), *cut]) if cut else shown
@@ -224,9 +215,8 @@ class Worked:
         """In symbols, and then in numbers. Long parameters get lines of their own."""
         printer = self.printer
         formulas = [printer.array(argument) for _, argument in self.parameters]
-        values = [
-            v if v is not None and v.size <= MAX_NUMBERS else None for v in values or [None] * len(formulas)
-        ]
+        known = values or [None] * len(formulas)
+        values = [v if v is not None and v.size <= MAX_NUMBERS else None for v in known]
         figures = [None if v is None or self.local.ranges else numbers(v, DIGITS) for v in values]
         whole = self.named(formulas if self.inline else [printer.array(short) for short in self.short])
         if None not in figures:
@@ -238,10 +228,8 @@ class Worked:
     def definition(self, short: Argument, argument: Argument, figure: Formula | None = None) -> Line:
         """A vector's elements are written one by one where a count is taken for each."""
         printer = self.model.printer(self.local.ranges)
-        counted = (
-            any(node.op == Op.EQ for node in walk(as_tensor(argument).body))
-            and len(as_tensor(short).axes) == 1
-        )
+        compares = any(node.op == Op.EQ for node in walk(as_tensor(argument).body))
+        counted = compares and len(as_tensor(short).axes) == 1
         left, right = (printer(x.body) if counted else printer.array(x) for x in (short, argument))
         if self.family is continuous.Normal and short is self.short[0]:
             right = self._mean_as_ratio()

@@ -83,12 +83,8 @@ def lay_out(
     around: dict[Node, list[Box]] = {node: [] for node in rows}
 
     def boxed(plate: Plate) -> Box:
-        layout.nodes.update(
-            {
-                node: Box(range(rows[node], rows[node] + 1), *sizes[node], rooms.get(node, 0))
-                for node in plate.nodes
-            }
-        )
+        for node in plate.nodes:
+            layout.nodes[node] = Box(range(rows[node], rows[node] + 1), *sizes[node], rooms.get(node, 0))
         inside = [*(layout.nodes[node] for node in plate.nodes), *map(boxed, plate.plates)]
         spanned = range(min(box.rows.start for box in inside), max(box.rows.stop for box in inside))
         box = layout.plates[plate] = Box(spanned, least[plate], inside=inside)
@@ -96,9 +92,8 @@ def lay_out(
         for node in held:
             around[node].append(box)
         # Where edges only leave a plate, its top is the side that is clear.
-        box.label_above = {(e.parent in held, e.child in held) for e in structure.edges} & _CROSSINGS == {
-            (True, False)
-        }
+        crossings = {(e.parent in held, e.child in held) for e in structure.edges} & _CROSSINGS
+        box.label_above = crossings == {(True, False)}
         return box
 
     page, links = boxed(structure.page), list[tuple[Box, Box]]()
@@ -151,9 +146,8 @@ def _cost(page: Box, links: list[tuple[Box, Box]], turns: Mapping[Box, int]) -> 
     siblings = (pair for plate in page.walk() for pair in itertools.combinations(plate.inside, 2))
     swaps = sum(turns[a] > turns[b] for a, b in siblings if a.rows.start in b.rows or b.rows.start in a.rows)
     energy = _place_across(page, links) * (1 + _OUT_OF_TURN * swaps)
-    row, above, below = (
-        np.array([(a.rows.start, a.centre[0], b.centre[0]) for a, b in links]).reshape(-1, 3).T
-    )
+    ends = np.array([(a.rows.start, a.centre[0], b.centre[0]) for a, b in links])
+    row, above, below = ends.reshape(-1, 3).T
     crossed = (row[:, None] == row) & (above[:, None] < above) & (below[:, None] > below)
     return int(crossed.sum()), round(energy, 1)
 
@@ -167,11 +161,8 @@ def _swept(page: Box, links: list[tuple[Box, Box]], end: int) -> dict[Box, list[
     for row in reversed(page.rows) if end else page.rows:
         wanted = {box: fmean(x[n] for n in neighbours[box] or [box]) for box in x if row in box.rows}
         x |= zip(sorted(wanted, key=wanted.__getitem__), sorted(x[box] for box in wanted))
-    return {
-        plate: sorted(plate.inside, key=lambda box: fmean(x[own] for own in box.walk() if own in x))
-        for plate in page.walk()
-        if plate.inside
-    }
+    plates = (plate for plate in page.walk() if plate.inside)
+    return {p: sorted(p.inside, key=lambda box: fmean(x[b] for b in box.walk() if b in x)) for p in plates}
 
 
 def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
@@ -190,9 +181,8 @@ def _order(page: Box, links: list[tuple[Box, Box]]) -> None:
         (plate, *move) for plate in plates for move in itertools.permutations(range(len(plate.inside)), 2)
     ]
     idle = 0
-    for plate, source, target in itertools.islice(
-        itertools.cycle(moves), int(_EFFORT / len([*page.walk()]) ** 1.5)
-    ):
+    tries = int(_EFFORT / len([*page.walk()]) ** 1.5)
+    for plate, source, target in itertools.islice(itertools.cycle(moves), tries):
         before, plate.inside = plate.inside, list(plate.inside)
         plate.inside.insert(target, plate.inside.pop(source))
         if (cost := _cost(page, links, turns)) < best:

@@ -96,9 +96,8 @@ def paint(structure: Structure) -> style.Picture:
     for plate in structure.page.walk():
         depths |= dict.fromkeys(plate.plates, depths[plate] + 1)
         if plate is not structure.page:
-            _plate(
-                axes, layout.plates[plate], plate.label, _PLATE_FILLS[1 - depths[plate] % 2], everything[2:]
-            )
+            fill = _PLATE_FILLS[1 - depths[plate] % 2]
+            _plate(axes, layout.plates[plate], plate.label, fill, everything[2:])
     for edge, points in routes.items():
         _edge(axes, edge, points)
     for node, box in layout.nodes.items():
@@ -146,9 +145,8 @@ def _node(axes: Axes, node: Node, centre: Floats) -> None:
         patch = axes.add_patch(Ellipse((x, y), width, height))
         axes.text(x, y + 12.5, node.caption, size=_CAPTION, ha="center", color=_LINE, zorder=5)
     else:
-        patch = axes.add_patch(
-            _rounded(x - width / 2, y - height / 2, width, height, 8 * (node.kind == "input"))
-        )
+        outline = _rounded(x - width / 2, y - height / 2, width, height, 8 * (node.kind == "input"))
+        patch = axes.add_patch(outline)
     is_input = node.kind == "input"
     patch.set(facecolor=FILLS[node.kind], edgecolor="#8793a0" if is_input else _LINE, zorder=4)
     patch.set(linewidth=0.8 if is_input else 1.4)

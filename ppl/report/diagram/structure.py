@@ -102,9 +102,8 @@ def structure(model: TypedModel, data: Dataset, graph: Graph | None) -> Structur
         path = tuple(extent for extent in outermost_first if extent in own)
         for depth, extent in enumerate(path, 1):
             if path[:depth] not in by_path:
-                by_path[path[:depth]] = Plate(
-                    printable(label(model, extent, shapes, not depths[extent])), [], []
-                )
+                caption = printable(label(model, extent, shapes, not depths[extent]))
+                by_path[path[:depth]] = Plate(caption, [], [])
                 by_path[path[: depth - 1]].plates.append(by_path[path[:depth]])
         by_path[path].nodes.append(nodes[name])
 

@@ -78,9 +78,8 @@ def rank(result: Result, chosen: Sequence[Group]) -> style.Picture:
     figure, panels = _start(result, chosen, "Rank among all draws. Chains that agree are level.", "R-hat")
     for element, axes in panels:
         draws = element.draws
-        if (
-            len(draws) == 1 and draws.size > 1
-        ):  # a lone chain is level whatever it does, so compare its halves
+        # A lone chain is level whatever it does, so compare its halves.
+        if len(draws) == 1 and draws.size > 1:
             draws = draws[:, : draws.size // 2 * 2].reshape(2, -1)
         bins = min(_RANK_BINS, draws.size)
         shares = rank_shares(draws, bins, np.random.default_rng(result.seed))

@@ -22,18 +22,10 @@ def _counts(axes: Axes, own: Replicates, values: Floats) -> None:
     """How often each value occurs, with the range of that in the replicates."""
     replicated = np.array([(own.draws == value).sum(axis=1) for value in values])
     low, middle, high = np.quantile(replicated, [0.025, 0.5, 0.975], axis=1)
-    axes.bar(
-        values, (own.observed[:, None] == values).sum(axis=0), color=style.FAINT, ec=style.INK, label="data"
-    )
-    axes.errorbar(
-        values,
-        middle,
-        [middle - low, high - middle],
-        fmt="o",
-        ms=4,
-        color=style.POSTERIOR,
-        label="replicated, with 95% range",
-    )
+    frequencies = (own.observed[:, None] == values).sum(axis=0)
+    axes.bar(values, frequencies, color=style.FAINT, ec=style.INK, label="data")
+    spread, label = [middle - low, high - middle], "replicated, with 95% range"
+    axes.errorbar(values, middle, spread, fmt="o", ms=4, color=style.POSTERIOR, label=label)
     axes.set_ylabel("count")
     if own.texts:
         axes.set_xticks(values, [printable(str(own.texts[int(value) - 1]))[:12] for value in values])
@@ -49,9 +41,8 @@ def _distributions(axes: Axes, own: Replicates) -> None:
         return np.asarray(np.quantile(values, levels, method="inverted_cdf"))
 
     for row in own.draws[np.linspace(0, len(own.draws) - 1, _CURVES).astype(int)]:
-        axes.step(
-            curve(row), levels, where="post", color=style.POSTERIOR, alpha=0.2, lw=1, label="replicated"
-        )
+        steps = curve(row)
+        axes.step(steps, levels, where="post", color=style.POSTERIOR, alpha=0.2, lw=1, label="replicated")
     axes.step(curve(own.observed), levels, where="post", color=style.INK, label="data")
     room = np.ptp(own.observed) or np.inf  # a wild replicate must not squeeze the data out of sight
     left, right = axes.get_xlim()
@@ -61,9 +52,8 @@ def _distributions(axes: Axes, own: Replicates) -> None:
 
 def _statistic(axes: Axes, own: Statistic) -> None:
     varies = np.nanmax(own.observed) > np.nanmin(own.observed)
-    values, mark = (
-        (own.replicated - own.observed, 0.0) if varies else (own.replicated, float(own.observed[0]))
-    )
+    values = own.replicated - own.observed if varies else own.replicated
+    mark = 0.0 if varies else float(own.observed[0])
     values = values[np.isfinite(values)]
     if len(values):
         low, high = np.quantile(values, [0.002, 0.998], method="inverted_cdf")
@@ -85,9 +75,8 @@ def checks(criticism: Replication) -> style.Picture:
     statistics = criticism.statistics[len(whole) - MAX_PANELS :]
     figure, panels = style.panels(len(whole) + len(statistics))
     for axes, own in zip(panels, whole):
-        low, high = np.nanquantile(
-            np.concatenate([own.observed, own.draws[:_CURVES].ravel()]), [0.001, 0.999]
-        )
+        shown = np.concatenate([own.observed, own.draws[:_CURVES].ravel()])
+        low, high = np.nanquantile(shown, [0.001, 0.999])
         low, high = np.floor(min(low, own.observed.min())), np.ceil(max(high, own.observed.max()))
         if own.integer and high - low < MAX_BARS:
             _counts(axes, own, np.arange(low, high + 1))

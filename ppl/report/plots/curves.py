@@ -110,10 +110,8 @@ def _prior_draws(graph: Graph, body: Expr, seed: int) -> Floats | None:
         needed.add(variable := pending.pop())
         distribution = by_variable[variable].distribution
         # Ordering a proper distribution leaves it proper, though with a constant that may not be known.
-        if (
-            distribution is None
-            or not (distribution.base if isinstance(distribution, Ordered) else distribution).normalised
-        ):
+        base = distribution.base if isinstance(distribution, Ordered) else distribution
+        if distribution is None or not (base and base.normalised):
             return None
         pending |= distribution.variables - needed
     size = sum(variable.size for variable in needed)
@@ -152,9 +150,8 @@ def _prior(result: Result, element: ElementDraws) -> _PriorCurve | None:
         return None
     unknown, draws = _unknown_read_by(graph, body), _prior_draws(graph, body, result.seed)
     if formula := unknown and _formula(unknown, body):
-        return _PriorCurve(
-            formula, draws, True, not (unknown and unknown.distribution and unknown.distribution.normalised)
-        )
+        proper = unknown and unknown.distribution and unknown.distribution.normalised
+        return _PriorCurve(formula, draws, True, not proper)
     if draws is None or element.discrete:
         return None if draws is None else _PriorCurve(_frequencies(draws), draws, False)
     smooth = draws[~np.isin(draws, list(_fixed_branches(body)))]
@@ -251,9 +248,8 @@ def curves(result: Result, element: ElementDraws) -> Curves:
         likelihood = special.softmax(direct(x))
     elif prior and divisor is not None and graph.evidence_terms and not is_predicted:
         likelihood = np.where(divisor > 0, posterior / divisor, np.nan)
-        estimated = (
-            [] if discrete or (marginal and prior.exact) else [draws] if prior.exact else [draws, prior.draws]
-        )
+        samples = [draws] if prior.exact else [draws, prior.draws]
+        estimated = [] if discrete or (marginal and prior.exact) else samples
         for own in (own for own in estimated if own is not None):
             low, high = np.quantile(own, [0.5 - _TRUSTED / 2, 0.5 + _TRUSTED / 2])
             likelihood[(x < low) | (x > high)] = np.nan
@@ -267,6 +263,5 @@ def curves(result: Result, element: ElementDraws) -> Curves:
     after = _frequencies(draws)(places)
     if marginal and len(places):
         after = (marginal.tail(places[:, None]) - marginal.tail(np.nextafter(places, -np.inf)[:, None]))[:, 0]
-    return Curves(
-        x, discrete, posterior, heights, likelihood, improper, dict(zip(places, zip(before, after)))
-    )
+    atoms = dict(zip(places, zip(before, after)))
+    return Curves(x, discrete, posterior, heights, likelihood, improper, atoms)

@@ -75,22 +75,13 @@ class Group:
 
     def elements(self, result: Result, most: int) -> list[ElementDraws]:
         """The first ones, leaving out any that has no finite draw."""
-        places = [
-            (cell, rows, place)
-            for rows in self.pieces
-            for place, cell in enumerate(rows.cells[:most].tolist())
-        ]
+        cells = ((rows, rows.cells[:most].tolist()) for rows in self.pieces)
+        places = [(cell, rows, place) for rows, own in cells for place, cell in enumerate(own)]
         found = []
         for cell, rows, place in sorted(places, key=lambda item: item[0])[:most]:
             value = Tensor((), rows.value(*map(int, np.unravel_index(place, rows.value.shape))))
-            found.append(
-                ElementDraws(
-                    rows.quantity.element_names(np.array([cell]))[0],
-                    value,
-                    result.sample(value),
-                    rows.quantity.texts,
-                )
-            )
+            label = rows.quantity.element_names(np.array([cell]))[0]
+            found.append(ElementDraws(label, value, result.sample(value), rows.quantity.texts))
         return [element for element in found if element.finite.size]
 
 

@@ -46,14 +46,8 @@ def _prior_label(found: Curves) -> str:
 def _lines(axes: Axes, found: Curves) -> None:
     x, top = found.x, found.posterior.max()
     if found.prior is not None:
-        axes.plot(
-            x,
-            found.prior,
-            color=style.PRIOR,
-            ls=":" if found.improper else "-",
-            label=_prior_label(found),
-            zorder=2.5,
-        )
+        dashes = ":" if found.improper else "-"
+        axes.plot(x, found.prior, color=style.PRIOR, ls=dashes, label=_prior_label(found), zorder=2.5)
         axes.fill_between(x, found.prior, color=style.PRIOR, alpha=0.12, lw=0)
     if found.likelihood is not None:
         axes.plot(x, found.likelihood, color=style.LIKELIHOOD, ls=(0, (4, 2)), label=_LIKELIHOOD, zorder=3)
@@ -64,9 +58,8 @@ def _lines(axes: Axes, found: Curves) -> None:
     top = min(max([top, *others]), 2 * top)
     for place, (before, after) in found.atoms.items():
         # A point mass has no height on this scale, so it is an arrow with its probability beside it.
-        axes.annotate(
-            "", (place, top), (place, 0), arrowprops={"arrowstyle": "-|>", "color": style.POSTERIOR}
-        )
+        arrow = {"arrowstyle": "-|>", "color": style.POSTERIOR}
+        axes.annotate("", (place, top), (place, 0), arrowprops=arrow)
         change = f"{after:.2f}" if before is None else f"{before:.2f} → {after:.2f}"
         axes.annotate(f"mass {change}", (place, top), (5, -9), textcoords="offset points", fontsize="small")
     half = (x[1] - x[0]) / 2
@@ -89,7 +82,6 @@ def _bars(axes: Axes, found: Curves) -> None:
     if len(found.x) <= 8:
         axes.set_xticks(found.x)
     else:
-        axes.xaxis.set_major_locator(
-            MaxNLocator("auto", integer=not (found.x % 1).any(), steps=[1, 2, 5, 10])
-        )
+        ticks = MaxNLocator("auto", integer=not (found.x % 1).any(), steps=[1, 2, 5, 10])
+        axes.xaxis.set_major_locator(ticks)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

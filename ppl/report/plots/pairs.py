@@ -63,9 +63,8 @@ def pairs(result: Result, chosen: Sequence[Group]) -> style.Picture:
             axes.scatter(x[thinned], y[thinned], 5, style.POSTERIOR, alpha=0.2, lw=0, rasterized=True)
             if divergent.size:
                 label = f"divergent ({divergent.size:,})"
-                axes.scatter(
-                    x[divergent], y[divergent], 14, style.LIKELIHOOD, lw=0, label=label, rasterized=True
-                )
+                diverged = x[divergent], y[divergent]
+                axes.scatter(*diverged, 14, style.LIKELIHOOD, lw=0, label=label, rasterized=True)
             axes.set_ylim(*_limits(up))
             axes.yaxis.set_major_locator(MaxNLocator(3, integer=up.discrete))
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=across.discrete))

@@ -112,9 +112,8 @@ def poolings(result: Result, unknown: Latent, shown: Quantity | None = None) -> 
         alone = _own_estimates(owned, centres, variable, component, draws.std(axis=0))
         title = unknown.name + (f"[:, {', '.join(str(k + 1) for k in component)}]" if component else "")
         if shown:
-            values = {
-                v: own[None] for v, own in (centres | {variable: alone.reshape(variable.shape)}).items()
-            }
+            point = centres | {variable: alone.reshape(variable.shape)}
+            values = {v: own[None] for v, own in point.items()}
             title, alone = shown.name, over_draws(shown.value.body, shown.value.axes, values, 1).ravel()
             draws = result.sample(shown.value).reshape(result.draws.count, -1)
         counts = np.sum([np.bincount(groups, minlength=len(alone)) for _, groups in owned], axis=0)
@@ -127,14 +126,12 @@ def poolings(result: Result, unknown: Latent, shown: Quantity | None = None) -> 
 def _source(result: Result, quantity: Quantity) -> Latent | None:
     """The one plate of unknowns that a quantity follows element by element, as a non-centred effect does."""
     value = quantity.value
-    plates = [
-        u for u in result.plan.graph.unknowns if u.variable in value.body.variables and u.variable.shape
-    ]
+    unknowns = result.plan.graph.unknowns
+    plates = [u for u in unknowns if u.variable in value.body.variables and u.variable.shape]
     if len(plates) != 1 or plates[0].event or plates[0].variable.shape != value.shape:
         return None
-    reads = {
-        node for node in walk_deep(value.body) if node.op == Op.READ and node.array is plates[0].variable
-    }
+    nodes = walk_deep(value.body)
+    reads = {node for node in nodes if node.op == Op.READ and node.array is plates[0].variable}
     return plates[0] if reads == {plates[0].variable(*(axis.at for axis in value.axes))} else None
 
 
@@ -205,12 +202,10 @@ def _paint(axes: Axes, pooling: Pooling) -> None:
         bar = axes.figure.colorbar(scale, ax=axes, ticks=ticks, format="{x:,.0f}", shrink=0.85, pad=0.02)
         bar.set_label("observations in the group")
         bar.minorticks_off()
-    axes.add_collection(
-        LineCollection(segments, colors=colours, lw=1.3, alpha=0.8 if len(kept) < 120 else 0.3)
-    )
-    axes.scatter(
-        tops[finite], np.ones(finite.sum()), 30, "white", edgecolors=colours[finite], lw=1.3, zorder=3
-    )
+    opacity = 0.8 if len(kept) < 120 else 0.3
+    axes.add_collection(LineCollection(segments, colors=colours, lw=1.3, alpha=opacity))
+    edges = colours[finite]
+    axes.scatter(tops[finite], np.ones(finite.sum()), 30, "white", edgecolors=edges, lw=1.3, zorder=3)
     axes.scatter(pooled, np.zeros(len(kept)), 30, colours, lw=0, zorder=3)
     for marker, end in (("<", -np.inf), (">", np.inf)):
         if (alone == end).any():

@@ -116,9 +116,8 @@ def panels(count: int, height: float = 2.6, most_columns: int = 3) -> tuple[Pict
     figure = Picture(size, layout="constrained")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for own in axes:
-        own.xaxis.set_major_locator(
-            MaxNLocator(5 if columns > 2 else "auto", steps=[1, 2, 5, 10], min_n_ticks=3)
-        )
+        ticks = MaxNLocator(5 if columns > 2 else "auto", steps=[1, 2, 5, 10], min_n_ticks=3)
+        own.xaxis.set_major_locator(ticks)
     return figure, axes
 
 
@@ -130,14 +129,12 @@ def without_heights(axes: Axes) -> None:
 
 def legend(figure: Figure) -> None:
     """One key above all the panels, with each label once."""
-    entries = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())
-    }
+    keys = (axes.get_legend_handles_labels() for axes in figure.axes)
+    entries = {label: handle for own in keys for handle, label in zip(*own)}
     if entries:
         rows = math.ceil(sum(0.6 + 0.09 * len(label) for label in entries) / figure.get_figwidth())
-        key = figure.legend(
-            entries.values(), entries, loc="outside upper right", ncols=-(-len(entries) // rows)
-        )
+        across = -(-len(entries) // rows)
+        key = figure.legend(entries.values(), entries, loc="outside upper right", ncols=across)
         for line in key.get_lines():
             line.set(alpha=1, linewidth=max(line.get_linewidth(), 2))
 

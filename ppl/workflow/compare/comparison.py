@@ -40,11 +40,8 @@ class ModelScores:
 
     @property
     def warnings(self) -> list[Message]:
-        own = [
-            replace(w, cause=f"{title}: {w.cause}")
-            for title, s in zip(self.titles, self.scores)
-            for w in s.warnings
-        ]
+        titled = zip(self.titles, self.scores)
+        own = [replace(w, cause=f"{title}: {w.cause}") for title, s in titled for w in s.warnings]
         return [*self.units.warnings, *own]
 
     @property
@@ -55,23 +52,20 @@ class ModelScores:
     @property
     def probabilities(self) -> tuple[Floats, Floats]:
         """Each model's posterior probability and its Monte Carlo error, or NaN if any has no evidence."""
-        logs, errors = np.array(
-            [(own.log, own.error) if own else (np.nan, np.nan) for own in self.evidences]
-        ).T
+        estimates = [(own.log, own.error) if own else (np.nan, np.nan) for own in self.evidences]
+        logs, errors = np.array(estimates).T
         with np.errstate(divide="ignore"):
             p = special.softmax(logs + np.log(self.prior))
         return p, p * np.sqrt((((np.eye(len(p)) - p) * errors) ** 2).sum(axis=1))
 
     def rows(self) -> list[dict[str, Any]]:
         """Bayes factors are against the first model, and differences from the best."""
-        validated = [
-            own.loo.pointwise for own in self.scores if own.loo and not np.isnan(own.loo.pointwise).any()
-        ]
+        pointwise = (own.loo.pointwise for own in self.scores if own.loo)
+        validated = [own for own in pointwise if not np.isnan(own).any()]
         best, first = max(validated, key=np.sum, default=None), self.evidences[0]
         rows: list[dict[str, Any]] = []
-        for title, own, estimate, prior, *p in zip(
-            self.titles, self.scores, self.evidences, self.prior, *self.probabilities
-        ):
+        models = zip(self.titles, self.scores, self.evidences, self.prior, *self.probabilities)
+        for title, own, estimate, prior, *p in models:
             ratio = estimate - first if estimate and first else None
             loo, waic, top = own.loo, own.waic, own.maximum
             gaps = loo.pointwise - best if loo and best is not None else None
@@ -127,12 +121,8 @@ class ModelScores:
             return None
         ratio, prior = null.mass - full.mass, null.given - full.given
         with np.errstate(over="ignore"):
-            figures = dict(
-                zip(
-                    ("prior_density", "posterior_density", "bayes_factor"),
-                    np.exp([prior, prior + ratio.log, ratio.log]),
-                )
-            )
+            densities = np.exp([prior, prior + ratio.log, ratio.log])
+            figures = dict(zip(("prior_density", "posterior_density", "bayes_factor"), densities))
         figures |= {"log_bayes_factor": ratio.log, "log_bayes_factor_error": ratio.error}
         return dict(plain(figures))
 
@@ -177,22 +167,15 @@ def compare(
     scores: dict[int, Score] = {}
     # A task cannot start others, so the executor gets either whole models, or their chains and their refits.
     if run.executor and len(candidates) > 1 and scoring.loo != "kfold" and not scoring.orderings:
-        tasks = {
-            n: (c.model, data_read(c), units.of[n], scoring, seeds[n])
-            for n, c in enumerate(candidates)
-            if isinstance(c, Graph)
-        }
+        unfitted = {n: c for n, c in enumerate(candidates) if isinstance(c, Graph)}
+        tasks = {n: (c.model, data_read(c), units.of[n], scoring, seeds[n]) for n, c in unfitted.items()}
         scores = dict(zip(tasks, run(fit_and_score, list(tasks.values()))))
     for n, candidate in enumerate(candidates):
         if n not in scores:
             for_fit, for_scores = seeds[n].spawn(2)
-            result = (
-                scoring.fitter(candidate, for_fit, run.executor)
-                if isinstance(candidate, Graph)
-                else candidate
-            )
+            fitter, executor = scoring.fitter, run.executor
+            result = fitter(candidate, for_fit, executor) if isinstance(candidate, Graph) else candidate
             scores[n] = score(result, units.of[n], scoring, for_scores, run.part(n, len(candidates)))
     prior = np.ones(len(candidates)) if odds is None else np.array(odds, np.float64)
-    return ModelScores(
-        list(titles), [scores[n] for n in range(len(candidates))], units, prior / prior.sum(), bool(null)
-    )
+    in_order = [scores[n] for n in range(len(candidates))]
+    return ModelScores(list(titles), in_order, units, prior / prior.sum(), bool(null))

@@ -75,21 +75,16 @@ class Scorer:
             which = np.flatnonzero(np.isin(self.units, wanted[block]))
             which = which[self.units[which].argsort(kind="stable")]
             logs = pointwise_log_likelihood(self.graph, self.values, self.count, which)
-            yield (
-                wanted[block],
-                np.add.reduceat(logs, np.searchsorted(self.units[which], wanted[block]), axis=1),
-            )
+            starts = np.searchsorted(self.units[which], wanted[block])
+            yield (wanted[block], np.add.reduceat(logs, starts, axis=1))
 
     def expected(self, wanted: Ints, rng: np.random.Generator) -> Floats:
         """E[yᵢ | θ] as (draw, unit), or a draw of yᵢ where that has no formula. Each unit must be one number."""
         keep, parts = np.isin(self.units, wanted), []
         for observation in keeping(self.graph, keep).observations:
             law, axes = observation.distribution, observation.term.axes
-            mean = (
-                law.family.mean(*law.arguments)
-                if isinstance(law, FamilyDistribution) and law.family.mean
-                else None
-            )
+            member = law if isinstance(law, FamilyDistribution) else None
+            mean = member.family.mean(*member.arguments) if member and member.family.mean else None
             chunks = in_chunks([observation.term.body], self.values, self.count, rng)
             found = [
                 law.draw(at, axes) if mean is None else at(mean, axes) + np.zeros((at.draws, *at.shape(axes)))
@@ -169,13 +164,7 @@ def k_limit(draws: int) -> float:
 
 
 def _held_out(
-    model: TypedModel,
-    data: Dataset,
-    units: Ints,
-    out: Ints,
-    means: bool,
-    fitter: Fitter,
-    seed: SeedSequence,
+    model: TypedModel, data: Dataset, units: Ints, out: Ints, means: bool, fitter: Fitter, seed: SeedSequence
 ) -> Validation:
     """Fit without the units `out`, and score each of them."""
     graph, (for_fit, for_rest) = bind(model, data), seed.spawn(2)
@@ -204,10 +193,8 @@ class Validator:
         graph, units = self.scorer.graph, self.scorer.units
         tasks = zip(groups, seed.spawn(len(groups)))
         data = data_read(graph)
-        refits = self.run(
-            _held_out,
-            [(graph.model, data, units, out, self.means, self.fitter, own) for out, own in tasks],
-        )
+        jobs = [(graph.model, data, units, out, self.means, self.fitter, own) for out, own in tasks]
+        refits = self.run(_held_out, jobs)
         for out, refit in zip(groups, refits):
             found.pointwise[out], found.means[out] = refit.pointwise, refit.means
             found.error = math.hypot(found.error, refit.error)

@@ -67,18 +67,14 @@ def without_local_latents(graph: Graph, rewriting: bool) -> tuple[Graph, Mask]:
     """The graph with such likelihoods, for scoring only; and the observations that need one and cannot have it."""
     unknowns = behind(graph, evidence_variables(graph))
     terms = [*(term for unknown in unknowns for term in unknown.terms), *graph.evidence_terms]
-    plates = [
-        u
-        for u in unknowns
-        if u.variable.integer and graph.quantities[u.name].value.axes and u.name not in graph.data
-    ]
+    discrete = (u for u in unknowns if u.variable.integer and u.name not in graph.data)
+    plates = [u for u in discrete if graph.quantities[u.name].value.axes]
     observations, stuck = list(graph.observations), np.zeros(observation_count(graph), bool)
     for number, (old, place) in enumerate(zip(graph.observations, places(graph))):
         local = [unknown for unknown in plates if unknown.variable in old.term.body.variables]
         stuck[place] = bool(local)
-        listed = local and all(
-            finite.is_finite(u) and finite.values_of(u.variable) <= MAX_VALUES for u in local
-        )
+        few = (finite.is_finite(u) and finite.values_of(u.variable) <= MAX_VALUES for u in local)
+        listed = local and all(few)
         if rewriting and listed:
             with contextlib.suppress(NoClosedFormError):
                 variables = [unknown.variable for unknown in local]

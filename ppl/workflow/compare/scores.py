@@ -121,9 +121,8 @@ def _conditional(
     """Σₙ log p(yₙ | y₁ … yₙ₋₁) from n = K is log p(y) − log p(y₁ … y_{K−1}) (Lotfi and others 2022)."""
     assert scoring.clml is not None
     size, rng = int(units.max()) + 1, np.random.default_rng([scoring.shared_seed, 1])
-    orders = (
-        [rng.permutation(size) for _ in range(scoring.orderings)] if scoring.orderings else [np.arange(size)]
-    )
+    shuffled = [rng.permutation(size) for _ in range(scoring.orderings or 0)]
+    orders = shuffled or [np.arange(size)]
     masks = [(units < 0) | np.isin(units, order[: scoring.clml - 1]) for order in orders]
     for unknown in (unknown for mask in masks for unknown in _unpinned(result.plan.graph, mask)):
         cause = f"the prior of `{unknown.name}` is improper, and the first observations do not bear on it"
@@ -133,9 +132,8 @@ def _conditional(
     # The spread between orderings includes each one's own error.
     error = float(logs.std(ddof=1)) / math.sqrt(len(logs)) if len(logs) > 1 else parts[0].error
     warnings = {warning.code: warning for part in parts for warning in part.warnings}
-    return replace(whole, warnings=[]) - EvidenceEstimate(
-        float(logs.mean()), error, parts[0].method, list(warnings.values())
-    )
+    subtracted = EvidenceEstimate(float(logs.mean()), error, parts[0].method, list(warnings.values()))
+    return replace(whole, warnings=[]) - subtracted
 
 
 def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.Generator) -> Maximum:
@@ -155,9 +153,8 @@ def _maximum(result: Result, units: Ints, null: frozenset[str], rng: np.random.G
     optimum, parameters = objective.maximise(rng), objective.roles.parameters
     if not math.isfinite(optimum.mode.log_density):
         raise PplError("no-maximum", "the likelihood has no finite maximum")
-    free = objective.density.size + sum(
-        unknown.variable.size for unknown in objective.discrete if unknown.chooses is None
-    )
+    discrete = sum(unknown.variable.size for unknown in objective.discrete if unknown.chooses is None)
+    free = objective.density.size + discrete
     names = list(dict.fromkeys(u.name for u in parameters))
     return Maximum(optimum.mode.log_density, names, free, size, bool(optimum.mode.regular.all()))
 

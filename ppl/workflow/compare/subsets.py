@@ -106,9 +106,8 @@ def exact_masses(plan: Plan, masks: Iterable[Mask], how_many: int) -> Floats | N
         try:
             at_once, work = _switched(plan)
             # The switched algebra centres the data less well, which shows if they are far from zero.
-            same = math.isclose(
-                at_once(np.ones((1, size), bool))[0], solved_part(plan), rel_tol=1e-10, abs_tol=1e-8
-            )
+            of_all = at_once(np.ones((1, size), bool))[0]
+            same = math.isclose(of_all, solved_part(plan), rel_tol=1e-10, abs_tol=1e-8)
             at_once = at_once if same and how_many * work <= MAX_WORK else None
         except NoClosedFormError:
             at_once = None

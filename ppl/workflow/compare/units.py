@@ -61,9 +61,8 @@ def _check_same(
             listed = [", ".join(f"`{name}`" for name in own) or "nothing" for own in (scored[0], names)]
             why: str | None = f"one observes {listed[0]}, and the other {listed[1]}"
             if shared := [name for name in names if name in scored[0]]:
-                fix = (
-                    f"to compare what they say of `{shared[0]}` given the rest, use `--observed {shared[0]}`"
-                )
+                both = shared[0]
+                fix = f"to compare what they say of `{both}` given the rest, use `--observed {both}`"
         elif factors and _factor_count(graph) != _factor_count(graphs[0]):
             why = "a `factor` counts as an observation, and they have different numbers of them"
         else:
@@ -87,9 +86,8 @@ def match(
     sizes = [graphs[0].data[name].values.size for name in scored[0]]
     *starts, total = np.cumsum([0, *sizes, _factor_count(graphs[0]) * factors]).tolist()
     if not total:
-        raise PplError(
-            "no-observations", "the models observe nothing to compare them on", fix="supply --data"
-        )
+        cause = "the models observe nothing to compare them on"
+        raise PplError("no-observations", cause, fix="supply --data")
     first_cell, leaders, links = dict(zip(scored[0], starts)), [], [np.zeros((2, 0), np.int64)]
     for graph in graphs:
         leader = np.full(observation_count(graph), -1)
@@ -109,11 +107,9 @@ def match(
     unit = np.full(total, -1)
     unit[component[leaders[0][firsts]]] = np.arange(len(firsts))
     names = observation_names(graphs[0])
-    return ScoredUnits(
-        [names[first] for first in firsts.tolist()],
-        [np.where(leader >= 0, unit[component[leader]], -1) for leader in leaders],
-        _warnings(graphs, scored[0], factors),
-    )
+    unit_names = [names[first] for first in firsts.tolist()]
+    owners = [np.where(leader >= 0, unit[component[leader]], -1) for leader in leaders]
+    return ScoredUnits(unit_names, owners, _warnings(graphs, scored[0], factors))
 
 
 def _has_mass(observation: Observation) -> bool:

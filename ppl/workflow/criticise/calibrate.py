@@ -152,7 +152,6 @@ def calibrate(
         cause = f"in {slow} of the simulations the chains mixed too slowly to give independent draws"
         warnings.append(Message("low-ess", cause, fix="this piles ranks up at both ends; use more --draws"))
     names = list(done[0][0])
-    ranked = [
-        _judged(name, np.array([own[name] for own, _ in done if name in own]), len(names)) for name in names
-    ]
+    ranks = {name: np.array([own[name] for own, _ in done if name in own]) for name in names}
+    ranked = [_judged(name, ranks[name], len(names)) for name in names]
     return Calibration(ranked, warnings)

@@ -137,9 +137,8 @@ def _written(graph: Graph, again: Graph, text: str, names: list[str]) -> tuple[Q
         cause = f"a statistic must be one number, and `{text}` is not"
         raise PplError("bad-statistic", cause, fix=f"summarise it, as in `max({text})`")
     if not any(variable.name in names for variable in after.value.body.variables):
-        cause = (
-            f"`{text}` does not depend on {' or '.join(f'`{n}`' for n in names)}, so no replicate changes it"
-        )
+        outcomes = " or ".join(f"`{name}`" for name in names)
+        cause = f"`{text}` does not depend on {outcomes}, so no replicate changes it"
         raise PplError("bad-statistic", cause, fix="name the variable to replicate with `--observed`")
     return before, after
 
@@ -182,11 +181,8 @@ def check(
             marginal = _predictive_of_one(result, name, seed)
             found.statistics.append(_in_closed_form(statistic, marginal) if marginal else statistic)
         if not categorical and len(cells) > 1 and not np.isin(drawn, (0, 1)).all():
-            seen = [
-                (o.distribution, o.value, o.term.axes, o.cells)
-                for o in graph.observations
-                if o.term.origin.name == name
-            ]
+            observations = (o for o in graph.observations if o.term.origin.name == name)
+            seen = [(o.distribution, o.value, o.term.axes, o.cells) for o in observations]
             fresh = [(u.distribution, u.point, u.axes, u.cells) for u in again.unknowns if u.name == name]
             realised = _dispersion(seen, cells, source(evidence_variables(graph)), len(kept))
             if np.isfinite(realised).all():

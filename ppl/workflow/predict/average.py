@@ -88,9 +88,8 @@ def _weights(rule: str, contest: ModelScores, y: Floats) -> Floats:
         column = figures.get(rule, own.loo.means if own.loo else None)
         if column is None or np.isnan(column).any():
             why = own.warnings[-1].cause if own.warnings and column is None else "its figure is not defined"
-            raise PplError(
-                "no-weights", f"{title} cannot be weighed by {rule}: {why}", fix="choose other --weights"
-            )
+            cause = f"{title} cannot be weighed by {rule}: {why}"
+            raise PplError("no-weights", cause, fix="choose other --weights")
         columns.append(column)
     table = np.array(columns).T
     if rule == "stacking":
@@ -126,19 +125,15 @@ class _Mixed(Marginal):
 
 def _mixture(weights: Floats, parts: Sequence[Predictive], rng: np.random.Generator) -> Predictive:
     chains, length = np.min([part.draws.shape[:2] for part in parts], axis=0)
-    chosen, draws = (
-        rng.choice(len(parts), (chains, length), p=weights),
-        parts[0].draws[:chains, :length].copy(),
-    )
+    chosen = rng.choice(len(parts), (chains, length), p=weights)
+    draws = parts[0].draws[:chains, :length].copy()
     for number, part in enumerate(parts):
         draws[chosen == number] = part.draws[:chains, :length][chosen == number]
     marginals = [part.marginal for part, weight in zip(parts, weights) if weight and part.marginal]
-    marginal = (
-        _Mixed(weights[weights > 0], marginals) if len(marginals) == np.count_nonzero(weights) else None
-    )
-    return replace(
-        parts[0], draws=draws, marginal=marginals[0] if marginal and not marginals[1:] else marginal
-    )
+    all_exact = len(marginals) == np.count_nonzero(weights)
+    marginal = _Mixed(weights[weights > 0], marginals) if all_exact else None
+    exact = marginals[0] if marginal and not marginals[1:] else marginal
+    return replace(parts[0], draws=draws, marginal=exact)
 
 
 @dataclass
@@ -161,10 +156,8 @@ class Blend(Forecast):
         means = np.array([summary.mean for summary in own])
         if not self.targets:
             summary = Summary.blank(own[0].names, interval, hdi)
-            summary.mean, summary.mcse = (
-                (w * means).sum(axis=0),
-                np.linalg.norm(w * [s.mcse for s in own], axis=0),
-            )
+            summary.mean = (w * means).sum(axis=0)
+            summary.mcse = np.linalg.norm(w * [s.mcse for s in own], axis=0)
             return summary
         summary = super().summary(interval, hdi)
         if any(self.log_errors):
@@ -185,10 +178,8 @@ def average(
     odds: Sequence[float] | None = None,
     observed: Collection[str] = (),
 ) -> Blend:
-    graphs, (for_weights, for_mixing, *seeds) = (
-        list(map(graph_of, candidates)),
-        seed.spawn(2 + 2 * len(titles)),
-    )
+    graphs = list(map(graph_of, candidates))
+    (for_weights, for_mixing, *seeds) = seed.spawn(2 + 2 * len(titles))
     units = match(graphs, titles, observed)
     y = _outcomes(graphs, units.of) if "means" in WEIGHTS[rule] else np.zeros(0)
     # A model with no inputs must predict as many rows as those that have some.
@@ -196,19 +187,15 @@ def average(
         own.graph.data[own.targets[0]].values.shape[0] - own.sample.count
         for own in (extend(graph, new, None, observed) for graph in graphs)
     )
-    results = [
-        c if isinstance(c, Result) else scoring.fitter(c, own, run.executor)
-        for c, own in zip(candidates, seeds)
-    ]
+    seeded = zip(candidates, seeds)
+    results = [c if isinstance(c, Result) else scoring.fitter(c, own, run.executor) for c, own in seeded]
     parts = [predict(result, new, own, rows, observed) for result, own in zip(results, seeds[len(results) :])]
-    contest = compare(
-        results, titles, replace(scoring, wanted=WEIGHTS[rule]), for_weights, run, odds, observed
-    )
+    weighing = replace(scoring, wanted=WEIGHTS[rule])
+    contest = compare(results, titles, weighing, for_weights, run, odds, observed)
     weights, rng = _weights(rule, contest, y), np.random.default_rng(for_mixing)
     if len({tuple((name, own.texts) for name, own in sorted(part.targets.items())) for part in parts}) > 1:
-        raise PplError(
-            "different-observations", "the models predict different things", fix="use `--observed NAME`"
-        )
+        cause = "the models predict different things"
+        raise PplError("different-observations", cause, fix="use `--observed NAME`")
     # One seed for each name, so that a draw takes all of them from the same model.
     shared = rng.integers(2**63)
     mixed = {
@@ -216,28 +203,15 @@ def average(
         for name in (parts[0].targets if rule != "least-squares" else ())
     }
     known = {warning for own in contest.scores for warning in own.warnings}
-    warnings = [
-        replace(w, cause=f"{title}: {w.cause}")
-        for title, part in zip(titles, parts)
-        for w in part.warnings
-        if w not in known
-    ]
-    errors = [
-        own.evidence.error for own in contest.scores if own.evidence and math.isfinite(own.evidence.error)
-    ]
+    titled = ((title, w) for title, part in zip(titles, parts) for w in part.warnings)
+    warnings = [replace(w, cause=f"{title}: {w.cause}") for title, w in titled if w not in known]
+    evidences = (own.evidence for own in contest.scores if own.evidence)
+    errors = [own.error for own in evidences if math.isfinite(own.error)]
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     if drawn := "means" in WEIGHTS[rule] or any(own.loo and own.loo.error != 0 for own in contest.scores):
         notes.append("The weights come from draws, and the predictions take them as fixed.")
     if not mixed:
         notes.append("Least-squares weights give a mean, but no distribution.")
-    return Blend(
-        mixed,
-        notes,
-        contest.warnings + warnings,
-        rule,
-        titles,
-        weights.tolist(),
-        errors if len(errors) == len(parts) else (),
-        parts,
-        not (drawn or any(errors)),
-    )
+    warnings, exact = contest.warnings + warnings, not (drawn or any(errors))
+    all_errors = errors if len(errors) == len(parts) else ()
+    return Blend(mixed, notes, warnings, rule, titles, weights.tolist(), all_errors, parts, exact)

@@ -31,10 +31,8 @@ class Extension:
 def extend(graph: Graph, new: Dataset, count: int | None, observed: Collection[str]) -> Extension:
     """The targets are `observed`; or else the outcomes, preferring those that the new rows do not give."""
     model, sample = graph.model, rows.one_sample(graph, observed)
-    new = {
-        n: replace(c, origin="the new rows") if c.origin in ("the data", "--set") else c
-        for n, c in new.items()
-    }
+    unnamed = ("the data", "--set")
+    new = {n: replace(c, origin="the new rows") if c.origin in unnamed else c for n, c in new.items()}
     check_no_constraints(graph, observed or sample.observed)
     rebinding.unread_names(model, graph.data, new, "unknown-name")
     outcomes = model.last_of(sample.observed)
@@ -59,17 +57,15 @@ def extend(graph: Graph, new: Dataset, count: int | None, observed: Collection[s
         wanted = f"but {asked:,} were asked for" if asked else "which cannot be predicted"
         raise PplError("bad-rows", f"the new data have {count:,} rows, {wanted}")
     _check_inputs(sample, data, new, {n for name in targets for n in rows.upstream(model, name, outright)})
-    joined = rebinding.appended(
-        sample, data, {n: own for n, own in new.items() if n not in targets}, count, varied
-    )
+    inputs = {n: own for n, own in new.items() if n not in targets}
+    joined = rebinding.appended(sample, data, inputs, count, varied)
     joined |= {name: replace(joined[name], origin=PREPARED) for name in model.preparing if name in joined}
     longer = rows.longer(sample, sample.count + count, needed, varied)
     joined = prepare(longer, joined)
     hidden = {name: _blanked(joined[name], sample.count) for name in sample.observed}
     informs = any(not rebinding.same(hidden[name], joined[name]) for name in hidden)
-    return Extension(
-        bind(longer, joined | hidden), bind(longer, joined) if informs else None, targets, sample
-    )
+    extended = bind(longer, joined | hidden)
+    return Extension(extended, bind(longer, joined) if informs else None, targets, sample)
 
 
 def _read_by_factors(model: TypedModel) -> list[str]:
@@ -83,9 +79,8 @@ def _blanked(column: Column, first: int) -> Column:
 
 
 def _check_inputs(sample: Sample, data: Dataset, new: Dataset, read: Collection[str]) -> None:
-    inputs = [
-        name for name in sample.arrays if name in data and name in read and name not in sample.model.defining
-    ]
+    given = (name for name in sample.arrays if name in data)
+    inputs = [name for name in given if name in read and name not in sample.model.defining]
     if lacking := [name for name in inputs if name not in new]:
         cause = f"the new rows have no {', '.join(f'`{name}`' for name in lacking)}"
         raise PplError("missing-input", cause, fix="give a file with those columns to `--new`")

@@ -54,9 +54,8 @@ class Predictive:
         codes, marginal = np.arange(1.0, len(self.texts) + 1), None
         if self.marginal:
             chance = self.marginal.density(np.tile(codes[:, None], len(self.names))).T.ravel()
-            marginal = FiniteMarginal(
-                np.outer([0.0, 1.0], np.ones(len(chance))), np.stack([1 - chance, chance])
-            )
+            outcomes = np.outer([0.0, 1.0], np.ones(len(chance)))
+            marginal = FiniteMarginal(outcomes, np.stack([1 - chance, chance]))
         quoted = [json.dumps(text, ensure_ascii=False) for text in self.texts]
         names = [f"{name} == {text}" for name in self.names for text in quoted]
         return Predictive(names, (self.draws[..., None] == codes).astype(float), marginal)
@@ -97,11 +96,8 @@ def predict(
     extension = extend(old, new, rows, observed)
     _check_unchanged(result, extension.graph)
     graph = extension.informed or extension.graph
-    cautions = [
-        *_ignored(old, new),
-        *_new_labels(old, graph, extension),
-        *trick_warnings(old, extension.targets),
-    ]
+    cautions = [*_ignored(old, new), *_new_labels(old, graph, extension)]
+    cautions += trick_warnings(old, extension.targets)
     forecast = Forecast({}, _new_groups(old, graph, extension), fit_warnings(result) + cautions)
     if point is not None:
         graph = _plugged_in(old, point, graph)
@@ -120,21 +116,15 @@ def predict(
         values = carried(old, functools.partial(draws_of, result), graph, unknowns, count)
         values = completed(unknowns, values, count, np.random.default_rng(seed))
     if extension.informed:
-        forecast.notes.append(
-            "The new rows observe a random variable, so the model was fitted again with them."
-        )
+        note = "The new rows observe a random variable, so the model was fitted again with them."
+        forecast.notes.append(note)
     moments = Moments(graph, lambda: values)
     for name, (quantity, cells) in wanted.items():
         value = quantity.value
         drawn = over_draws(value.body, value.axes, values, count).reshape(result.chains, -1, *value.shape)
         marginal = _closed_form(refit, name, cells) if refit else None
-        target = forecast.targets[name] = Predictive(
-            quantity.element_names(),
-            drawn,
-            marginal,
-            quantity.texts,
-            None if marginal else moments.missing(value),
-        )
+        elements, missing = quantity.element_names(), None if marginal else moments.missing(value)
+        target = forecast.targets[name] = Predictive(elements, drawn, marginal, quantity.texts, missing)
         if not marginal and (share := np.isnan(drawn).mean()):
             cause = f"{share:.1%} of the predictions of `{name}` are missing, since it is not defined there"
             forecast.warnings.append(Message("missing-draws", cause, fix="check the range of each argument"))
@@ -164,9 +154,8 @@ def _new_rows(graph: Graph, name: str, extension: Extension) -> tuple[Quantity, 
     if not drawn or not np.isin(cells, np.concatenate(drawn)).all():
         cause = f"the model's statements do not reach the new rows of `{name}`"
         span = next(o.term.origin.span for o in graph.observations if o.term.origin.name == name)
-        raise PplError(
-            "cannot-extend", cause, span, f"let its plate run to `length({name})`, or to a size in the data"
-        )
+        fix = f"let its plate run to `length({name})`, or to a size in the data"
+        raise PplError("cannot-extend", cause, span, fix)
     return replace(quantity, value=value), cells
 
 
@@ -191,9 +180,8 @@ def _check_unchanged(result: Result, graph: Graph) -> None:
         return np.column_stack([pointwise_log_likelihood(own, values, count), prior])
 
     fitted, unknowns = behind(old, evidence_variables(old)), behind(graph, evidence_variables(graph))
-    alike = {
-        u.span for u in fitted if (u.span, u.variable.size) in {(v.span, v.variable.size) for v in unknowns}
-    }
+    sizes = {(v.span, v.variable.size) for v in unknowns}
+    alike = {u.span for u in fitted if (u.span, u.variable.size) in sizes}
     before = logs(old, source([unknown.variable for unknown in fitted]), alike)
     after = logs(graph, carried(old, source, graph, unknowns, count), alike)
     if before.shape != after.shape or not np.allclose(before, after, rtol=1e-6, atol=1e-6):

@@ -58,12 +58,9 @@ def generator(graph: Graph, fixed: Dataset, observed: Collection[str], rng: np.r
     blank = replace(graph, data=hiding(graph, [name for name in outcomes if name in given]) | limits)
     forward = bind(graph.model, with_fixed(blank, fixed))
     held = list(dict.fromkeys(observation.term.origin.name for observation in forward.observations))
-    warnings = [
-        Message(
-            "factor-ignored", "a `factor` counts as an observation, so it plays no part here", f.origin.span
-        )
-        for f in forward.factors
-    ] + trick_warnings(graph, outcomes)
+    cause = "a `factor` counts as an observation, so it plays no part here"
+    warnings = [Message("factor-ignored", cause, f.origin.span) for f in forward.factors]
+    warnings += trick_warnings(graph, outcomes)
     forward = replace(forward, observations=[], factors=[], warnings=warnings)
     check_drawable(behind(forward, [u.variable for u in forward.unknowns if u.name in outcomes]))
     drawable = [u for u in forward.unknowns if all(_is_proper(p) for p in behind(forward, [u.variable]))]
@@ -148,13 +145,8 @@ def as_csv(data: Dataset) -> str | None:
     shapes = {column.values.shape for column in data.values()}
     if len(shapes) != 1 or len(min(shapes)) != 1:
         return None
-    cells = [
-        [
-            as_text(cell) if isinstance(cell, str) else "NA" if cell is None else cell
-            for cell in (name, *own.tolist())
-        ]
-        for name, own in data.items()
-    ]
+    rows = ((name, *own.tolist()) for name, own in data.items())
+    cells = [[as_text(c) if isinstance(c, str) else "NA" if c is None else c for c in row] for row in rows]
     csv.writer(file := io.StringIO(), lineterminator="\n").writerows(zip(*cells))
     try:
         read = parse_table(file.getvalue(), "the simulated data")
