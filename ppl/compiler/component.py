@@ -24,6 +24,7 @@ class Component(Joint):
     sampler: SamplerRule
     without: Collection[str] = ()
     rough: frozenset[Variable] = frozenset()  # in which the density jumps, or ends at a wall
+    pairs: list[Step] = field(default_factory=list, init=False)  # moves of a switch with its partner
     moves: list[Step] = field(default_factory=list, init=False)
     parts: list[Component] | None = field(default=None, init=False)  # if set, they go on in its place
 

@@ -12,6 +12,7 @@ MAX_SUMMED_PER_ROW = 400
 MAX_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a table of all their values
 MAX_DISCRETE_PARENTS = 50  # elements that an integral may tie together
 MAX_ENUMERATED = 200  # values of each element of a plate; past this a slice step is cheaper
+MAX_SWITCH_VALUES = 8  # each costs three densities for each element
 MAX_ELLIPTICAL = 32  # dimensions
 MIN_COMPRESSED_FOR_GIBBS = 1_000  # rows
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 from ppl.compiler.conditionals.base import Conditional
 from ppl.distributions.distribution import Distribution
 from ppl.errors import Message
-from ppl.ir.expr import Axes, Floats, Variable
+from ppl.ir.expr import Axes, Expr, Floats, Variable
 from ppl.model.graph import Graph, Latent, Term
 
 Method: TypeAlias = Literal[
@@ -18,6 +18,7 @@ Method: TypeAlias = Literal[
     "integrated",
     "gibbs",
     "enumeration",
+    "switch",
     "slice",
     "nuts",
     "elliptical",
@@ -39,6 +40,8 @@ class Step:
     reason: str
     conditional: Conditional | None = None  # where the step draws from one
     recentred: tuple[Latent, ...] = ()  # whose centring is chosen during warm-up
+    predictor: Expr | None = None  # of the regression whose coefficients it moves
+    carried: tuple[Latent, Expr] | None = None  # moves too, so that its sum with the expression stays fixed
 
     @property
     def names(self) -> list[str]:

@@ -13,6 +13,7 @@ METHOD_NAMES = {
     "integrated": "integrated out",
     "gibbs": "Gibbs",
     "enumeration": "enumeration",
+    "switch": "joint Metropolis",
     "slice": "slice sampling",
     "nuts": "NUTS",
     "elliptical": "elliptical slice or NUTS",

@@ -72,7 +72,21 @@ def walk(rng):
     return {"s": s, "h": h, "y": rng.binomial(2, special.expit(h))}
 
 
+def switches(rng):
+    a, z = rng.normal(0, 1, N), rng.binomial(1, 0.4, (N, 2))
+    b = rng.normal(0, np.where(z, 1.5, 0.01))
+    return {"a": a, "z": z, "b": b, "y": rng.binomial(2, special.expit(a[:, None] + b @ [[1, 2], [1, 0]]))}
+
+
+def components(rng):
+    b = np.where(rng.random((N, 3)) < 0.6, rng.exponential(0.01, (N, 3)), rng.gamma(3, size=(N, 3)))
+    return {"b": b, "y": rng.poisson(b)}
+
+
 MODELS = {
+    switches: """a ~ Normal(0, 1); z[1:2] ~ Bernoulli(0.4); b ~ Normal(0, ifelse(z, 1.5, 0.01))
+        y ~ Bin(2, inv_logit(a + [[1, 1], [2, 0]] @ b))""",
+    components: "b[1:3] ~ Mixture([0.6, 0.4], [Exponential(100), Gamma(3, 1)]); y ~ Poisson(b)",
     hierarchy: "mu ~ Normal(1, 2); v ~ IG(6, 3); x[1:3] ~ Normal(mu, var = v); y ~ Normal(x * [1, 2, -1], 3)",
     counts: "rate ~ Gamma(4, 0.8); p ~ Beta(2, 3); n ~ Poisson(rate); y ~ Bin(n, p)",
     logistic: "s ~ HalfNormal(1); b[1:3] ~ Normal(0.5, s + 0.5); y ~ Bin(3, inv_logit(b))",
@@ -125,6 +139,8 @@ def geweke(simulate, method, kernel, **options):
         (bounded, "nuts", "nuts", {"without": "sum-out"}),
         (walk, "nuts", "nuts", {"without": "sum-out"}),
         (covariance, "nuts", "nuts", {}),
+        (switches, "auto", "switch", {"without": ["set-aside", "sum-out", "exact"]}),
+        (components, "auto", "switch", {"without": ["set-aside", "conjugate", "exact"]}),
     ],
 )
 def test_kernel_leaves_the_joint_distribution_alone(simulate, method, kernel, options):

@@ -54,6 +54,11 @@ CASES = {
     ),
     "mixture": ("sum-out", MIXTURE, SERIES),
     "hidden chain": ("sum-out", HIDDEN, SERIES),
+    "spike and slab": (
+        "switch",
+        "a ~ N(0, 1); z[1:6] ~ Bernoulli(0.5); u ~ N(0, ifelse(z, 1, 0.14)); k ~ Bin(4, inv_logit(a + u[g]))",
+        ROWS,
+    ),
     "equal rows": ("compress", LOGISTIC, ROWS),
     "squares": (
         "compress",

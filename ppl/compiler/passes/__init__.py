@@ -14,6 +14,7 @@ from ppl.compiler.passes.recentre import Recentre
 from ppl.compiler.passes.set_aside import SetAside
 from ppl.compiler.passes.split import Split
 from ppl.compiler.passes.sum_out import SumOut
+from ppl.compiler.passes.switch import PairSwitches
 
 PASSES: list[Pass] = [
     SetAside(),
@@ -23,6 +24,7 @@ PASSES: list[Pass] = [
     CancelPrior(),
     Alternate(),
     NormalsBeforeSums(),
+    PairSwitches(),
     SumOut(),
     Compress(),
     IntegrateNormals(),

@@ -17,7 +17,8 @@ class SumOut(Pass):
         return component.sampler.integrates != "nothing" and bool(component.continuous)
 
     def run(self, component: Component) -> None:
-        listed = [unknown for unknown in component.unknowns if finite.is_finite(unknown)]
+        paired = [unknown for step in component.pairs for unknown in step.unknowns]
+        listed = [u for u in component.unknowns if finite.is_finite(u) and u not in paired]
         budget = MAX_SUMMED_PER_ROW * rows(component.terms)
         groups = [listed] * (len(listed) > 1) + [[unknown] for unknown in listed]
         candidates = (partial(_summed, group, budget) for group in groups if group[0] in component.unknowns)

@@ -22,6 +22,7 @@ from ppl.infer.mcmc.move import Context, GibbsMove, Move, windows
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.sites import SiteMove
 from ppl.infer.mcmc.statistics import per_draw, where_diverging
+from ppl.infer.mcmc.switch import SwitchMove
 from ppl.infer.settings import Settings, stored_variables
 from ppl.infer.start import Starter, Values
 from ppl.ir.expr import Floats, Ints, Variable
@@ -92,6 +93,8 @@ def _move(context: Context, step: Step) -> Move:
         return GibbsMove(context, step)
     if step.method == "elliptical":
         return EllipticalSlice(context, step)
+    if step.method == "switch":
+        return SwitchMove(context, step)
     if step.method == "nuts":
         return Nuts(context, step)
     if step.method == "importance":

@@ -98,6 +98,7 @@ class FreeMove(Move):
         self.enter, self.leave = program.assign(*enter), program.assign(*leave)
         program.export(self.enter, self.leave)
         shifts = any(not array.variables.isdisjoint(self.context.others(self.step)) for _, array in enter)
+        shifts |= any(s.carried and s.carried[0] in self.step.unknowns for s in self.context.problem.moves)
         self.sweep = inner if self.alone else program.sequence([self.enter] * shifts + [inner, self.leave])
 
     def surround_transforms(self, inner: Code) -> None:

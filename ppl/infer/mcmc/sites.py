@@ -38,12 +38,17 @@ def _colours(scopes: list[Ints], size: int) -> int:
     return next((m for m in range(1, min(size, MAX_COLOURS)) if (gaps % m).all()), size)
 
 
-def local_densities(variable: Variable, terms: Sequence[Term], colour: Variable) -> tuple[int, Scatter]:
-    """The number of colours; and the log conditional of each element of the current one, by place."""
-    terms = mentioning(terms, [variable])
+def local_densities(
+    variables: list[Variable], terms: Sequence[Term], colour: Variable
+) -> tuple[int, Scatter]:
+    """The number of colours; and the log conditional of each element of the current one, by place.
+
+    The variables have one shape, and their elements at one place count as one.
+    """
+    terms, variable = mentioning(terms, variables), variables[0]
     try:
         factors = (
-            [(term, reads) for term, reads in finite.factors(terms, [variable]) if reads]
+            [(term, reads) for term, reads in finite.factors(terms, variables) if reads]
             if variable.size > 1
             else []
         )
@@ -101,7 +106,7 @@ class Jump(Record):
 
 
 @routine
-def _select(sites: Sites, colour: int) -> int:
+def select_colour(sites: Sites, colour: int) -> int:
     """Turn to a colour. How many elements have it."""
     sites.colour[0] = colour
     return (sites.size - colour + sites.colours - 1) // sites.colours
@@ -112,7 +117,7 @@ def slice_sample(work: Floats, sites: Sites, slices: list[Slice], whole: bool, w
     """Neal's (2003) stepping out and shrinking. A whole number is the floor of a continuous one."""
     x, logs, widths, colours = sites.x, sites.logs, sites.widths, sites.colours
     for c in range(colours):
-        count = _select(sites, c)
+        count = select_colour(sites, c)
         sites.evaluate(work)
         for g in range(count):
             i, s = c + g * colours, slices[g]
@@ -167,7 +172,7 @@ def _advance(work: Floats, s: Slice, inside: bool, width: float, give_up: bool) 
 def enumerate_values(work: Floats, sites: Sites, table: Floats, lowest: float, values: int) -> None:
     x, logs, colours = sites.x, sites.logs, sites.colours
     for c in range(colours):
-        count = _select(sites, c)
+        count = select_colour(sites, c)
         for k in range(values):
             for g in range(count):
                 x[c + g * colours] = lowest + k
@@ -189,7 +194,7 @@ def jump(work: Floats, sites: Sites, jumps: list[Jump], lowest: float, values: i
     """Metropolis with a symmetric proposal: a geometric step or, half the time if there are few, any value."""
     x, logs, widths, colours = sites.x, sites.logs, sites.widths, sites.colours
     for c in range(colours):
-        count = _select(sites, c)
+        count = select_colour(sites, c)
         sites.evaluate(work)
         for g in range(count):
             i, j = c + g * colours, jumps[g]
@@ -214,7 +219,7 @@ class SiteMove(FreeMove):
         super().__init__(context, step)
         program, (transform,) = context.program, self.coordinates.transforms
         free, colour = transform.free, Variable("colour", integer=True)
-        colours, densities = local_densities(free, self.coordinates.terms, colour)
+        colours, densities = local_densities([free], self.coordinates.terms, colour)
         logs = Variable("logs", densities.shape)
         evaluate = program.assign((logs, densities))
         values = finite.values_of(transform.unknown.variable) if finite.is_finite(transform.unknown) else 0
