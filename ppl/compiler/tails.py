@@ -223,10 +223,10 @@ class Probe:
             return self._screened(held, steepest) + found
 
     def measure(self, path: Path) -> tuple[float, Floats]:
-        """α less its error, or NaN if rounding hides it; and the log of the mass at DECADES."""
+        """α less its error, or NaN if rounding hides it; and the log of the mass at DECADES, against the start."""
         with np.errstate(all="ignore"):
             (logs,), (error,) = self._log_mass([path], DECADES, repeats=2)
-            return _power(logs, error), logs
+            return _power(logs, error), logs - self._log_density(self.start, 1, path.drawn) / path.copies
 
     def _followed(self, path: Path, below: list[Latent]) -> Path:
         """Children that shrink to their centre need that to be near the data."""
@@ -272,8 +272,16 @@ class Probe:
     def _joined(self, path: Path, budget: int) -> Path:
         """Let the others widen or narrow with the lead, wherever that makes the mass fall more slowly."""
         others = [u.variable for u in self.unknowns if can_move(u) and u not in (path.lead, *path.drawn)]
+        if path.drawn:  # drawing is slow, so try only the shapes that share a child with the lead
+            parents = [u.distribution.variables for u in path.drawn if u.distribution]
+            shared = {v for own in parents if path.lead.variable in own for v in own}
+            others = [
+                v
+                for v in others
+                if v in shared and v.interval.lower == 0 == path.lead.variable.interval.lower
+            ]
         singly = not path.drawn and 200 * self.rows * sum(variable.size for variable in others) <= budget
-        if not others or path.copies > 1 or 20 * self.rows * len(others) > budget:
+        if path.copies > 1 or 20 * self.rows * max(1, len(others)) > budget:
             return path
         options = [
             (variable, cells, way)
@@ -281,6 +289,15 @@ class Probe:
             for way in (way for power in (1, 0.5, 2, -1, -0.5) for way in self._ways(variable, power))
             for cells in (np.eye(variable.size, dtype=bool) if singly else np.ones((1, variable.size), bool))
         ]
+
+        for unknown in (
+            u for u in self.unknowns if u.variable.integer and u.axes and not u.event and not path.drawn
+        ):
+            ones = np.ones(unknown.variable.size)  # all choosing one component leaves the others free
+            ends = filter(math.isfinite, unknown.variable.interval[:2])
+            options += [(unknown.variable, ones > 0, _still(end * ones)) for end in ends]
+        if not options:
+            return path
 
         def changed(path: Path, variable: Variable, cells: NDArray[np.bool_], way: Floats) -> Path:
             before = path.moves[variable] if variable in path.moves else _still(self.start[variable])
@@ -300,6 +317,9 @@ class Probe:
 
     def _rays(self, leads: Sequence[Latent], from_zero: bool) -> Iterator[Path]:
         """A ray `from_zero` settles before rounding sets in, but does not show how far it lies below the start."""
+        for lead in (u for u in leads if u.variable.size > 1 and np.isinf(u.variable.interval[:2]).all()):
+            x = self.start[lead.variable].ravel()  # as in a softmax, only differences may matter
+            yield Path(lead, {lead.variable: np.stack([x, 0 * x + 1, 0 * x + 1])}, tied=x.size - 1)
         moving = [u for u in self.unknowns if u in leads or (can_move(u) and self._hangs_from(u, leads))]
         free = [u for u in moving if np.isinf(u.variable.interval[:2]).all()]
         for some in dict.fromkeys([tuple(free), tuple(u for u in moving if u in free or u in leads)]):

@@ -102,7 +102,7 @@ class Moments:
                 if not ((2 * growth > max(least, 0.01)) & (lost < 2)).any():
                     continue
                 power, log_mass = measure()
-                mass = np.nan_to_num(log_mass[_SEEN] - log_mass[0], nan=np.inf)[:, None]
+                mass = np.nan_to_num(log_mass[_SEEN], nan=np.inf)[:, None]
                 gain = np.log(np.fmax(abs(x / x[0]), 1))
                 for order in (2, 1):
                     counts = (mass + order * gain)[:-3].min(axis=0) > -NEGLIGIBLE

@@ -14,6 +14,7 @@ DATA = {
     "split": [0, 0, 0, 1, 1, 1],
     "mixed": [0, 0, 1, 0, 1, 1],
     "large": [10**7, 10**6, 10**8],
+    "half": 5000,
     "ones": [1, 1, 1],
 }
 AB = "a ~ Flat(); b ~ Flat(); "
@@ -50,6 +51,8 @@ def compiled(text):
         ("s ~ LogFlat(); t ~ Exp(1); a[1:4] ~ Normal(0, t); y ~ Normal(a, s)", "meet the data"),
         ("m ~ Flat(); s ~ LogFlat(); a[1:4] ~ Laplace(m - 1e9, s); y ~ Normal(a, 1)", "`s` goes to 0"),
         ("m ~ Exp(1); r ~ LogFlat(); large ~ NegativeBinomial(r, mean = m)", "`r` goes to ∞"),
+        ("b[1:6] ~ Flat(); x ~ Categorical(softmax(b))", "`b` goes to ∞"),
+        ("m[1:2] ~ Flat(); z[1:4] ~ Categorical([0.5, 0.5]); y ~ Laplace(m[z], 5)", "part of `m`"),
         (AB + "y ~ Cauchy(a * b, 1)", "goes to 0"),
         ("a ~ Flat(); b ~ HalfFlat(); y ~ Laplace(a + b, 1)", "`a` goes to -∞ and `b` goes to ∞"),
         ("b[1:3] ~ Flat(); mixed ~ Cauchy(b[1] + b[2] * x + b[3] * (0.3 * x - 1), 1)", "together"),
@@ -113,6 +116,8 @@ def moments(posterior):
             "m ~ Flat(); s ~ HalfFlat(); a[1:5] ~ Normal(m, s); y ~ Normal(a[1:4], 9)",
             {"m": 1, "s": 1, "a[1]": 2, "a[5]": 1},
         ),
+        ("a ~ Cauchy(0, 1); b ~ Cauchy(0, 1); split ~ Bernoulli(inv_logit(a + b * x))", {"a": 1, "b": 1}),
+        ("a ~ Cauchy(0, 1); half ~ Binomial(10000, 0.1 + 0.8 * inv_logit(9 * (a - 1)))", {"a": 2}),
         ("r ~ HalfCauchy(1); ones ~ NegativeBinomial(r, mean = 2)", {"r": 0}),
         ("r ~ HalfCauchy(1); counts ~ NegativeBinomial(r, mean = 40)", {"r": 2}),  # the Poisson is 100 down
     ],
