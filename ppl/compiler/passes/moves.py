@@ -4,6 +4,7 @@ import copy
 
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.passes.switch import in_regression
+from ppl.compiler.samplers import single_move
 
 
 class ChooseMoves(Pass):
@@ -14,4 +15,11 @@ class ChooseMoves(Pass):
             if prior and prior.variables.union(unknown.variable for unknown in step.unknowns) <= live:
                 pairs.append(step)
                 rest.remove(step.unknowns)
-        component.moves = [in_regression(step, rest) for step in pairs] + component.sampler.moves(rest)
+        # Given the partners, their spread has a steep wall, at which trajectories diverge.
+        parents = {v for step in pairs if (prior := step.unknowns[0].distribution) for v in prior.variables}
+        lone = [u for u in rest.continuous if u.variable in parents and not u.variable.shape]
+        rest.remove(lone)
+        component.moves = [in_regression(step, rest) for step in pairs]
+        component.moves += [single_move(component, unknown) for unknown in lone] + component.sampler.moves(
+            rest
+        )
