@@ -13,7 +13,7 @@ from ppl.compiler.conditionals.base import Conditional, NoClosedFormError, menti
 from ppl.compiler.conditionals.ordering import eliminate
 from ppl.ir import rewrite, rows
 from ppl.ir.arrays import Call, Part, Scatter
-from ppl.ir.build import add, exp, substitute, summands
+from ppl.ir.build import add, exp, mul, substitute, summands
 from ppl.ir.collect import assume
 from ppl.ir.compose import flat_index, log_sum_exp, possible, random
 from ppl.ir.evaluate import known, known_ints
@@ -94,10 +94,10 @@ def opened_sums(term: Term, variables: Collection[Variable]) -> Iterator[Term]:
 
 def factors(terms: Sequence[Term], variables: list[Variable]) -> list[tuple[Term, list[Expr]]]:
     def write_out(node: Expr) -> Expr | None:
-        if node.op == Op.SUM and node.axis.size <= 12:
+        if node.op in (Op.SUM, Op.PRODUCT) and node.axis.size <= 12:
             inner = walk(node.args[0], enter=lambda other: other.mentions(variables))
             if any(n.array in variables and node.axis in n.axes for n in inner if n.op == Op.READ):
-                return add(*rewrite.unrolled(node.axis, node.args[0]))
+                return (add if node.op == Op.SUM else mul)(*rewrite.unrolled(node.axis, node.args[0]))
         return None
 
     written = rewrite.Rewriter(write_out, lambda node: node.mentions(variables))

@@ -20,7 +20,9 @@ class SumOut(Pass):
         paired = [unknown for step in component.pairs for unknown in step.unknowns]
         listed = [u for u in component.unknowns if finite.is_finite(u) and u not in paired]
         budget = MAX_SUMMED_PER_ROW * rows(component.terms)
-        groups = [listed] * (len(listed) > 1) + [[unknown] for unknown in listed]
+        # Summing out one piece of a recurrence would tie together the elements of the others.
+        pieces = [u.stage for u in listed if u.levels is not None]
+        groups = [listed] * (len(listed) > 1) + [[u] for u in listed if pieces.count(u.stage) < 2]
         candidates = (partial(_summed, group, budget) for group in groups if group[0] in component.unknowns)
         component.eliminate(lambda: candidates)
 
