@@ -177,6 +177,7 @@ class Model:
             thin=whole_number("thin", thin, 1),
             threads=settings.threads if threads is None else whole_number("threads", threads, 1, MAX_CHAINS),
             init=starts,
+            labels_chosen=bool(starts),
             step_size=positive(
                 "step_size", step_size, method in ("mh", "nuts") and proposal in (None, "walk"), "mh or nuts"
             ),
@@ -207,7 +208,7 @@ class Model:
         started = time.perf_counter()
         plan = self.plan(method, without, settings.proposal)
         planning = time.perf_counter() - started
-        result = infer(plan, settings, seed, watching)
+        result = infer(plan, settings, seed, watching, queries)
         result.keep, result.settings = (
             settings.keep,
             recorded(self.bound, method, as_list(without), query, settings),
@@ -366,7 +367,7 @@ class Model:
         without: Names = (),
         seed: int | None = None,
     ) -> answers.Evidence:
-        """log p(data), by one of auto, exact, laplace, importance, bridge, smc, vi and harmonic."""
+        """log p(data), by one of auto, exact, quadrature, laplace, importance, bridge, smc, vi and harmonic."""
         from ppl.api.answers import Evidence
         from ppl.workflow.compare.evidence import evidence
 

@@ -30,7 +30,7 @@ class SavedPosterior(Posterior):
     def warnings(self) -> list[Message]:
         """As they were given at the time; and those about any new query."""
         saved = self._saved
-        cautions = saved.draw_warnings(self.summary(), self.queries) if self._asks_more else []
+        cautions = saved.draw_warnings(saved.summary(self.queries), self.queries) if self._asks_more else []
         return list(dict.fromkeys([*saved.warnings, *saved.advice, *cautions]))
 
     def _run_on(self, data: object) -> Posterior:

@@ -26,6 +26,7 @@ from ppl.results import stationarity
 from ppl.results.advice.priors import prior_warnings
 from ppl.results.advice.reach import reach_warnings
 from ppl.results.advice.switching import switching_warnings
+from ppl.results.convergence import BY_ROW, OF_ALL, doubtful_rows
 from ppl.results.result import Result, frozen_distribution, quantity_of
 from ppl.results.summary import Summary
 
@@ -44,7 +45,6 @@ class Posterior:
     ) -> None:
         """`again` repeats the run on other data."""
         self.result, self.queries, self._again = result, list(queries), again
-        self._summaries: dict[tuple[float, bool], Summary] = {}
 
     @property
     def exact(self) -> bool:
@@ -56,10 +56,14 @@ class Posterior:
         """log p(data), with every normalising constant; or None where it is not known or not defined."""
         return self.result.evidence.log
 
+    @property
+    def reliable(self) -> bool:
+        """False if a warning says that the draws cannot be trusted."""
+        return (BY_ROW | OF_ALL).isdisjoint(warning.code for warning in self.warnings)
+
     @functools.cached_property
     def warnings(self) -> list[Message]:
-        summary = next(iter(self._summaries.values()), None) or self.summary()
-        result = self.result
+        result, summary = self.result, self.result.summary(self.queries)
         advice = [*switching_warnings(result), *prior_warnings(result, summary)]
         advice += reach_warnings(result, self.queries)
         return [*result.warnings, *advice, *result.draw_warnings(summary, self.queries)]
@@ -67,10 +71,8 @@ class Posterior:
     @guarded
     def summary(self, interval: float = 0.95, hdi: bool = False) -> Summary:
         """A row for each latent element, deterministic scalar and query. `hdi` asks for shortest intervals."""
-        key = (fraction("interval", interval), hdi)
-        if key not in self._summaries:
-            self._summaries[key] = table(self.result.summary(self.queries, *key))
-        return self._summaries[key]
+        summary = self.result.summary(self.queries, fraction("interval", interval), hdi)
+        return table(summary, doubtful=doubtful_rows(summary, self.warnings))
 
     def _quantity(self, text: str) -> Quantity:
         return quantity_of(self.result.plan.graph, text)
@@ -163,6 +165,8 @@ class Posterior:
             "log_evidence": result.evidence.log,
             "log_evidence_error": result.evidence.error,
             "log_evidence_note": result.evidence.note,
+            "reliable": self.reliable,
+            "doubtful": doubtful_rows(self.summary(interval, hdi), self.warnings),
             "plan": result.steps,
             "variables": variables,
             "diagnostics": result.diagnostics,

@@ -128,12 +128,15 @@ class Library:
         return call
 
 
-_library = functools.lru_cache(32)(Library)  # code holds no state and no data, so refits share it
+@functools.lru_cache(32)
+def _library(text: str, declared: tuple[str, ...], exported: tuple[str, ...], folder: object) -> Library:
+    """Code holds no state and no data, so refits share it. Another `folder` starts afresh."""
+    return Library(text, declared, exported)
 
 
 def load(module: Module) -> Library:
     exported = tuple(name for name, function in module.functions.items() if function.exported)
-    return _library(str(module), tuple(module.declarations), exported)
+    return _library(str(module), tuple(module.declarations), exported, cache.folder())
 
 
 def _pointer_or_number(argument: Any, kind: str) -> Any:

@@ -65,10 +65,14 @@ class Memory:
         return self._places[key]
 
     def workspace(
-        self, rng: np.random.Generator, code: Mapping[str, int], earlier: Floats | None = None
+        self,
+        rng: np.random.Generator,
+        code: Mapping[str, int],
+        earlier: Floats | None = None,
+        into: Floats | None = None,
     ) -> Floats:
         """A new one, or a copy of an `earlier` one with this process's addresses."""
-        work = aligned_zeros(self.size)
+        work = aligned_zeros(self.size) if into is None else into
         addresses = work.view(np.uint64)
         addresses[list(self.initial)] = [value.view(np.uint64) for value in self.initial.values()]
         if earlier is not None:

@@ -124,9 +124,15 @@ class Program:
 class Workspace:
     """One chain's state. `workspace[variable]` is a view that can be written."""
 
-    def __init__(self, program: Program, rng: np.random.Generator, earlier: Floats | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        rng: np.random.Generator,
+        earlier: Floats | None = None,
+        into: Floats | None = None,
+    ) -> None:
         self.program, self.rng = program, rng
-        self.work = program.memory.workspace(rng, program.addresses, earlier)
+        self.work = program.memory.workspace(rng, program.addresses, earlier, into)
         self._views = dict[Variable, Floats]()
 
     def __getitem__(self, variable: Variable) -> Floats:

@@ -32,6 +32,7 @@ from ppl.model.graph import Latent, Term
 _FAMILIES = (
     continuous.Normal,
     continuous.StudentT,
+    continuous.Cauchy,
     continuous.Logistic,
     continuous.Laplace,
     continuous.LogNormal,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ppl.ir.expr import count
+from ppl.compiler.coordinates import transform
+from ppl.ir.expr import Op, count, walk_deep
 from ppl.model.graph import Latent, Term
 
 MAX_BLOCK = 2_000
@@ -13,8 +14,10 @@ MAX_SUMMED_TOGETHER = 3  # elements in one row, past which Gibbs steps beat a ta
 MAX_DISCRETE_PARENTS = 50  # elements that an integral may tie together
 MAX_ENUMERATED = 200  # values of each element of a plate; past this a slice step is cheaper
 MAX_SWITCH_VALUES = 8  # each costs three densities for each element
+MAX_QUADRATURE = 3  # dimensions
 MAX_ELLIPTICAL = 32  # dimensions
 MIN_COMPRESSED_FOR_GIBBS = 1_000  # rows
+_CHEAP = {Op.READ, Op.ADD, Op.MUL, Op.SUM, Op.WHERE, Op.ABS}  # the other operations count as ten
 
 
 def rows(terms: Iterable[Term]) -> int:
@@ -23,3 +26,17 @@ def rows(terms: Iterable[Term]) -> int:
 
 def size(unknowns: Iterable[Latent]) -> int:
     return sum(unknown.variable.size for unknown in unknowns)
+
+
+def dimensions(unknowns: Iterable[Latent]) -> int:
+    """A simplex or a symmetric matrix has fewer than it has elements."""
+    return sum(
+        transform(unknown, (), ()).free.size if unknown.event else unknown.variable.size
+        for unknown in unknowns
+    )
+
+
+def operations(terms: Iterable[Term]) -> int:
+    """In one evaluation of their sum, with an allowance for the call."""
+    nodes = walk_deep(*(term.body for term in terms), enter=lambda node: not node.static)
+    return 300 + sum(count(node.axes) * (1 if node.op in _CHEAP else 10) for node in nodes if not node.static)

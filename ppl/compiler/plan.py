@@ -16,6 +16,7 @@ Method: TypeAlias = Literal[
     "exact",
     "forward",
     "integrated",
+    "quadrature",
     "gibbs",
     "enumeration",
     "switch",

@@ -25,6 +25,7 @@ def ancestors(unknowns: Sequence[Latent], start: set[Variable]) -> set[Variable]
 def unobserved_below(graph: Graph) -> list[Latent]:
     """The unknowns with no observation and no factor below them. They integrate to 1, whatever their parents."""
     needed = {variable for term in graph.evidence_terms for variable in term.body.variables}
+    needed &= {unknown.variable for unknown in graph.unknowns}  # tempering adds an input
     needed |= {u.variable for u in graph.unknowns if not (u.distribution and u.distribution.normalised)}
     needed = ancestors(graph.unknowns, needed)
     return [unknown for unknown in graph.unknowns if unknown.variable not in needed]

@@ -27,7 +27,9 @@ class Settings:
     proposal: str | None = None
     target_accept: float = 0.8
     max_depth: int = 10
+    adaptive_steps: bool = False  # whether a leapfrog step is cut where its error is large
     init: tuple[Chosen, ...] = ()
+    labels_chosen: bool = False  # by the user's starting values, so a mixture's components keep them
     step_size: float | None = None  # if given, nothing adapts
     own_proposal: TypedModel | None = None
     envelope: float | None = None

@@ -8,7 +8,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from ppl.errors import Message, printable
-from ppl.report.table import TEXT_COLUMNS, abridged_rows, column_headings, shown_columns
+from ppl.report.table import TEXT_COLUMNS, abridged_rows, caution, column_headings, shown_columns
 from ppl.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -93,4 +93,5 @@ def summary_table(summary: Summary, most_rows: int | None = 10) -> str:
         for row in rows
     )
     words = [0, *(place for place, column in enumerate(columns, 1) if column in TEXT_COLUMNS)]
-    return table([["", *(" ".join(names[column]).strip() for column in columns)], *cells], words)
+    above = paragraph(caution(summary)) if caution(summary) else ""
+    return above + table([["", *(" ".join(names[column]).strip() for column in columns)], *cells], words)

@@ -11,6 +11,7 @@ METHOD_NAMES = {
     "exact": "exact",
     "forward": "drawn forward",
     "integrated": "integrated out",
+    "quadrature": "numerical quadrature",
     "gibbs": "Gibbs",
     "enumeration": "enumeration",
     "switch": "joint Metropolis",

@@ -30,10 +30,17 @@ _TO_ASCII = str.maketrans({"…": "...", "∞": "inf", **dict(zip("▁▂▃▄�
 _Line = tuple[str, str]
 
 
-def table(summary: Summary, most_rows: int | None = MAX_ROWS) -> SummaryTable:
-    return SummaryTable(
-        **{own.name: getattr(summary, own.name) for own in fields(Summary)}, most_rows=most_rows
-    )
+def table(summary: Summary, most_rows: int | None = MAX_ROWS, doubtful: Iterable[str] = ()) -> SummaryTable:
+    figures = {own.name: getattr(summary, own.name) for own in fields(Summary)}
+    return SummaryTable(**figures, most_rows=most_rows, doubtful=frozenset(doubtful or _doubtful(summary)))
+
+
+def _doubtful(summary: Summary) -> frozenset[str]:
+    return summary.doubtful if isinstance(summary, SummaryTable) else frozenset()
+
+
+def caution(summary: Summary) -> str:
+    return "NOT RELIABLE: do not use the rows marked !. The warnings say why." * bool(_doubtful(summary))
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +48,7 @@ class SummaryTable(Summary):
     """A summary that prints itself, with at most `most_rows` elements of each plate."""
 
     most_rows: int | None
+    doubtful: frozenset[str]
 
     def __repr__(self) -> str:
         return "\n".join(text for text, _ in self._lines(80, ascii_only=False))
@@ -55,6 +63,7 @@ class SummaryTable(Summary):
         if not len(self):
             yield "(no variables)", "dim"
             return
+        yield from [(caution(self), "bold red")] * bool(self.doubtful)
         rows = list(abridged_rows(self, self.most_rows))
         if ascii_only:
             rows = [row.in_ascii() for row in rows]
@@ -90,9 +99,12 @@ def abridged_rows(summary: Summary, most_rows: int | None) -> Iterator[_Row]:
     for row, plate in enumerate(plates):
         seen[plate] += 1
         if plate is None or most_rows is None or seen[plate] <= most_rows:
-            yield _Row(printable(summary.names[row]), row_cells(summary, row))
+            name = summary.names[row]
+            yield _Row(printable(name) + " !" * (name in _doubtful(summary)), row_cells(summary, row))
         elif seen[plate] == most_rows + 1:
-            yield _Row(f"… {sizes[plate] - most_rows} more", {})
+            hidden = (n for n, own in zip(summary.names[row:], plates[row:]) if own == plate)
+            mark = " !" * (not _doubtful(summary).isdisjoint(hidden))
+            yield _Row(f"… {sizes[plate] - most_rows} more{mark}", {})
 
 
 def column_headings(summary: Summary) -> dict[str, tuple[str, str]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,17 @@ R_HAT_LIMIT = 1.01
 ESS_WANTED = 400
 _FALSE_ALARM_RATE = 0.002
 MAX_NAMED = 3
+BY_ROW = frozenset(
+    {"high-r-hat", "low-ess"}
+)  # the warnings that put some figures in doubt, and then all of them
+OF_ALL = frozenset({"divergences", "missed-mode", "collapsed-weights", "runs-disagree", "too-few-draws"})
+
+
+def doubtful_rows(summary: Summary, warnings: Iterable[Message]) -> list[str]:
+    codes, ess = {warning.code for warning in warnings}, np.fmin(summary.ess_bulk, summary.ess_tail)
+    poor = (summary.r_hat > R_HAT_LIMIT) | (ess < ESS_WANTED)
+    marked = summary.mcse != 0 if codes & OF_ALL else poor & bool(codes & BY_ROW)
+    return [summary.names[row] for row in np.flatnonzero(marked)]
 
 
 def convergence_warnings(

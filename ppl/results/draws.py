@@ -34,7 +34,7 @@ class Draws:
     def __init__(
         self, plan: Plan, count: int, seed: np.random.SeedSequence, sampled: Mapping[Variable, Floats]
     ) -> None:
-        self.plan, self.count, self._values = plan, count, dict(sampled)
+        self.plan, self.count, self.given, self._values = plan, count, dict(sampled), dict(sampled)
         self._forward_seed, *self._seeds = seed.spawn(1 + len(plan.exact))
         self._aside = [unknown for step in plan.forward for unknown in step.unknowns]
 

@@ -120,6 +120,15 @@ class Result:
         )
 
     def summary(self, queries: Sequence[Quantity] = (), interval: float = 0.95, hdi: bool = False) -> Summary:
+        if (key := (*queries, interval, hdi)) not in self._summaries:
+            self._summaries[key] = self._summary(queries, interval, hdi)
+        return self._summaries[key]
+
+    @functools.cached_property
+    def _summaries(self) -> dict[tuple[object, ...], Summary]:
+        return {}
+
+    def _summary(self, queries: Sequence[Quantity], interval: float, hdi: bool) -> Summary:
         parts = []
         for pieces in self.reported(queries):
             joined = Summary.concatenate([self._summarise(rows, interval, hdi) for rows in pieces])

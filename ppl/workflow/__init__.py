@@ -3,6 +3,7 @@
 EVIDENCE_METHODS = {
     "auto": "the closed form where there is one, and bridge sampling for the rest",
     "exact": "closed form",
+    "quadrature": "numerical quadrature",
     "laplace": "Laplace's approximation",
     "importance": "importance sampling",
     "bridge": "bridge sampling",

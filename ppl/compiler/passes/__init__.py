@@ -10,6 +10,7 @@ from ppl.compiler.passes.gaussian import IntegrateNormals, NormalsBeforeSums
 from ppl.compiler.passes.moves import ChooseMoves
 from ppl.compiler.passes.prior_proposal import CancelPrior
 from ppl.compiler.passes.propriety import CheckProper
+from ppl.compiler.passes.quadrature import Integrate
 from ppl.compiler.passes.recentre import Recentre
 from ppl.compiler.passes.set_aside import SetAside
 from ppl.compiler.passes.split import Split
@@ -30,6 +31,7 @@ PASSES: list[Pass] = [
     IntegrateNormals(),
     IntegrateConjugates(),
     ChooseMoves(),
+    Integrate(),
     Recentre(),
     Elliptical(),
 ]

@@ -3,6 +3,8 @@
 Summing the switch out would leave a spike that no sampler enters or leaves, and given its partner it seldom flips.
 """
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,7 +15,7 @@ import numpy as np
 from ppl.compiler.component import Component, Pass
 from ppl.compiler.conditionals import finite
 from ppl.compiler.conditionals.base import NoClosedFormError
-from ppl.compiler.cost import MAX_SWITCH_VALUES
+from ppl.compiler.cost import MAX_QUADRATURE, MAX_SWITCH_VALUES, dimensions, size
 from ppl.compiler.passes.conjugate import is_hierarchical
 from ppl.compiler.plan import Step
 from ppl.compiler.samplers import AUTO
@@ -33,7 +35,10 @@ class PairSwitches(Pass):
     name = "switch"
 
     def applies(self, component: Component) -> bool:
-        return component.sampler is AUTO
+        """In few dimensions the switches are summed out, and quadrature finds the spike."""
+        sizes = [dimensions(component.continuous), size(component.unknowns) - size(component.continuous)]
+        few = "quadrature" not in component.without and max(sizes) <= MAX_QUADRATURE
+        return component.sampler is AUTO and not few
 
     def run(self, component: Component) -> None:
         single = [u for u in component.unknowns if not u.event and u.levels is None]

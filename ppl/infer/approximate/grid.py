@@ -62,8 +62,8 @@ def _box(density: Density, problem: SampledComponent, rng: np.random.Generator) 
         upper = np.where(short[1], upper + extent, last + 1.5 * grid.width)
         if not short.any() and (upper - lower > 0.7 * extent).all():
             return lower, upper
-    cause = f"no box holds the posterior of `{problem.unknowns[0].name}`: it may be improper"
-    raise PplError("improper-posterior", cause, problem.unknowns[0].span, "give it a proper prior")
+    cause = f"no box holds the posterior of `{problem.unknowns[0].name}`: its tails are too long"
+    raise PplError("unsuitable-method", cause, problem.unknowns[0].span, "use `--method auto`")
 
 
 def sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Outcome:

@@ -13,14 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan
-from ppl.compiler.structure import ancestors
 from ppl.errors import Message, PplError
 from ppl.infer.approximate.gaussian import GaussianApproximation
 from ppl.infer.approximate.outcome import Outcome
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
+from ppl.infer.search.scatter import prior_draws
 from ppl.infer.settings import Settings
 from ppl.ir.expr import Floats, Ints
 from ppl.results import weights
@@ -45,19 +44,7 @@ class _Reference:
 
     @classmethod
     def of(cls, plan: Plan, density: Density, rng: np.random.Generator) -> _Reference:
-        needed = ancestors(plan.graph.unknowns, {unknown.variable for unknown in density.unknowns})
-        unknowns = [unknown for unknown in plan.graph.unknowns if unknown.variable in needed]
-        proper = [
-            u
-            for u in unknowns
-            if all(
-                p.distribution and p.distribution.normalised
-                for p in unknowns
-                if p.variable in ancestors(unknowns, {u.variable})
-            )
-        ]
-        values = {u.variable: np.full((_PRIOR_DRAWS, *u.variable.shape), np.nan) for u in unknowns}
-        points = density.points(values | draw_forward(proper, {}, _PRIOR_DRAWS, rng))
+        points = density.points(prior_draws(plan.graph, density.unknowns, _PRIOR_DRAWS, rng))
         points[~np.isfinite(points)] = np.nan
         low, high, drawn = (
             np.zeros(density.size),

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.codegen.program import Program, Workspace
+from ppl.codegen.program import Code, Program, Workspace
 from ppl.codegen.routine import Kernel, copy, routine
+from ppl.compiler.concavity import is_log_concave
 from ppl.compiler.forward import draw_forward
 from ppl.compiler.plan import Plan, Step
 from ppl.errors import Message
@@ -20,13 +23,17 @@ from ppl.infer.mcmc.elliptical import EllipticalSlice
 from ppl.infer.mcmc.metropolis import Proposing
 from ppl.infer.mcmc.move import Context, GibbsMove, Move, windows
 from ppl.infer.mcmc.nuts import Nuts
+from ppl.infer.mcmc.quadrature import Quadrature
 from ppl.infer.mcmc.sites import SiteMove
 from ppl.infer.mcmc.statistics import per_draw, where_diverging
 from ppl.infer.mcmc.switch import SwitchMove
+from ppl.infer.search.probe import computed, replay
+from ppl.infer.search.symmetry import Symmetry, symmetry_of
 from ppl.infer.settings import Settings, stored_variables
 from ppl.infer.start import Starter, Values
 from ppl.ir.expr import Floats, Ints, Variable
 from ppl.model.graph import log_density
+from ppl.results.advice.switching import in_mixtures
 
 
 @routine
@@ -66,20 +73,6 @@ def record(
         control[DONE] += 1.0  # only now, so that whoever reads the count finds the row whole
 
 
-@routine
-def replay(work: Floats, sweep: Kernel, draws: int, blocks: int, layout: Ints, out: Floats) -> None:
-    """Take each row's values in, run `sweep`, and write them back."""
-    for _ in range(draws):
-        row = out
-        for block in range(blocks):
-            copy(work[layout[2 * block] :], row, layout[2 * block + 1])
-            row = row[layout[2 * block + 1] :]
-        sweep(work)
-        for block in range(blocks):
-            copy(out, work[layout[2 * block] :], layout[2 * block + 1])
-            out = out[layout[2 * block + 1] :]
-
-
 class Weigh(Move):
     """The likelihood of a draw from the prior."""
 
@@ -91,6 +84,8 @@ class Weigh(Move):
 def _move(context: Context, step: Step) -> Move:
     if step.conditional is not None:
         return GibbsMove(context, step)
+    if step.method == "quadrature":
+        return Quadrature(context, step)
     if step.method == "elliptical":
         return EllipticalSlice(context, step)
     if step.method == "switch":
@@ -115,12 +110,14 @@ class Sample:
     statistics: dict[str, NDArray[Any]] = field(default_factory=dict)  # (chain, draw)
 
 
-class _Part:
+class Part:
     def __init__(self, context: Context) -> None:
         program, self.problem = context.program, context.problem
+        self.has_one_mode = context.searches and is_log_concave(self.problem.unknowns, self.problem.terms)
+        context = replace(context, searches=context.searches and not self.has_one_mode)
         self.moves = [_move(context, step) for step in self.problem.moves]
         if context.settings.proposal != "prior":
-            self.starter, density = Starter(self.problem), self.moves[0].density
+            self.starter, density = Starter(self.problem, context.inputs), self.moves[0].density
             if density is None:
                 total = Variable("density")
                 density = program.assign((total, log_density(self.problem.terms))), total
@@ -139,23 +136,29 @@ class _Part:
         )
         return -np.inf if steep else float(space[self.density[1]].sum())
 
-    def start(self, space: Workspace, chosen: Values) -> None:
+    def find_start(self, space: Workspace, chosen: Values | None = None) -> None:
         self.score(space, self.starter.find(space.rng, functools.partial(self.score, space), chosen))
+
+    def start(self, space: Workspace, chosen: Values) -> None:
+        if not isinstance(self.moves[0], Quadrature):
+            self.find_start(space, chosen)
         for move in self.moves:
             move.start(space)
 
 
 class Sampler:
-    def __init__(self, plan: Plan, settings: Settings, lanes: int | None = None) -> None:
+    def __init__(
+        self, plan: Plan, settings: Settings, lanes: int | None = None, inputs: Values | None = None
+    ) -> None:
+        started = time.perf_counter()
         self.plan, self.settings, self.program = plan, settings, Program(lanes)
-        program, self.warming = self.program, Variable("warming", (1,))
-        self.parts = [_Part(Context(program, problem, settings, self.warming)) for problem in plan.sampled]
+        program, self.warming, self._integrating = self.program, Variable("warming", (1,)), threading.Lock()
+        shared = settings, self.warming, inputs or {}, plan.method == "auto" and not inputs
+        self.parts = [Part(Context(program, problem, *shared)) for problem in plan.sampled]
         self.moves = [move for part in self.parts for move in part.moves]
         self.sweep = program.sequence([move.sweep for move in self.moves])
-        finishing = [
-            move.leave for part in self.parts if len(part.moves) == 1 for move in part.moves if move.leave
-        ]
-        wanted = set(stored_variables(plan, settings))
+        leaving = [own.moves[0].leave for own in self.parts if len(own.moves) == 1 and own.moves[0].leave]
+        wanted, finishing = set(stored_variables(plan, settings)), list[Code]()
         for problem in plan.sampled:
             drawn = []  # first what was integrated out first, since it may need those that came after
             for step in problem.integrated:
@@ -165,20 +168,96 @@ class Sampler:
                         u.variable for s in problem.integrated for u in s.unknowns
                     }
             finishing += reversed(drawn)
-        self.finish = program.sequence(finishing)
-        self.variables = stored_variables(plan, settings)
+        self.draw_back = program.sequence(finishing)
+        self.finish = program.sequence([*leaving, self.draw_back])
+        mixed = in_mixtures(plan.graph) if plan.method == "auto" else set()
+        sampled = (own for own in self.parts if not isinstance(own.moves[0], Quadrature))
+        self._mixtures = [own for own in sampled if any(u.variable in mixed for u in own.problem.unknowns)]
+        self._symmetries: dict[Part, Symmetry | None] = {}
+        relabelled = (unknown.variable for own in self._mixtures for unknown in own.problem.unknowns)
+        self.variables = list(dict.fromkeys([*stored_variables(plan, settings), *relabelled]))
         self.kept = self.variables + [move.statistics for move in self.moves if move.statistics]
-        self.layout = np.array([(program.memory.place(v), v.size) for v in self.kept], np.int64).reshape(
-            -1, 2
-        )
-        self.width, self.sweeps = (
-            int(self.layout[:, 1].sum()),
-            settings.warmup + settings.draws * settings.thin,
-        )
+        self.layout = self._layout(self.kept)
+        self.width = int(self.layout[:, 1].sum())
         program.export(
             self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record])
         )
+        if self._mixtures:
+            program.export(self.draw_back, replay)
+        self.extend()
         program.compile()
+        self.seconds = time.perf_counter() - started
+
+    def extend(self) -> None:
+        """A subclass adds its own code here."""
+
+    @property
+    def sweeps(self) -> int:
+        return self.settings.warmup + self.settings.draws * self.settings.thin
+
+    def _layout(self, variables: list[Variable]) -> Ints:
+        return np.array([(self.program.memory.place(v), v.size) for v in variables], np.int64).reshape(-1, 2)
+
+    def workspace(self, rng: np.random.Generator) -> Workspace:
+        return Workspace(self.program, rng)
+
+    def integrate(self) -> None:
+        """Once, for all the chains."""
+        with self._integrating, np.errstate(all="ignore"):
+            for part in self.parts:
+                if isinstance(move := part.moves[0], Quadrature) and not hasattr(move, "integral"):
+                    move.integrate(self.plan.graph, self.workspace(np.random.default_rng(0)), part.find_start)
+
+    def symmetry(self, part: Part, values: Values) -> Symmetry | None:
+        if part in self._mixtures and part not in self._symmetries:
+            space = self.workspace(np.random.default_rng(0))
+            for variable, value in part.starter.inputs.items():
+                space[variable][...] = value
+
+            def score(draw: Values) -> float:
+                return part.score(space, {variable: own[0] for variable, own in draw.items()})
+
+            self._symmetries[part] = symmetry_of(part.problem.unknowns, values, score)
+        return self._symmetries.get(part)
+
+    def relabel(self, values: Values, rng: np.random.Generator) -> None:
+        """Where a mixture's labels make no difference, each draw gets them at random, as the posterior has them."""
+        for part in self._mixtures:
+            if symmetry := self.symmetry(part, values):
+                values |= symmetry.shuffled(values, rng)
+                integrated = [
+                    u.variable
+                    for step in part.problem.integrated
+                    for u in step.unknowns
+                    if u.variable in values
+                ]
+                given = {v: own for v, own in values.items() if v not in integrated}
+                space = self.workspace(rng)
+                given |= {
+                    v: np.broadcast_to(x, (len(values[symmetry.places[0][0]]),))
+                    for v, x in part.starter.inputs.items()
+                }
+                values |= zip(integrated, computed(space, self.draw_back, given, integrated))
+
+    def short_run(
+        self, part: Part, start: Values, warmup: int, draws: int, rng: np.random.Generator
+    ) -> Values:
+        """Draws of one part's moved unknowns, from a chain with a warm-up of its own."""
+        space, control = self.workspace(rng), np.zeros(16)
+        for own in self.parts:
+            own.start(space, start if own is part else {})
+        space[self.warming][0] = 1
+        self.warm_up(space, control, warmup)
+        variables = [unknown.variable for unknown in part.problem.unknowns]
+        layout = self._layout(variables)
+        out = np.empty((draws, layout[:, 1].sum()))
+        space.run(
+            record, self.sweep, self.finish, warmup, draws, 1, out.shape[1], len(layout), layout, control, out
+        )
+        return {
+            v: own.reshape(draws, *v.shape)
+            for v, own in zip(variables, np.split(out, layout[:, 1].cumsum(), 1))
+        }
 
     def _columns(self, out: Floats) -> dict[Variable, Floats]:
         return dict(zip(self.kept, np.split(out, self.layout[:, 1].cumsum(), axis=-1)))
@@ -208,6 +287,7 @@ class Sampler:
             space.run(record, self.sweep, self.finish, *lengths, *blocks, control, chain.draws)
 
     def start(self, space: Workspace, chain: int = 0) -> None:
+        self.integrate()
         for part in self.parts:
             part.start(space, self.settings.chosen(chain))
         if self.settings.step_size is not None:
@@ -218,18 +298,22 @@ class Sampler:
         else:
             self._settle(space)
 
-    def warm_up(self, space: Workspace, control: Floats) -> None:
-        warmup, tuning = self.settings.warmup, self.settings.step_size is None
+    def warm_up(self, space: Workspace, control: Floats, warmup: int | None = None) -> None:
+        warmup = self.settings.warmup if warmup is None else warmup
         lengths = windows(warmup) if any(move.adapts for move in self.moves) else [warmup]
         for end, coming in zip(itertools.accumulate(lengths), [*lengths[1:], 0]):
             if control[DONE] < end:
                 space.run(iterate, self.sweep, end - int(control[DONE]), control)
                 if control[DONE] < end:
                     return
-                for move in self.moves if tuning and coming else ():
-                    move.adapt(space, coming)
-                if tuning and not coming:
-                    self._settle(space)
+                if self.settings.step_size is None:
+                    self.end_window(space, coming)
+
+    def end_window(self, space: Workspace, coming: int) -> None:
+        for move in self.moves if coming else ():
+            move.adapt(space, coming)
+        if not coming:
+            self._settle(space)
 
     def _settle(self, space: Workspace) -> None:
         space[self.warming][0] = 0
@@ -243,6 +327,8 @@ class Sampler:
         )
         steps = [step for problem in self.plan.sampled for step in problem.moves]
         for step, move in zip(steps, self.moves):
+            if isinstance(move, Quadrature):
+                sample.diagnostics.append({"method": step.method, "variables": step.names, **move.figures()})
             if move.statistics is None:
                 continue
             statistics = columns[move.statistics]

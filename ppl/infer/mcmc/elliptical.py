@@ -15,9 +15,10 @@ from ppl.codegen.program import Workspace
 from ppl.codegen.routine import INF, Kernel, copy, cos, gamma, log, normal, routine, sin, sqrt, uniform
 from ppl.compiler.plan import Step
 from ppl.errors import Message
-from ppl.infer.mcmc.move import Context, History, TargetDensity, next_row
+from ppl.infer.mcmc.move import Context, History, next_row
 from ppl.infer.mcmc.nuts import Nuts
 from ppl.infer.mcmc.trajectory import Statistics
+from ppl.infer.search.ascent import TargetDensity
 from ppl.ir.expr import Floats, Variable
 from ppl.model.graph import log_density
 

@@ -40,10 +40,13 @@ def fit(draws: Floats, gradients: Floats, previous_scales: Floats) -> Metric:
     count, size = draws.shape
     x, g = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
-        ratio = (x * x).sum(axis=0) / (g * g).sum(axis=0)
+        # On a straight slope, as of a Laplace, only rounding moves the gradient, so its size sets the scale.
+        spread, square = (g * g).sum(axis=0), (gradients * gradients).sum(axis=0)
+        straight = spread < 1e-12 * square
+        ratio = (x * x).sum(axis=0) / np.where(straight, square, spread)
     usable = np.isfinite(ratio) & (ratio > 0)
     scales = np.where(usable, ratio**0.25, previous_scales)
-    if not max_rank(size) or not usable.all() or count < size + 8:
+    if not max_rank(size) or not usable.all() or straight.any() or count < size + 8:
         return Metric(scales, np.zeros(0), np.zeros((0, size)))
     x, g = x / scales, g * scales
     ridge = 1e-10 * np.eye(size)

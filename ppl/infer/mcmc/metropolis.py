@@ -13,7 +13,8 @@ from ppl.codegen.program import Workspace
 from ppl.codegen.routine import INF, copy, exp, gamma, log, normal, routine, sqrt, uniform
 from ppl.compiler.plan import Step
 from ppl.errors import Message
-from ppl.infer.mcmc.move import Context, History, PackedMove, TargetDensity, next_row
+from ppl.infer.mcmc.move import Context, History, PackedMove, next_row
+from ppl.infer.search.ascent import TargetDensity
 from ppl.ir.expr import Floats, Variable
 from ppl.model.graph import log_density
 

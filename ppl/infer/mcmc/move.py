@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ppl.codegen.memory import padded
 from ppl.codegen.program import Code, Program, Workspace
 from ppl.codegen.record import Instance, R, Record
-from ppl.codegen.routine import Kernel, routine
+from ppl.codegen.routine import routine
 from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
 from ppl.errors import Message
+from ppl.infer.search.ascent import MEMORY, Ascent, TargetDensity, ascend, at_each
+from ppl.infer.search.probe import Probe, replay
 from ppl.infer.settings import Settings
 from ppl.ir.arrays import Scatter
 from ppl.ir.expr import Floats, Variable
@@ -22,22 +24,16 @@ from ppl.ir.tensor import tabulate
 MAX_HISTORY = 4_000_000  # values
 
 
-class TargetDensity(Record):
-    """`evaluate` sets `log_density[0]` at `point`, and the gradient if the move uses one."""
-
-    evaluate: Kernel
-    point: Floats
-    log_density: Floats
-    gradient: Floats
-    size: int
-
-
 @dataclass(frozen=True)
 class Context:
     program: Program
     problem: SampledComponent
     settings: Settings
     warming: Variable  # 1 during warm-up, and 0 after it
+    inputs: dict[Variable, Floats] = field(
+        default_factory=dict
+    )  # which change between sweeps, with a first value
+    searches: bool = False  # whether modes will be looked for
 
     def others(self, step: Step) -> list[Variable]:
         return [unknown.variable for unknown in self.problem.unknowns if unknown not in step.unknowns]
@@ -82,7 +78,8 @@ class FreeMove(Move):
     """A move in unconstrained coordinates."""
 
     def __init__(self, context: Context, step: Step) -> None:
-        self.context, self.step, self.alone = context, step, len(context.problem.moves) == 1
+        self.context, self.step = context, step
+        self.alone = len(context.problem.moves) == 1 and not context.inputs
         self.coordinates = Coordinates(
             step.unknowns, context.problem.terms, context.others(step), step.recentred
         )
@@ -122,6 +119,20 @@ class PackedMove(FreeMove):
         """Lays out a record that extends `TargetDensity`."""
         fields |= {"point": self.packed.point, "log_density": self.log_density, "size": self.size}
         return self.context.program.record(record, length, evaluate=evaluate, **fields)
+
+    def allow_probes(
+        self, plain: Code, with_gradient: Code, gradient: Variable, by_differences: bool = False
+    ) -> None:
+        history = {name: Variable(name, (MEMORY, self.size)) for name in ("steps", "changes")}
+        fields = {"gradient": gradient, "by_differences": by_differences, **history}
+        ascent = self.target(Ascent, max(self.size, MEMORY), with_gradient, **fields)
+        self._probed = self.target(TargetDensity, 0, plain, gradient=gradient), ascent
+        self.context.program.export(at_each, ascend, replay)
+
+    def probe(self, space: Workspace) -> Probe:
+        assert self.enter and self.leave
+        variables = [unknown.variable for unknown in self.step.unknowns]
+        return Probe(space, *self._probed, self.packed.point, self.enter, self.leave, variables)
 
     def surround_packed(self, inner: Code, evaluate: Code) -> None:
         self.surround(inner, [(self.packed.point, self.packed.from_values)], self.packed.to_values())

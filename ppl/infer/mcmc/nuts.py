@@ -145,12 +145,20 @@ class Nuts(PackedMove):
         self.statistics, self.tuning = program.record(Statistics), program.record(DualAveraging)
         ends, spans = program.record(PhasePoint, n, 2), program.record(Momenta, n, context.settings.max_depth)
         self.path = program.record(
-            Trajectory, n, hamiltonian=h, ends=ends, subspans=spans, statistics=self.statistics
+            Trajectory,
+            n,
+            hamiltonian=h,
+            ends=ends,
+            subspans=spans,
+            statistics=self.statistics,
+            pieces=context.settings.adaptive_steps * 2**context.settings.max_depth,
         )
         self.history = History.of(context, 2 * n)
         inner = program.invoke(sweep, self.path, self.tuning, self.history, not self.alone, context.warming)
         self.surround_packed(inner, self.evaluate)
         program.export(refresh)
+        if context.searches and self.alone:
+            self.allow_probes(self.evaluate, self.evaluate, self.gradient)
         self.recentrings = [
             _Recentring(context, transform) for transform in self.coordinates.transforms if transform.centring
         ]
@@ -209,6 +217,7 @@ class Nuts(PackedMove):
         self._refresh(space)
 
     def settle(self, space: Workspace) -> None:
+        space.view(self.statistics).finest = 1
         self._restart(space, math.exp(space.view(self.tuning).average), 1, 64)
 
     def diagnose(self, statistics: Floats) -> tuple[dict[str, object], list[Message]]:
@@ -228,6 +237,9 @@ class Nuts(PackedMove):
             "e_bfmi": e_bfmi,
             "metric": metric.kind(self.size),
         }
+        figures |= (
+            {"finest_step": int(columns["finest"].max())} if self.context.settings.adaptive_steps else {}
+        )
         names, warnings = ", ".join(self.step.names), []
         if divergences:
             cause = f"{divergences} of {total:,} NUTS transitions diverged, "

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from ppl.codegen.record import Record
 from ppl.codegen.routine import INF, exp, lanes, normal, routine, uniform
-from ppl.infer.mcmc.move import TargetDensity
+from ppl.infer.search.ascent import TargetDensity
 from ppl.ir.expr import Floats
 
 MAX_ENERGY_ERROR = 1000.0  # Hoffman and Gelman's Δmax
+MAX_STEP_ERROR = 2.0  # in the energy, past which a step is halved if it may be
 
 
 class Hamiltonian(TargetDensity):
@@ -24,12 +25,14 @@ class Hamiltonian(TargetDensity):
     directions: Floats  # uₖ, a row each
     stretched: Floats  # stretchₖ uₖ
     scratch: Floats
+    leapfrogs: float  # since the chain began
 
 
 class PhasePoint(Record):
     position: Floats
     momentum: Floats
     force: Floats  # Tᵀ∇log p
+    energy: float
 
 
 class Momenta(Record):
@@ -44,6 +47,7 @@ class Tree(Record):
     """Some states, and one drawn from among them in proportion to its weight exp(H₀ − H)."""
 
     leaves: int
+    pieces: int  # of its steps, where they are cut
     weight: float
     position: Floats
     gradient: Floats
@@ -59,12 +63,16 @@ class Statistics(Record):
     divergent: float
     acceptance: float
     steps: float
+    finest: float  # the most pieces into which a step has been cut since the warm-up
 
 
 class Trajectory(Record):
     hamiltonian: Hamiltonian
     step_size: float
     max_depth: int
+    pieces: int  # the most into which a tree's steps may be cut; 0 keeps them whole
+    before: PhasePoint
+    trial: PhasePoint
     initial_energy: float
     ends: list[PhasePoint]  # backward and forward
     tree: Tree  # between transitions, its draw is the chain's state
@@ -90,7 +98,9 @@ def transition(work: Floats, path: Trajectory) -> None:
         backward.position[i], forward.position[i] = tree.position[i], tree.position[i]
         forward.momentum[i], path.span.total[i] = backward.momentum[i], backward.momentum[i]
         forward.force[i] = backward.force[i]
-    path.initial_energy, tree.energy, tree.weight = energy, energy, 1.0
+    path.initial_energy, tree.energy, tree.weight, tree.pieces = energy, energy, 1.0, 0
+    earlier = h.leapfrogs
+    backward.energy, forward.energy = energy, energy
     statistics.depth, statistics.divergent, statistics.acceptance, statistics.steps = 0.0, 0.0, 0.0, 0.0
     while statistics.depth < path.max_depth:
         if not extend(work, path, int(uniform(work) < 0.5)):
@@ -98,6 +108,7 @@ def transition(work: Floats, path: Trajectory) -> None:
     assign(h.point, tree.position, n)
     statistics.energy = tree.energy
     statistics.acceptance /= statistics.steps
+    statistics.steps = h.leapfrogs - earlier
 
 
 @routine
@@ -110,7 +121,7 @@ def extend(work: Floats, path: Trajectory, side: int) -> bool:
     end, other, added = path.ends[side], path.ends[1 - side], path.subspans[depth]
     for i in lanes(n):
         path.span.first[i], path.span.last[i] = other.momentum[i], end.momentum[i]
-    subtree.leaves, subtree.weight = 0, 0.0
+    subtree.leaves, subtree.pieces, subtree.weight = 0, 0, 0.0
     if not build_tree(work, path, end, path.step_size if side == 1 else -path.step_size, depth, added):
         return False
     path.statistics.depth += 1.0
@@ -118,8 +129,8 @@ def extend(work: Floats, path: Trajectory, side: int) -> bool:
         tree.log_density, tree.energy = subtree.log_density, subtree.energy
         for i in lanes(n):
             tree.position[i], tree.gradient[i] = subtree.position[i], subtree.gradient[i]
-    tree.weight += subtree.weight
-    return merge(n, path.span, added)
+    tree.weight, tree.pieces = tree.weight + subtree.weight, tree.pieces + subtree.pieces
+    return merge(n, path.span, added) and tree.pieces <= path.pieces
 
 
 @routine
@@ -128,6 +139,8 @@ def build_tree(
 ) -> bool:
     """Add 2^depth states to the subtree, and set `span` to theirs. Whether none diverges and no part turns."""
     if depth == 0:
+        if path.pieces > 0:
+            return adaptive_step(work, path, end, step, span)
         return add_leaf(work, path, end, leapfrog(work, path.hamiltonian, end, step), span)
     later = path.subspans[depth - 1]
     return (
@@ -135,6 +148,55 @@ def build_tree(
         and build_tree(work, path, end, step, depth - 1, later)
         and merge(path.hamiltonian.n, span, later)
     )
+
+
+@routine
+def adaptive_step(work: Floats, path: Trajectory, z: PhasePoint, step: float, span: Momenta) -> bool:
+    """WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025): the fewest leapfrogs, of 1, 2, 4, …, that keep the energy.
+
+    If fewer would do on the way back, the step is not reversible, and the trajectory ends before it. A tree
+    of too many pieces ends as one that turns does.
+    """
+    h, pieces, accepted = path.hamiltonian, 1, path.statistics.acceptance
+    _move(path.before, z, h.n)
+    while not _keeps_energy(work, h, path.before, z, step, pieces):
+        pieces *= 2
+        if pieces > path.pieces:
+            return add_leaf(work, path, z, INF, span)
+    fewer, path.subtree.pieces = pieces // 2, path.subtree.pieces + pieces
+    while fewer > 0 or path.subtree.pieces > path.pieces:
+        if path.subtree.pieces > path.pieces or _keeps_energy(work, h, z, path.trial, -step, fewer):
+            path.statistics.steps += 1.0
+            return False
+        fewer = fewer // 2
+    if pieces == 1:
+        return add_leaf(work, path, z, z.energy, span)
+    path.statistics.finest = max(path.statistics.finest, pieces)
+    assign(h.point, z.position, h.n)
+    h.evaluate(work)
+    sound = add_leaf(work, path, z, z.energy, span)
+    path.statistics.acceptance = accepted  # so that warm-up makes halving the exception
+    return sound
+
+
+@routine
+def _keeps_energy(
+    work: Floats, h: Hamiltonian, start: PhasePoint, z: PhasePoint, step: float, pieces: int
+) -> bool:
+    _move(z, start, h.n)
+    for _ in range(pieces):
+        z.energy = leapfrog(work, h, z, step / pieces)
+        if not abs(z.energy - start.energy) < MAX_ENERGY_ERROR:
+            return False
+    return abs(z.energy - start.energy) < MAX_STEP_ERROR
+
+
+@routine
+def _move(target: PhasePoint, source: PhasePoint, n: int) -> None:
+    for i in lanes(n):
+        target.position[i], target.momentum[i] = source.position[i], source.momentum[i]
+        target.force[i] = source.force[i]
+    target.energy = source.energy
 
 
 @routine
@@ -167,6 +229,7 @@ def leapfrog(work: Floats, h: Hamiltonian, z: PhasePoint, step: float) -> float:
         z.position[i] += step * h.scales[i] * h.scratch[i]
         h.point[i] = z.position[i]
     h.evaluate(work)
+    h.leapfrogs += 1.0
     _force(h, h.gradient, z.force)
     energy = -h.log_density[0]
     for i in lanes(h.n):

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppl.codegen.memory import padded
 from ppl.codegen.program import Program, Workspace
-from ppl.codegen.routine import Routine, copy, routine
+from ppl.codegen.routine import Routine
 from ppl.compiler.coordinates import Coordinates
 from ppl.compiler.plan import SampledComponent, Step
 from ppl.infer.initial import Chosen
-from ppl.infer.mcmc.move import TargetDensity
+from ppl.infer.search.ascent import TargetDensity, at_each
 from ppl.infer.start import Starter
 from ppl.ir.evaluate import number, over_draws
 from ppl.ir.expr import Floats, Variable
@@ -22,17 +22,6 @@ from ppl.ir.tensor import whole
 from ppl.model.graph import Latent, Term, log_density
 
 _FURTHEST = 700.0  # on the scale of a log or a logit
-
-
-@routine
-def _at_each(
-    work: Floats, target: TargetDensity, count: int, points: Floats, logs: Floats, slopes: Floats
-) -> None:
-    for row in range(count):
-        copy(target.point, points[row * target.size :], target.size)
-        target.evaluate(work)
-        logs[row] = target.log_density[0]
-        copy(slopes[row * target.size :], target.gradient, target.size)
 
 
 def _runs_to_a_bound(unknown: Latent) -> bool:
@@ -82,7 +71,7 @@ class Density:
         ]
         for variable in inputs:
             program.memory.place(variable)
-        program.export(_at_each, *routines)
+        program.export(at_each, *routines)
         program.compile()
         self._space = Workspace(program, np.random.default_rng(0))
 
@@ -100,7 +89,7 @@ class Density:
         points, space = np.ascontiguousarray(points, np.float64), self._space
         assert points.shape[-1] == self.size
         logs, slopes = np.empty(points.shape[:-1]), np.empty(points.shape)
-        space.run(_at_each, space[self._targets[with_gradient]], logs.size, points, logs, slopes)
+        space.run(at_each, space[self._targets[with_gradient]], logs.size, points, logs, slopes)
         if len(self._walled):
             logs[(abs(points[..., self._walled]) > _FURTHEST).any(axis=-1)] = np.nan
         return np.where(logs < np.inf, logs + self._constant, -np.inf), slopes

@@ -87,7 +87,7 @@ def _missed(result: Result) -> Iterator[Message]:
         if others or problem.integrated or not scannable or not result.keeps(unknown.name):
             continue
         draws = result.draws.of(whole(variable))
-        if draws.size < ESS_WANTED or problem.moves[0].method == "laplace":
+        if draws.size < ESS_WANTED or problem.moves[0].method in ("laplace", "quadrature"):
             continue
         # The quantiles follow a peak that is far narrower than the sd, as under a heavy tail or at a bound.
         points = np.union1d(np.median(draws) + draws.std() * _SCAN, np.quantile(draws, _LEVELS))

@@ -19,7 +19,7 @@ _DRAWS = 400
 def switching_warnings(result: Result) -> list[Message]:
     if not result.plan.sampled:  # an exact posterior is right to be symmetric
         return []
-    graph, mixed = result.plan.graph, _in_mixtures(result.plan.graph)
+    graph, mixed = result.plan.graph, in_mixtures(result.plan.graph)
     groups: dict[object, list[Latent]] = {}
     for unknown in graph.unknowns:
         variable = unknown.variable
@@ -48,7 +48,7 @@ def switching_warnings(result: Result) -> list[Message]:
     return [Message("label-switching", cause, unknown.span, fix)]
 
 
-def _in_mixtures(graph: Graph) -> set[Variable]:
+def in_mixtures(graph: Graph) -> set[Variable]:
     """The variables of each Mixture, and those that share a term with a discrete unknown."""
     found: set[Variable] = set()
     for term in (*graph.evidence_terms, *(term for unknown in graph.unknowns for term in unknown.terms)):

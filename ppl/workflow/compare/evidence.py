@@ -13,10 +13,14 @@ from scipy import special
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
 from ppl.infer.approximate.gaussian import GaussianApproximation
+from ppl.infer.evidence import BY_QUADRATURE
+from ppl.infer.optimise.density import Density
+from ppl.infer.search.symmetry import Symmetry, Values, symmetry_of
 from ppl.ir.expr import Floats
 from ppl.model.graph import Graph, Latent
 from ppl.model.observations import evidence_variables, observation_count, pointwise_log_likelihood
 from ppl.results import weights
+from ppl.results.advice.switching import in_mixtures
 from ppl.results.result import Result
 from ppl.workflow import EVIDENCE_METHODS
 from ppl.workflow.fitting import Fitter, blocks, draws_of, fit_warnings, mean_error
@@ -101,24 +105,50 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
     return EvidenceEstimate(log, math.sqrt(from_q.var() / len(second) + spread**2), "bridge")
 
 
+def _symmetry(plan: Plan, density: Density, values: Values) -> Symmetry | None:
+    if in_mixtures(plan.graph).isdisjoint(values):
+        return None
+    return symmetry_of(density.unknowns, values, lambda draw: float(density(density.points(draw))[0]))
+
+
+def _in_one_labelling(density: Density, symmetry: Symmetry | None) -> _LogDensity:
+    """K! times the density where the K components are in order, and else zero. Its integral is the same."""
+
+    def folded(points: Floats) -> Floats:
+        if symmetry is None:
+            return density(points)
+        gaps = np.diff(symmetry.keys(density.values(points)))
+        # Components that tie, as empty ones do, can be put in order in several ways.
+        run, ways = np.ones(len(gaps)), np.zeros(len(gaps))
+        for gap in gaps.T:
+            ways += np.log(run := np.where(gap == 0, run + 1, 1))
+        return np.where((gaps >= 0).all(axis=1), density(points) + symmetry.log_order - ways, -np.inf)
+
+    return folded
+
+
 def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator) -> EvidenceEstimate:
     """The integral of the plan's density, whether or not its priors are normalised. `result` has the draws."""
     total = EvidenceEstimate(solved_part(plan), 0.0, method if plan.sampled else "exact")
     for problem in plan.sampled:
-        from ppl.infer.optimise.density import Density  # only now is LLVM needed
-
         if result.draws.count < MIN_DRAWS * result.chains:
             cause = f"{EVIDENCE_METHODS[method]} needs at least {MIN_DRAWS} draws in each chain"
             raise PplError("too-few-draws", cause, fix="use more --draws")
         density = Density(problem.unknowns, problem.terms)
-        points = density.points(draws_of(result, [unknown.variable for unknown in problem.unknowns]))
+        values = draws_of(result, [unknown.variable for unknown in problem.unknowns])
+        symmetry = _symmetry(plan, density, values)
+        points = density.points(symmetry.in_order(values) if symmetry else values)
         # A whole number is the floor of its coordinate, so the density is flat across a unit step.
         points = points + density.whole * (rng.random(points.shape) - 0.5)
         with np.errstate(all="ignore"):
             by_chain = points.reshape(result.chains, len(points) // result.chains, density.size)
             usable = np.isfinite(points).all()
             part = (
-                (_bridge if method == "bridge" else _importance)(density, by_chain, rng) if usable else None
+                (_bridge if method == "bridge" else _importance)(
+                    _in_one_labelling(density, symmetry), by_chain, rng
+                )
+                if usable
+                else None
             )
         if part is None or not math.isfinite(part.log):
             cause = f"{EVIDENCE_METHODS[method]} failed: draws reach a bound, or no proposal makes the data possible"
@@ -134,6 +164,8 @@ def from_draws(plan: Plan, result: Result, method: str, rng: np.random.Generator
 
 def log_mass(result: Result, rng: np.random.Generator) -> EvidenceEstimate:
     """What is solved is exact, and the rest is bridged, however the draws were made."""
+    if (own := result.evidence).note == BY_QUADRATURE and own.log is not None and own.error is not None:
+        return EvidenceEstimate(own.log, own.error, "quadrature")
     plan = result.plan if result.plan.method == "auto" else Fitter().plan(result.plan.graph)
     return from_draws(plan, result, "bridge", rng)
 
@@ -178,8 +210,10 @@ def evidence(
         cautions = fit_warnings(result := fitter(graph, for_fit))
     if method == "harmonic":
         estimate = _harmonic(result)
-    elif method == "auto":
-        estimate = log_mass(result, rng)
+    elif method in ("auto", "quadrature"):
+        if (estimate := log_mass(result, rng)).method not in ("exact", method) and method != "auto":
+            cause = "quadrature needs at most three continuous dimensions, and a lattice that settles"
+            raise PplError("unsuitable-method", cause, fix="use `--method auto`")
     else:
         estimate = from_draws(Fitter(without=fitter.without | {"exact"}).plan(graph), result, method, rng)
     return replace(estimate, warnings=cautions + estimate.warnings)

@@ -1,0 +1,1 @@
+"""Finding where a posterior's mass lies, with no Markov chain."""

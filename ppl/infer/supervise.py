@@ -1,0 +1,273 @@
+"""The default method checks its own answer, and acts on what it finds.
+
+Each remedy is a fresh run, so no adaptation touches the draws that are kept. Every choice rests on draws and on
+counts of operations, and none on the clock, so the seed fixes the result.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ppl.compiler.cost import operations, size
+from ppl.compiler.passes.propriety import UNCHECKED
+from ppl.compiler.plan import Plan
+from ppl.compiler.planner import make_plan
+from ppl.errors import Message, PplError
+from ppl.infer.chains_result import result_of
+from ppl.infer.initial import Chosen
+from ppl.infer.mcmc.chains import Sampler
+from ppl.infer.mcmc.control import RunControl
+from ppl.infer.mcmc.modes import Survey, survey
+from ppl.infer.mcmc.quadrature import Quadrature
+from ppl.infer.search.lattice import UnsettledError
+from ppl.infer.search.symmetry import Values
+from ppl.infer.settings import Settings
+from ppl.model.graph import Quantity
+from ppl.results.convergence import BY_ROW, ESS_WANTED
+from ppl.results.result import Result
+
+EXTRA_WORK = 1.5e11  # operations, which take about half a minute; or else three times the first run
+MAX_THIN, MAX_RESTARTS = 64, 2
+_ARRIVALS = 500  # of states from the prior, behind a tempered answer
+_FUNNEL = 8  # a step that needs this many pieces shows a neck, which a chain alone enters too seldom
+_SLOW = {"tree-depth", "low-e-bfmi"}  # which do no harm once there are enough effective draws
+_DEFAULTS = Settings()
+
+
+def without(plan: Plan, name: str) -> Plan:
+    return make_plan(plan.graph, plan.method, {*plan.options[1], name, UNCHECKED})
+
+
+@dataclass
+class Supervisor:
+    plan: Plan
+    settings: Settings
+    seed: int
+    control: RunControl
+    queries: Sequence[Quantity]
+    actions: list[str] = field(default_factory=list)
+    runs: int = 0
+    budget: float = EXTRA_WORK
+    compiling: float = 0.0
+    judging: float = 0.0  # seconds on the summary, which any run needs
+
+    def _run(self, sampler: Sampler) -> Result:
+        """Only the first run is checkpointed. The rest follow from it."""
+        control = replace(self.control, checkpoint=None, keeps_partial=False) if self.runs else self.control
+        control = replace(control, executor=None) if type(sampler) is not Sampler else control
+        self.compiling += sampler.seconds
+        result = result_of(sampler, self.plan, self.seed, control, self.runs)
+        self.runs, self.sampler = self.runs + 1, sampler
+        return result
+
+    def _troubles(self, result: Result) -> set[str]:
+        started = time.perf_counter()
+        summary = result.summary(self.queries)
+        codes = {own.code for own in (*result.warnings, *result.draw_warnings(summary, self.queries))}
+        self.judging += time.perf_counter() - started
+        return codes & {*BY_ROW, *_SLOW, "divergences"}
+
+    def _least_ess(self, result: Result) -> float:
+        summary = result.summary(self.queries)
+        return float(np.nanmin(np.fmin(summary.ess_bulk, summary.ess_tail), initial=ESS_WANTED))
+
+    def _sweep_cost(self, steps: float | None = None, most: float = math.inf) -> float:
+        """With so many leapfrog steps; by default, as many as in the latest run."""
+        if steps is None:
+            steps = min(most, float(np.mean(self.latest.statistics.get("n_steps", 0))))
+        chains = [part for part in self.plan.sampled if part.moves[0].method != "quadrature"]
+        others = (
+            sum(size(s.unknowns) ** 0.5 for s in part.moves if s.method not in ("nuts", "elliptical"))
+            for part in chains
+        )
+        return sum(
+            (operations(part.terms) + 30 * size(part.unknowns)) * (3 * steps + 8 * own + 4)
+            for part, own in zip(chains, others)
+        )
+
+    def _surveys(self, disagree: bool) -> list[Survey]:
+        sampler, result = self.sampler, self.latest
+        rng, drawn = np.random.default_rng([self.seed, self.runs]), result.draws.given
+        parts = (
+            part
+            for part in sampler.parts
+            if not isinstance(part.moves[0], Quadrature) and not part.has_one_mode
+        )
+        with np.errstate(all="ignore"):
+            return [
+                survey(sampler, part, drawn, sampler.symmetry(part, drawn), disagree, rng) for part in parts
+            ]
+
+    def result(self) -> Result:
+        started = time.perf_counter()
+        try:
+            result = self._run(sampler := Sampler(self.plan, self.settings))
+        except UnsettledError:
+            self.plan = without(self.plan, "quadrature")
+            self.actions.append("the quadrature did not settle, so the posterior was sampled")
+            result = self._run(sampler := Sampler(self.plan, self.settings))
+        long_enough = result.draws.count >= ESS_WANTED and self.settings.warmup >= 100
+        whole = result.draws.count == self.settings.chains * self.settings.draws
+        if long_enough and whole and not all(isinstance(move, Quadrature) for move in sampler.moves):
+            self.latest = result
+            try:
+                self._mend(sampler)
+            except KeyboardInterrupt:
+                if not self.control.keeps_partial:
+                    raise
+                cause = "the run was interrupted while it was checking and mending these draws"
+                self.latest.warnings.append(Message("interrupted", cause, fix="let it finish"))
+            result = self.latest
+        if self.actions:
+            result.diagnostics.append(
+                {"method": "checks", "variables": [], "action": "; ".join(self.actions)}
+            )
+        spent = time.perf_counter() - started - self.judging
+        result.seconds = {"compile": self.compiling, "sample": spent - self.compiling}
+        return result
+
+    def _mend(self, sampler: Sampler) -> None:
+        settings, sweeps = self.settings, self.settings.chains * sampler.sweeps
+        self.budget = max(EXTRA_WORK, 3 * sweeps * self._sweep_cost())
+        # A run that the user made short, or thinned, is left as long as it was asked to be.
+        self.may_lengthen = (
+            settings.thin == 1 and self.latest.draws.count >= _DEFAULTS.chains * _DEFAULTS.draws
+        )
+        restarts, went_on = 0, False
+        while True:
+            troubles = self._troubles(self.latest)
+            surveys = self._surveys(bool(troubles & BY_ROW))
+            if any(len(own.modes) > 1 for own in surveys):
+                return self._temper(_starts(surveys), "the posterior has several modes", True, surveys)
+            stranded = max((own.stranded for own in surveys), default=0)
+            if stranded or "high-r-hat" in troubles:
+                self.settings = replace(settings, init=_starts(surveys) or settings.init)
+            if stranded and restarts == MAX_RESTARTS:
+                return self._temper(self.settings.init, "the chains keep missing the main mode", needed=True)
+            if stranded:
+                self.actions.append(
+                    f"{stranded} of the chains stuck where there is no mass, so all started again"
+                )
+                self.latest, restarts = self._run(Sampler(self.plan, self.settings)), restarts + 1
+            elif troubles - {"tree-depth"} and not went_on:
+                before, went_on = self.latest, True
+                self._go_on(troubles)
+                if self.latest is before:
+                    break
+            else:
+                break
+        if troubles & BY_ROW and self.may_lengthen:
+            self._temper(self.settings.init, "the chains still mixed badly", needed=False)
+        elif not troubles & BY_ROW:
+            self.latest.warnings = [own for own in self.latest.warnings if own.code not in _SLOW]
+            finest = max(own.get("finest_step", 1) for own in [{}, *self.latest.diagnostics])
+            if (finest >= _FUNNEL or "divergences" in troubles) and self.may_lengthen:
+                self._temper(self.settings.init, "the posterior has a narrow funnel", needed=False)
+        return None
+
+    def _go_on(self, troubles: set[str]) -> None:
+        """NUTS in place of ellipses, steps that shrink where they must, and more sweeps for each draw."""
+        settings, thin, done = self.settings, self.settings.thin, ""
+        why = "some transitions diverged" if "divergences" in troubles else "the chains mixed slowly"
+        plan, accept = without(self.plan, "elliptical"), settings.target_accept
+        for attempt in range(3):
+            cost = settings.chains * self._sweep_cost()
+            warmup = settings.warmup * (2 if self.may_lengthen and settings.warmup == _DEFAULTS.warmup else 1)
+            if self.may_lengthen:
+                wanted = max(4, 2 * thin * ESS_WANTED / self._least_ess(self.latest))
+                most = min(MAX_THIN, (self.budget / (3 - attempt) / cost - warmup) / settings.draws)
+                longer = max(1, int(min(math.ceil(wanted), most, 8 * thin)))
+            else:
+                longer = thin
+            if "divergences" not in troubles and longer <= thin and (attempt or not self.may_lengthen):
+                break
+            if "divergences" in troubles and settings.target_accept == _DEFAULTS.target_accept:
+                accept = (0.9, 0.97, 0.99)[attempt]
+            elif attempt and longer <= thin:
+                break
+            thin, self.plan = max(thin, longer), plan
+            self.budget -= cost * (warmup + thin * settings.draws)
+            own = replace(settings, warmup=warmup, thin=thin, target_accept=accept, adaptive_steps=True)
+            self.latest = self._run(Sampler(plan, own))
+            troubles = self._troubles(self.latest) - _SLOW
+            changes = ["steps that adapt within each trajectory"] * ("n_steps" in self.latest.statistics)
+            changes += [f"{thin} sweeps for each draw"] * (thin > 1)
+            done = f"{why}, so they were run again with {' and '.join(changes) or 'a longer warm-up'}"
+            if not troubles or self.budget < 0 or (attempt and self._least_ess(self.latest) < ESS_WANTED / 8):
+                break
+        self.actions += [done] * bool(done)
+
+    def _temper(
+        self, starts: tuple[Chosen, ...], why: str, needed: bool, surveys: Sequence[Survey] = ()
+    ) -> None:
+        """If it is not `needed` for modes that are known, its draws are kept only where they are better."""
+        from ppl.infer.mcmc.tempering import TYPICAL_RUNGS, Tempering
+
+        settings, before = replace(self.settings, init=starts), self.latest
+        cost = before.draws.count * self._sweep_cost(most=30)
+        arrivals, wanted, thin = 0.0, _ARRIVALS * min(1, before.draws.count / 4000), 0
+        with contextlib.suppress(PplError) if not needed else contextlib.nullcontext():
+            if cost * TYPICAL_RUNGS < self.budget:
+                sampler = Tempering(
+                    self.plan, settings, [_draws_in(surveys, k) for k in range(_most_modes(surveys))]
+                )
+                rate = sampler.tune(np.random.default_rng([self.seed, self.runs, 1]))
+                rate = _crossings(rate, sampler.shift_rate)
+                longer, cost = (
+                    wanted / (rate * before.draws.count),
+                    before.draws.count * self._sweep_cost(sampler.steps) * len(sampler.tuned),
+                )
+                while (longer := min(math.ceil(longer), MAX_THIN, max(1, int(self.budget / cost)))) > thin:
+                    sampler.lengthen(thin := int(longer))
+                    self.budget -= cost * thin
+                    self.latest, sampler.seconds = self._run(sampler), 0
+                    arrivals, least = _crossings(*sampler.crossings.sum(axis=0)), self._least_ess(self.latest)
+                    scarce = self._troubles(self.latest) & BY_ROW and self.may_lengthen
+                    if arrivals < wanted / 2 or scarce:
+                        longer = thin * max(
+                            2, wanted / (arrivals + 1), 1.5 * ESS_WANTED / least if scarce else 0
+                        )
+        if not needed and (not thin or self._least_ess(self.latest) < self._least_ess(before)):
+            self.latest = before
+            return
+        if thin:
+            self.actions.append(
+                f"{why}, so it was sampled by parallel tempering, on {len(sampler.tuned)} rungs"
+            )
+            # A divergence only turns a state back on one rung, and the ladder brings it by other ways.
+            ignored = {*_SLOW, "divergences"}
+            self.latest.warnings = [own for own in self.latest.warnings if own.code not in ignored]
+        if needed and arrivals < wanted / 5:
+            cause = f"{why}, and the chains could not cross between them often enough to weigh them"
+            fix = "tell the modes apart with `Ordered`, a bound or a firmer prior; or try `--method smc`"
+            self.latest.warnings.append(
+                Message("missed-mode", cause, self.plan.sampled[0].unknowns[0].span, fix)
+            )
+
+
+def _crossings(arrivals: float, shifts: float) -> float:
+    """Shifts count only so far, since they reach no mode that was not known."""
+    return min(arrivals + shifts, 4 * arrivals)
+
+
+def _most_modes(surveys: Sequence[Survey]) -> int:
+    return max((len(own.modes) for own in surveys), default=0)
+
+
+def _draws_in(surveys: Sequence[Survey], mode: int) -> Values:
+    """Equally many of each unknown."""
+    groups = (own.modes[mode % len(own.modes)] for own in surveys)
+    return {v: x[np.linspace(len(x) - 1, 0, 50).astype(int)] for own in groups for v, x in own.values.items()}
+
+
+def _starts(surveys: Sequence[Survey]) -> tuple[Chosen, ...]:
+    """Draws from each mode in turn."""
+    return tuple(
+        {v: x[k % 50] for v, x in _draws_in(surveys, k).items()} for k in range(4 * _most_modes(surveys))
+    )
