@@ -80,7 +80,7 @@ def measure(simulate, n):
         (Memory, "table"),
         (Evaluator, "__call__"),
     )
-    sampler = Sampler(model.plan(), Settings())
+    sampler = Sampler(model.plan("auto", ["quadrature"]), Settings())
     on_data, on_code = bound - started + rows.seconds, time.process_time() - bound - rows.seconds
     space = Workspace(sampler.program, np.random.default_rng(0))
     sampler.start(space)
@@ -89,7 +89,7 @@ def measure(simulate, n):
         min(timeit.repeat(partial(space.run, iterate, code, count, np.zeros(2)), number=1, repeat=20)) / count
     )
     del sampler, space
-    summary = model.run(seed=1, chains=2, warmup=20, draws=20).summary()
+    summary = model.run(seed=1, chains=2, warmup=20, draws=20, without="quadrature").summary()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     allowed = (
         300 + (5 * sum(np.asarray(value).nbytes for value in data.values()) + 8 * 40 * len(summary)) / 1e6

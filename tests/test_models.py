@@ -60,7 +60,7 @@ def test_bad_names_and_folders(tmp_path):
 
 
 # A chain may settle with the clusters swapped, and may cross between the two peaks too seldom.
-TRUE_WARNINGS = {"clusters": {"label-switching", "high-r-hat"}, "two_peaks": {"low-ess"}}
+TRUE_WARNINGS = {"clusters": {"label-switching", "high-r-hat"}}
 
 
 @pytest.mark.slow

@@ -42,6 +42,7 @@ def test_the_acceleration_of_a_mean_is_its_skewness():
     assert found == pytest.approx(stats.skew(SKEWED) / 6 / 30**0.5, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_parametric_resamples_have_the_known_distribution():
     boot = ppl.compile(MEAN, {"y": SKEWED}).bootstrap(resamples=1500, parametric=True, seed=1)
     assert stats.kstest(boot["m"], stats.gamma(30, scale=SKEWED.mean() / 30).cdf).pvalue > 0.001

@@ -27,6 +27,7 @@ def compilations(monkeypatch):
 
 
 def draws():
+    engine._library.cache_clear()  # as in a new process
     model = ppl.compile("m ~ Laplace(0, 1); y ~ Normal(m, 1)", {"y": 1})
     return model.run("gibbs", chains=1, draws=20, warmup=20, seed=1)["m"].tolist()
 

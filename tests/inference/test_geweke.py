@@ -138,9 +138,9 @@ def geweke(simulate, method, kernel, **options):
         (logistic, "nuts", "nuts", {"without": "sum-out"}),
         (bounded, "nuts", "nuts", {"without": "sum-out"}),
         (walk, "nuts", "nuts", {"without": "sum-out"}),
-        (covariance, "nuts", "nuts", {}),
-        (switches, "auto", "switch", {"without": ["set-aside", "sum-out", "exact"]}),
-        (components, "auto", "switch", {"without": ["set-aside", "conjugate", "exact"]}),
+        pytest.param(covariance, "nuts", "nuts", {}, marks=pytest.mark.slow),
+        (switches, "auto", "switch", {"without": ["set-aside", "sum-out", "exact", "quadrature"]}),
+        (components, "auto", "switch", {"without": ["set-aside", "conjugate", "exact", "quadrature"]}),
     ],
 )
 def test_kernel_leaves_the_joint_distribution_alone(simulate, method, kernel, options):

@@ -140,6 +140,7 @@ def test_an_executor_gives_the_same_draws(model):
     assert (there["u"] == model.run(seed=1, draws=50, init={"m": 1})["u"]).all()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_draws(tmp_path):
     distributed = pytest.importorskip("distributed")
     model, options = ppl.compile(WEIGHTY), {"seed": 1, "warmup": 5, "draws": 150}

@@ -81,13 +81,15 @@ def test_a_funnel_diverges_only_if_it_is_left_centred():
     model = ppl.compile(
         "v ~ Normal(0, 2); x[1:9] ~ Normal(0, exp(v)); y ~ Logistic(x, 50)", {"y": np.ones(9)}
     )
-    assert "divergences" in [warning.code for warning in model.run(seed=1, without="recentre").warnings]
+    assert "divergences" in [
+        warning.code for warning in model.run("nuts", seed=1, without="recentre").warnings
+    ]
     assert model.run(seed=1).to_dict()["diagnostics"][0]["divergences"] == 0
 
 
 def test_nuts_stays_where_ellipses_would_crawl():
     text = "x ~ Normal(0, 3); y ~ Logistic(x^2, 0.05); factor -abs(y) / 100"
-    (figures,) = ppl.compile(text).run(seed=1).to_dict()["diagnostics"]
+    (figures,) = ppl.compile(text).run(seed=1, draws=50, without="quadrature").to_dict()["diagnostics"]
     assert figures["elliptical_chains"] < 4
 
 

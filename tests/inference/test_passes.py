@@ -75,6 +75,7 @@ CASES = {
     "vectors": ("recentre", SLOPES.replace("y ~ N(", "y ~ StudentT(5, ").replace("var = v", "v"), ROWS),
     "chain": ("recentre", LEVEL % "StudentT(8, x, 1)", SERIES),
     "few dimensions": ("elliptical", "a ~ N(0, 2); b ~ N(0, 2); k ~ Bin(4, inv_logit(a + b * g))", ROWS),
+    "two dimensions": ("quadrature", "a ~ N(0, 2); s ~ Gamma(4, 4); y ~ Logistic(a, s)", ROWS),
     "regression": (
         "exact",
         "t ~ Gamma(3, 2); b[1:2] ~ N(0, prec = t / 4); y ~ N(b[1] + b[2] * x, prec = t)",
@@ -104,7 +105,11 @@ def test_the_posterior_is_the_same_without_the_pass(case):
     model = ppl.compile(text, data)
     names = [node for node, kind in model.graph.nodes(data="kind") if kind == "latent"]
     squares = [f"{name}^2" for name in names]
-    on, off = (model.run(seed=1, draws=4000, without=without, query=squares) for without in ((), name))
+    neither = ["quadrature"] * (case in ("few dimensions", "state space"))  # these two compare samplers
+    on, off = (
+        model.run(seed=1, draws=4000, without=without, query=squares)
+        for without in (neither, [*neither, name])
+    )
     assert outline(on) != outline(off)
     on, off = on.summary(), off.summary()
     # An indicator that seldom changes has no reliable error of its own.

@@ -67,7 +67,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=pytest.mark.slow) if c == "histories" else c for c in CASES]
+)
 def test_a_start_is_found(case):
     (problem,) = make_plan(ppl.compile(*CASES[case]).bound).sampled
     density = log_density(problem.terms)

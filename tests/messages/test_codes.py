@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -13,13 +14,18 @@ SAMPLERS = ("infer/mcmc/nuts.py", "infer/start.py", "results/convergence.py", "r
 
 
 def codes_in(*places):
-    """The first argument of each call that makes a message, and each text that is assigned to `code`."""
     paths = [ROOT / "ppl" / place for place in places]
     files = [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
+    return set().union(*map(codes_in_file, files))
+
+
+@cache
+def codes_in_file(file):
+    """The first argument of each call that makes a message, and each text that is assigned to `code`."""
     found = set()
-    for node in (node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
         match node:
-            case ast.Call(func=function, args=[value, _, *_]) if re.search(
+            case ast.Call(func=function, args=[ast.Constant() | ast.IfExp() as value, _, *_]) if re.search(
                 "Error|error|Message", ast.unparse(function)
             ):
                 pass

@@ -53,9 +53,9 @@ def test_the_report_opens_offline_with_no_errors(tmp_path):
         assert {"plate diagram", *(f"{kind} plot" for kind in KINDS)} <= drawn.keys()
         assert all(drawn.values())
         assert page.locator("#model pre").inner_text().strip() == MODEL.strip()
-        assert {f"{NAME}[{LABEL}]", "m > 0", "5%"} <= set(
-            page.locator("#posterior :is(td, th)").all_inner_texts()
-        )
+        cells = page.locator("#posterior :is(td, th)").all_inner_texts()
+        # So few draws leave some rows marked as in doubt.
+        assert {f"{NAME}[{LABEL}]", "m > 0", "5%"} <= {cell.removesuffix(" !") for cell in cells}
         assert page.locator("b, script").count() == 0
 
         # The listeners do hear of a page that reaches outside itself.

@@ -25,6 +25,7 @@ def folder(tmp_path_factory):
     for name, text in (("line", LINE), ("flat", FLAT)):
         (folder / f"{name}.ppl").write_text(text + DATA)
         ppl.load(folder / f"{name}.ppl").run(seed=1, chains=2, draws=300).save(folder / f"{name}-fit.nc")
+    ppl.load(folder / "line.ppl").run("nuts", seed=1, chains=2, draws=300).save(folder / "nuts-fit.nc")
     return folder
 
 
@@ -142,7 +143,7 @@ def refusal(path):
 
 @pytest.fixture
 def copy(folder, tmp_path):
-    (tmp_path / "x.nc").write_bytes((folder / "line-fit.nc").read_bytes())
+    (tmp_path / "x.nc").write_bytes((folder / "nuts-fit.nc").read_bytes())
     return tmp_path / "x.nc"
 
 

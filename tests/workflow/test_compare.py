@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import ppl
 from ppl.cli.main import app
+from ppl.infer.tasks import _run_batch
 from ppl.workflow.compare.crossval import smoothed
 from ppl.workflow.predict.average import stack_log_scores, stack_squares
 
@@ -220,7 +221,7 @@ class Recorder(Executor):
         self.tasks = []
 
     def submit(self, task, *arguments):
-        self.tasks.append(task.__name__)
+        self.tasks.append((arguments[0] if task is _run_batch else task).__name__)
         (future := Future()).set_result(task(*arguments))
         return future
 

@@ -61,7 +61,7 @@ def _sections(model: Symbolic) -> Iterator[Block]:
         yield from _closed_forms(plan)
         yield from plan_section(plan)
     elif sampled:
-        yield say("Which sampler is used, and what is integrated out first, depends on the data's sizes.")
+        yield say("Which method is used, and what is integrated out first, depends on the data's sizes.")
 
 
 def _predictions(model: Symbolic) -> Iterator[Block]:

@@ -124,7 +124,9 @@ def _obstacle(model: Symbolic, local: Local) -> Iterator[Block]:
     else:
         try:
             family = local.match(local.pieces(local.factors)).member.family
-            yield say(f"Conjugate. Its terms collect into {article(family.name)} distribution for each draw.")
+            yield say(
+                f"Conjugate. Its terms collect into {article(family.name)} distribution, given the rest."
+            )
         except (NoClosedFormError, PplError):
             yield say("Its terms do not make a proper member of any conjugate family.")
     if spoilers and (family_name := _for_these_data(model, local.symbol)):
@@ -170,7 +172,7 @@ def _for_these_data(model: Symbolic, symbol: Symbol) -> str | None:
 
 
 def rewrites_section(model: Symbolic) -> Iterator[Block]:
-    """What the sampler never sees, and what it sees in other coordinates."""
+    """What the numerical method never sees, and what it sees in other coordinates."""
     steps = model.plan.steps if model.plan else []
     integrated = [step for step in steps if step.method == "integrated"]
     if integrated:
@@ -178,17 +180,23 @@ def rewrites_section(model: Symbolic) -> Iterator[Block]:
     for step in integrated:
         yield from _integrated(model, _symbols(model, step.names))
     recentred = _symbols(model, [unknown.name for step in steps for unknown in step.recentred])
-    freed = [text for step in steps if step.method in _UNCONSTRAINED for text in _coordinates(step)]
-    if recentred or freed:
+    freed = {
+        opening: [text for step in steps if step.method in methods for text in _coordinates(step)]
+        for opening, methods in _UNCONSTRAINED.items()
+    }
+    if recentred or any(freed.values()):
         yield Heading("Reparameterised")
-    if freed:
-        opening = "The sampler moves without constraints, and the density has the Jacobian added: it sees "
-        yield say(opening, *series(freed), ".")
+    for opening, texts in freed.items():
+        if texts:
+            yield say(f"{opening}, and the density has the Jacobian added: it sees ", *series(texts), ".")
     for symbol in recentred:
         yield from _recentred(model, symbol)
 
 
-_UNCONSTRAINED = ("nuts", "elliptical", "mh")
+_UNCONSTRAINED = {
+    "The sampler moves without constraints": ("nuts", "elliptical", "mh"),
+    "The quadrature works on an unconstrained scale": ("quadrature",),
+}
 _COORDINATES = {"ordered": "the first element and the log gaps"}
 
 
@@ -207,8 +215,8 @@ def _integrated(model: Symbolic, symbols: list[Symbol]) -> Iterator[Block]:
     yield say(
         *names(symbols),
         f" {'are' if several else 'is'} {'summed' if finite else 'integrated'} out in closed form,"
-        f" which leaves the sampler fewer unknowns."
-        f" After each draw {'they are' if several else 'it is'} drawn back, exactly.",
+        f" which leaves fewer unknowns."
+        f" For each draw of the rest {'they are' if several else 'it is'} drawn back, exactly.",
     )
     if any(symbol in model.observed for symbol in symbols) or not below:
         return

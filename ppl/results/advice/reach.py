@@ -102,4 +102,5 @@ def _missed(result: Result) -> Iterator[Message]:
         if (share := unseen.sum() / mass.sum()) > MAX_MISSED:
             cause = f"about {share:.0%} of the posterior of `{unknown.name}` lies where no draw went, "
             cause += f"around {points[unseen.argmax()]:.3g}, so these results are wrong"
-            yield Message("missed-mode", cause, unknown.span, "use `--method smc`")
+            fix = "use the default method and warm-up, which search for modes"
+            yield Message("missed-mode", cause, unknown.span, fix)
