@@ -177,7 +177,7 @@ class Model:
             thin=whole_number("thin", thin, 1),
             threads=settings.threads if threads is None else whole_number("threads", threads, 1, MAX_CHAINS),
             init=starts,
-            labels_chosen=bool(starts),
+            started=tuple(variable.name for chosen in starts for variable in chosen),
             step_size=positive(
                 "step_size", step_size, method in ("mh", "nuts") and proposal in (None, "walk"), "mh or nuts"
             ),

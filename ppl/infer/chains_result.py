@@ -26,7 +26,7 @@ def result_of(sampler: Sampler, plan: Plan, seed: int, control: RunControl, earl
     sampler.integrate()
     rows = run_chains(sampler, seed, for_chains.spawn(settings.chains), control)
     sample, (chains, each, _) = sampler.sample(rows), rows.shape
-    if plan.method == "auto" and not settings.labels_chosen:
+    if plan.method == "auto":
         sampler.relabel(sample.values, np.random.default_rng([seed, earlier, 2]))
     if chains * each < settings.chains * settings.draws:
         cause = f"the run was interrupted, so these results rest on {chains} × {each:,} draws"

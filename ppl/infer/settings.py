@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from ppl.compiler.plan import Plan
@@ -28,8 +29,11 @@ class Settings:
     target_accept: float = 0.8
     max_depth: int = 10
     adaptive_steps: bool = False  # whether a leapfrog step is cut where its error is large
+    most_steps: float = math.inf  # in a typical trajectory, past which another plan is tried
     init: tuple[Chosen, ...] = ()
-    labels_chosen: bool = False  # by the user's starting values, so a mixture's components keep them
+    started: tuple[
+        str, ...
+    ] = ()  # the names that the user gave starting values, whose labels a mixture keeps
     step_size: float | None = None  # if given, nothing adapts
     own_proposal: TypedModel | None = None
     envelope: float | None = None

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ppl.compiler.conditionals.base import mentioning
 from ppl.compiler.cost import operations, size
 from ppl.compiler.passes.propriety import UNCHECKED
 from ppl.compiler.plan import Plan
@@ -24,6 +25,7 @@ from ppl.infer.initial import Chosen
 from ppl.infer.mcmc.chains import Sampler
 from ppl.infer.mcmc.control import RunControl
 from ppl.infer.mcmc.modes import Survey, survey
+from ppl.infer.mcmc.nuts import TooSlowError
 from ppl.infer.mcmc.quadrature import Quadrature
 from ppl.infer.search.lattice import UnsettledError
 from ppl.infer.search.symmetry import Values
@@ -35,6 +37,7 @@ from ppl.results.result import Result
 EXTRA_WORK = 1.5e11  # operations, which take about half a minute; or else three times the first run
 MAX_THIN, MAX_RESTARTS = 64, 2
 _ARRIVALS = 500  # of states from the prior, behind a tempered answer
+_CRAWLING = 300  # leapfrog steps
 _FUNNEL = 8  # a step that needs this many pieces shows a neck, which a chain alone enters too seldom
 _SLOW = {"tree-depth", "low-e-bfmi"}  # which do no harm once there are enough effective draws
 _DEFAULTS = Settings()
@@ -56,6 +59,8 @@ class Supervisor:
     budget: float = EXTRA_WORK
     compiling: float = 0.0
     judging: float = 0.0  # seconds on the summary, which any run needs
+    sampler: Sampler = field(init=False)  # of the latest run
+    latest: Result = field(init=False)
 
     def _run(self, sampler: Sampler) -> Result:
         """Only the first run is checkpointed. The rest follow from it."""
@@ -81,15 +86,13 @@ class Supervisor:
         """With so many leapfrog steps; by default, as many as in the latest run."""
         if steps is None:
             steps = min(most, float(np.mean(self.latest.statistics.get("n_steps", 0))))
-        chains = [part for part in self.plan.sampled if part.moves[0].method != "quadrature"]
-        others = (
-            sum(size(s.unknowns) ** 0.5 for s in part.moves if s.method not in ("nuts", "elliptical"))
-            for part in chains
-        )
-        return sum(
-            (operations(part.terms) + 30 * size(part.unknowns)) * (3 * steps + 8 * own + 4)
-            for part, own in zip(chains, others)
-        )
+        total = 0.0
+        for part, move in ((own, step) for own in self.plan.sampled for step in own.moves):
+            terms = mentioning(part.terms, [unknown.variable for unknown in move.unknowns])
+            count, smooth = size(move.unknowns), move.method in ("nuts", "elliptical")
+            densities = 3 * steps + 4 if smooth else 2 if move.conditional else 8 * count**0.5
+            total += (move.method != "quadrature") * densities * (operations(terms) + 30 * count)
+        return total
 
     def _surveys(self, disagree: bool) -> list[Survey]:
         sampler, result = self.sampler, self.latest
@@ -104,20 +107,36 @@ class Supervisor:
                 survey(sampler, part, drawn, sampler.symmetry(part, drawn), disagree, rng) for part in parts
             ]
 
-    def result(self) -> Result:
-        started = time.perf_counter()
+    def _first_run(self) -> Result:
+        """Summing indicators out usually helps, but with vague priors it leaves a density that NUTS crawls through."""
+        summed = (
+            u.variable.integer and u.axes
+            for own in self.plan.sampled
+            for s in own.integrated
+            for u in s.unknowns
+        )
+        may_change = any(summed) and not self.control.checkpoint
+        settings = replace(self.settings, most_steps=_CRAWLING) if may_change else self.settings
         try:
-            result = self._run(sampler := Sampler(self.plan, self.settings))
+            return self._run(Sampler(self.plan, settings))
         except UnsettledError:
             self.plan = without(self.plan, "quadrature")
             self.actions.append("the quadrature did not settle, so the posterior was sampled")
-            result = self._run(sampler := Sampler(self.plan, self.settings))
-        long_enough = result.draws.count >= ESS_WANTED and self.settings.warmup >= 100
+            return self._first_run()
+        except TooSlowError:
+            self.plan = without(self.plan, "sum-out")
+            self.actions.append("NUTS crawled with the indicators summed out, so they were sampled")
+            return self._run(Sampler(self.plan, self.settings))
+
+    def result(self) -> Result:
+        started = time.perf_counter()
+        result = self._first_run()
+        long_enough = result.draws.count >= ESS_WANTED
         whole = result.draws.count == self.settings.chains * self.settings.draws
-        if long_enough and whole and not all(isinstance(move, Quadrature) for move in sampler.moves):
+        if long_enough and whole and not all(isinstance(move, Quadrature) for move in self.sampler.moves):
             self.latest = result
             try:
-                self._mend(sampler)
+                self._mend()
             except KeyboardInterrupt:
                 if not self.control.keeps_partial:
                     raise
@@ -132,8 +151,8 @@ class Supervisor:
         result.seconds = {"compile": self.compiling, "sample": spent - self.compiling}
         return result
 
-    def _mend(self, sampler: Sampler) -> None:
-        settings, sweeps = self.settings, self.settings.chains * sampler.sweeps
+    def _mend(self) -> None:
+        settings, sweeps = self.settings, self.settings.chains * self.sampler.sweeps
         self.budget = max(EXTRA_WORK, 3 * sweeps * self._sweep_cost())
         # A run that the user made short, or thinned, is left as long as it was asked to be.
         self.may_lengthen = (
@@ -148,7 +167,7 @@ class Supervisor:
             stranded = max((own.stranded for own in surveys), default=0)
             if stranded or "high-r-hat" in troubles:
                 self.settings = replace(settings, init=_starts(surveys) or settings.init)
-            if stranded and restarts == MAX_RESTARTS:
+            if stranded and (went_on or restarts == MAX_RESTARTS):
                 return self._temper(self.settings.init, "the chains keep missing the main mode", needed=True)
             if stranded:
                 self.actions.append(
@@ -219,10 +238,8 @@ class Supervisor:
                 )
                 rate = sampler.tune(np.random.default_rng([self.seed, self.runs, 1]))
                 rate = _crossings(rate, sampler.shift_rate)
-                longer, cost = (
-                    wanted / (rate * before.draws.count),
-                    before.draws.count * self._sweep_cost(sampler.steps) * len(sampler.tuned),
-                )
+                longer = wanted / (rate * before.draws.count)
+                cost = before.draws.count * self._sweep_cost(sampler.steps) * len(sampler.tuned)
                 while (longer := min(math.ceil(longer), MAX_THIN, max(1, int(self.budget / cost)))) > thin:
                     sampler.lengthen(thin := int(longer))
                     self.budget -= cost * thin

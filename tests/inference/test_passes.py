@@ -105,7 +105,7 @@ def test_the_posterior_is_the_same_without_the_pass(case):
     model = ppl.compile(text, data)
     names = [node for node, kind in model.graph.nodes(data="kind") if kind == "latent"]
     squares = [f"{name}^2" for name in names]
-    neither = ["quadrature"] * (case in ("few dimensions", "state space"))  # these two compare samplers
+    neither = ["quadrature"] * (case == "few dimensions")  # it compares samplers
     on, off = (
         model.run(seed=1, draws=4000, without=without, query=squares)
         for without in (neither, [*neither, name])

@@ -175,3 +175,37 @@ def test_log_concavity_is_proved_only_where_it_holds(likelihood, concave):
 def test_a_slice_of_the_random_models(number):
     ((case, judgement),) = harness.trials([number])
     assert judgement.verdict == "right", harness.line(case, judgement)
+
+
+@pytest.mark.parametrize("centre", [0, 1e9])
+def test_a_needle_at_an_observation_is_found(centre):
+    text = f"x ~ N({centre}, 10); y ~ Mixture([1, 1], N([x, {centre}], [0.001, 5]))"
+    total = (stats.norm.pdf(7, 0, 10) + stats.norm.pdf(7, 0, 5)) / 2
+    assert ppl.compile(text, {"y": centre + 7}).run().log_evidence == pytest.approx(math.log(total), abs=2e-3)
+
+
+def test_each_piece_of_a_support_is_found():
+    posterior = ppl.compile("x ~ N(1, 10); y ~ Uniform(x^2 - 0.5, x^2 + 0.5)", {"y": 100}).run(
+        seed=1, query="x > 0"
+    )
+    assert_mean(posterior, "x > 0", special.expit(0.2))
+
+
+def test_components_that_differ_only_in_a_bound_are_not_relabelled():
+    text = "m[1:2] ~ N(0, 10); s[1:2] ~ Uniform(0.2, [2, 10]); y ~ Mixture([1, 1], N(m, s))"
+    model = ppl.compile(text, {"y": [-5, -5.5, -4, -5.2, -4.8, -5.1, 5, 6, 4]})
+    for seed in range(3):
+        assert model.run(seed=seed, draws=90)["s"][..., 0].max() < 2
+
+
+def test_a_start_elsewhere_does_not_fix_a_mixtures_labels():
+    text = "u ~ N(0, 1); m[1:2] ~ N(0, 9); s[1:2] ~ Gamma(5, 5); y ~ Mixture([1, 1], N(m, s))"
+    model = ppl.compile(text, {"y": [-5, -5.5, -4, -5.2, 5, 6, 4, 5.5]})
+    assert_mean(model.run(seed=1, init={"u": 0}, query="m[1] > m[2]"), "m[1] > m[2]", 0.5)
+    assert (model.run(seed=1, init={"m": [-5, 5]})["m[1] < m[2]"]).mean() > 0.99
+
+
+def test_threads_do_not_change_the_draws_of_quadrature():
+    text = "s ~ HalfNormal(1); t ~ HalfNormal(1); x[1] ~ N(0, 1); for k in 2:40 { x[k] ~ N(x[k - 1], t) }; y ~ N(x, s)"
+    model = ppl.compile(text, {"y": np.random.default_rng(1).normal(size=40).cumsum()})
+    assert np.array_equal(*(model.run(seed=1, draws=4000, threads=n)["s"] for n in (1, 4)))

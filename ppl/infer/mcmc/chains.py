@@ -172,7 +172,10 @@ class Sampler:
         self.finish = program.sequence([*leaving, self.draw_back])
         mixed = in_mixtures(plan.graph) if plan.method == "auto" else set()
         sampled = (own for own in self.parts if not isinstance(own.moves[0], Quadrature))
-        self._mixtures = [own for own in sampled if any(u.variable in mixed for u in own.problem.unknowns)]
+        self._mixtures: dict[Part, tuple[Code, Variable]] = {}  # with the log density of its values
+        for own in (own for own in sampled if any(u.variable in mixed for u in own.problem.unknowns)):
+            total = Variable("density")
+            self._mixtures[own] = program.assign((total, log_density(own.problem.terms))), total
         self._symmetries: dict[Part, Symmetry | None] = {}
         relabelled = (unknown.variable for own in self._mixtures for unknown in own.problem.unknowns)
         self.variables = list(dict.fromkeys([*stored_variables(plan, settings), *relabelled]))
@@ -183,7 +186,7 @@ class Sampler:
             self.sweep, self.finish, *([replay] if settings.proposal == "prior" else [iterate, record])
         )
         if self._mixtures:
-            program.export(self.draw_back, replay)
+            program.export(self.draw_back, replay, *(code for code, _ in self._mixtures.values()))
         self.extend()
         program.compile()
         self.seconds = time.perf_counter() - started
@@ -199,7 +202,10 @@ class Sampler:
         return np.array([(self.program.memory.place(v), v.size) for v in variables], np.int64).reshape(-1, 2)
 
     def workspace(self, rng: np.random.Generator) -> Workspace:
-        return Workspace(self.program, rng)
+        space = Workspace(self.program, rng)
+        for variable, value in self.parts[0].starter.inputs.items():
+            space[variable][...] = value
+        return space
 
     def integrate(self) -> None:
         """Once, for all the chains."""
@@ -210,34 +216,23 @@ class Sampler:
 
     def symmetry(self, part: Part, values: Values) -> Symmetry | None:
         if part in self._mixtures and part not in self._symmetries:
-            space = self.workspace(np.random.default_rng(0))
-            for variable, value in part.starter.inputs.items():
-                space[variable][...] = value
-
-            def score(draw: Values) -> float:
-                return part.score(space, {variable: own[0] for variable, own in draw.items()})
-
-            self._symmetries[part] = symmetry_of(part.problem.unknowns, values, score)
+            (code, total), space = self._mixtures[part], self.workspace(np.random.default_rng(0))
+            self._symmetries[part] = symmetry_of(
+                part.problem.unknowns, values, lambda draws: computed(space, code, draws, [total])[0]
+            )
         return self._symmetries.get(part)
 
     def relabel(self, values: Values, rng: np.random.Generator) -> None:
         """Where a mixture's labels make no difference, each draw gets them at random, as the posterior has them."""
         for part in self._mixtures:
-            if symmetry := self.symmetry(part, values):
+            integrated = [u.variable for step in part.problem.integrated for u in step.unknowns]
+            symmetry = self.symmetry(part, values)
+            labelled = [*integrated, *(variable for variable, _ in symmetry.places)] if symmetry else []
+            if symmetry and not any(variable.name in self.settings.started for variable in labelled):
                 values |= symmetry.shuffled(values, rng)
-                integrated = [
-                    u.variable
-                    for step in part.problem.integrated
-                    for u in step.unknowns
-                    if u.variable in values
-                ]
                 given = {v: own for v, own in values.items() if v not in integrated}
-                space = self.workspace(rng)
-                given |= {
-                    v: np.broadcast_to(x, (len(values[symmetry.places[0][0]]),))
-                    for v, x in part.starter.inputs.items()
-                }
-                values |= zip(integrated, computed(space, self.draw_back, given, integrated))
+                wanted = [variable for variable in integrated if variable in values]
+                values |= zip(wanted, computed(self.workspace(rng), self.draw_back, given, wanted))
 
     def short_run(
         self, part: Part, start: Values, warmup: int, draws: int, rng: np.random.Generator

@@ -27,8 +27,9 @@ from ppl.model.graph import log_density
 
 MIN_SEARCHES, MAX_SEARCHES, MAX_STARTS, MAX_SCOUTS = 30, 600, 24, 8
 _SEARCH_WORK = 3e6  # searches × operations of each density
+_FACTORS = 4
 _NEGLIGIBLE = 7.0  # in log mass
-_WARMUP, _DRAWS = 100, 60  # of a short run
+MAX_RUNS, _WARMUP, _DRAWS, _LONGER = 12, 100, 60, 6  # of short runs
 _COMPARED, _WEIGHED = 250, 30  # draws of each group
 MAX_WHITENED = 200  # dimensions, past which correlations are ignored
 
@@ -69,21 +70,41 @@ class Group:
     def points(self) -> Floats:
         return self._unbounded[0]
 
+    def _logs(self, values: Values) -> Floats:
+        return over_draws(
+            log_density(self.part.problem.terms)(), (), values, len(next(iter(values.values())))
+        )
+
     @property
-    def moves(self) -> bool:
-        """A run that is frozen has found rounding errors, and no mode."""
-        continuous = [own for variable, own in self.values.items() if not variable.integer]
-        return not continuous or any(np.ptp(own, axis=0).any() for own in continuous)
+    def is_sound(self) -> bool:
+        """If the last digits of the draws move their density, the run has found rounding errors, and no mode."""
+        some, rng = _some(self.values, slice(-5, None)), np.random.default_rng(0)
+        nudged = {
+            v: x if v.integer else x * (1 + 4e-16 * rng.choice([-1, 1], x.shape)) for v, x in some.items()
+        }
+        changes = np.nan_to_num(
+            abs(self._logs(nudged) - self._logs(some)), posinf=0
+        )  # a bound may be crossed
+        return bool(np.median(changes) < 0.01)
 
     @functools.cached_property
     def log_mass(self) -> float:
-        """log Z = E log p + the entropy, for which that of independent normals stands in."""
+        """log Z = E log p + the entropy, for which that of a normal with a few factors stands in.
+
+        The factors matter in a funnel's neck, where the elements vary only together.
+        """
         rows = slice(None, None, -(-len(self.points) // _WEIGHED))
         some, jacobian = _some(self.values, rows), self._unbounded[1][rows]
-        logs = over_draws(log_density(self.part.problem.terms)(), (), some, len(jacobian)) + jacobian
+        logs = self._logs(some) + jacobian
         whole = np.concatenate([np.full(variable.size, variable.integer) for variable in self.values])
         spreads = np.log(np.maximum(self.points.std(axis=0), np.where(whole, 0.25, 1e-12)))
-        return float(np.median(np.fmax(logs, -np.inf)) + spreads.sum())
+        varying = self.points[:, ~whole & (np.ptp(self.points, axis=0) > 0)]
+        z = (varying - varying.mean(axis=0)) / varying.std(axis=0) / len(varying) ** 0.5
+        strengths, rest = np.linalg.svd(z, compute_uv=False) ** 2 + 1e-30, max(z.shape[1] - _FACTORS, 0)
+        shared = np.log(strengths[:_FACTORS]).sum() + (
+            rest and rest * np.log(strengths[_FACTORS:].sum() / rest)
+        )
+        return float(np.median(np.fmax(logs, -np.inf)) + spreads.sum() + shared / 2)
 
 
 class _Comparison:
@@ -127,8 +148,8 @@ def survey(
     """`drawn` has the chains end to end. If they `disagree`, they may be in several modes themselves."""
     count, variables = sampler.settings.chains, [unknown.variable for unknown in part.problem.unknowns]
 
-    def explored(start: Values) -> Group:
-        return Group(part, sampler.short_run(part, start, _WARMUP, _DRAWS, rng), symmetry)
+    def explored(start: Values, times: int = 1) -> Group:
+        return Group(part, sampler.short_run(part, start, times * _WARMUP, times * _DRAWS, rng), symmetry)
 
     if drawn.keys() >= {*variables}:
         each = len(drawn[variables[0]]) // count
@@ -145,19 +166,24 @@ def survey(
         groups = (np.concatenate([own.points for own in chains]), *(own.points for own in scouts))
         return not all(comparison().is_beyond(points, own) for own in groups)
 
-    starts = _starts(sampler, part, chains, visited, rng)
+    starts, runs = _starts(sampler, part, chains, visited, rng), MAX_RUNS
     for start, log_share, approximate in itertools.islice(starts, MAX_STARTS):
         if len(scouts) >= MAX_SCOUTS:
             break
+        if log_share is not None and not Group(part, start, symmetry).is_sound:
+            continue
         if approximate and log_share is not None:
             scouts.append(Group(part, approximate, symmetry))
             scouts[-1].log_mass = chains[0].log_mass + log_share
             continue
         # A short run may leave a shallow mode that the chains have never entered, so a high top gets several.
-        for _ in range(3 if log_share is not None and abs(log_share) < _NEGLIGIBLE else 1):
+        for _ in range(min(runs, 3 if log_share is not None and abs(log_share) < _NEGLIGIBLE else 1)):
+            runs -= 1
             with contextlib.suppress(PplError):  # the data rule the start out
                 scout = explored({variable: own[0] for variable, own in start.items()})
-                if scout.moves and not visited(scout.values):
+                if log_share is None and not visited(scout.values):  # it may only be slow to leave the prior
+                    scout = explored({variable: own[-1] for variable, own in scout.values.items()}, _LONGER)
+                if not visited(scout.values) and scout.is_sound:
                     scouts.append(scout)
                     break
     if not scouts and not disagree:

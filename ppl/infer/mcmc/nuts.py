@@ -34,6 +34,10 @@ _PROBE = 1e-6
 MIN_E_BFMI = 0.3
 
 
+class TooSlowError(Exception):
+    """The warm-up shows that trajectories are longer than the settings allow."""
+
+
 class DualAveraging(Record):
     """Tunes the log step size toward a mean acceptance rate (Hoffman and Gelman 2014, section 3.2)."""
 
@@ -192,6 +196,9 @@ class Nuts(PackedMove):
 
     def adapt(self, space: Workspace, coming: int) -> None:
         rows, size, h = space.view(self.history).recent(), self.size, space.view(self.hamiltonian)
+        steps, h.leapfrogs = h.leapfrogs / max(space.view(self.history).seen, 1), 0
+        if steps > self.context.settings.most_steps and len(rows) > 100:
+            raise TooSlowError
         fitted = metric.fit(rows[:, :size], rows[:, self.n : self.n + size], h.scales[:size])
         h.rank, h.scales[:size] = len(fitted.eigenvalues), fitted.scales
         h.directions[: h.rank, :size] = fitted.directions

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,7 @@ from ppl.compiler.cost import operations
 from ppl.compiler.plan import Step
 from ppl.infer.mcmc.move import Context, PackedMove
 from ppl.infer.search.lattice import Integral, UnsettledError, frames_at
+from ppl.infer.search.probe import Probe
 from ppl.infer.search.scatter import PRIOR_DRAWS, are_joined, prior_draws, scattered, tops
 from ppl.ir.evaluate import number
 from ppl.ir.expr import Floats, Variable
@@ -22,6 +24,7 @@ from ppl.model.graph import Graph, log_density
 _BUDGET = 2e7  # operations on refining, past which a rougher integral will do
 _LEAST_NODES, _MOST_NODES = 4_000, 60_000
 _SEARCHES = 16  # from anywhere, and as many from high points that a valley parts from the highest
+MAX_SEARCHES = 600
 
 
 class Table(Record):
@@ -52,6 +55,7 @@ class Quadrature(PackedMove):
         smooth = point not in without_derivative([total()])
         both = program.differentiate(self.log_density, total, {point: gradient}) if smooth else plain
         self.allow_probes(plain, both, gradient, by_differences=not smooth)
+        self._drawing = threading.Lock()  # the chains share the integral, and its one workspace
         self.rows = Variable("rows", (settings.draws, self.size))
         fields = {"point": point, "size": self.size, "sweeps": -settings.warmup, "thin": settings.thin}
         self.surround_packed(
@@ -68,12 +72,19 @@ class Quadrature(PackedMove):
         if logs.max() == -np.inf:
             start(space)
             anchor = space[self.packed.point][: self.size].copy()
-        points, scales = scattered(prior, anchor, int(np.clip(_BUDGET / 10 / cost, 96, 600)), rng)
+        count = int(np.clip(_BUDGET / 8 / cost, 96, 6000))
+        points, scales = scattered(prior, anchor, count, rng)
+        if (
+            np.isinf(probe(points[: len(prior)])).mean() > 0.2
+        ):  # the support may be in pieces, with no slope to them
+            points = scattered(prior, anchor, 25 * count, rng)[0]
+        points = np.concatenate([points, self._at_the_data(graph, probe, anchor)])
         logs = probe(points)
-        highest = points[np.argsort(-logs)[: len(points) // 8]]
+        ranked = np.argsort(-logs)[: max(np.isfinite(logs).sum() // 4, 1)]
+        highest = points[ranked[np.unique(np.geomspace(1, len(ranked), 60).astype(int)) - 1]]
         best = probe.ascend(highest[:1], scales)[0][0]
         elsewhere = highest[~are_joined(probe, highest, best)][:_SEARCHES]
-        starts = np.concatenate([[best, anchor], elsewhere, points[np.isfinite(logs)]])
+        starts = np.concatenate([[best, anchor], elsewhere, points[np.isfinite(logs)][:MAX_SEARCHES]])
         ends, logs = tops(probe, starts, scales, _SEARCHES + len(elsewhere))
         budget = int(np.clip(_BUDGET / cost, _LEAST_NODES, _MOST_NODES))
         try:
@@ -83,8 +94,18 @@ class Quadrature(PackedMove):
         fixed = [term for term in self.context.problem.terms if term.body.static]
         self.log_integral = self.integral.log + number(log_density(fixed)())
 
+    def _at_the_data(self, graph: Graph, probe: Probe, anchor: Floats) -> Floats:
+        """Points at which each number in turn equals an observation, where a sharp peak is likeliest to hide."""
+        seen = np.concatenate(
+            [graph.data[own.term.origin.name].values.ravel()[:20] for own in graph.observations] or [[]]
+        )
+        here = {v: np.repeat(x, len(seen), axis=0) for v, x in probe.values(anchor[None]).items()}
+        lone = (v for v in here if v.size == 1 and len(seen))
+        found = np.concatenate([anchor[None], *(probe.points(here | {v: seen}) for v in lone)])
+        return np.asarray(found[np.isfinite(found).all(axis=1)])
+
     def start(self, space: Workspace) -> None:
-        with np.errstate(all="ignore"):
+        with self._drawing, np.errstate(all="ignore"):
             space[self.rows][...] = self.integral.draw(self.rows.shape[0], space.rng)
 
     def figures(self) -> dict[str, object]:

@@ -24,9 +24,9 @@ _DEPTH = 15.0  # how far below the top a node still counts, in log density
 _DEGREES = 4.0  # of the t densities behind the partition
 TOLERANCE, WORST_ERROR = 1e-3, 0.03
 _EXCESS = 3e-4  # of the mass, which may lie above the envelope of the draws
-MAX_WAVES, MAX_MODES = 3000, 80
+MAX_WAVES, MAX_MODES, MAX_PROPOSALS = 3000, 80, 20_000_000
 _BITS = 20  # of a node's key, for each coordinate
-_RUNGS = 4.0 ** np.arange(-12, 13)
+_RUNGS = 4.0 ** np.arange(-22, 13)
 
 
 class UnsettledError(Exception):
@@ -212,7 +212,7 @@ class Integral:
         """By rejection, under the least bound that nearly all the proposals obey (Caffo, Booth and Davison 2002)."""
         points, ratios, chances = np.zeros((0, self.lattices[0].size)), np.zeros(0), np.zeros(0)
         more = max(int(1.15 * count), 1000)
-        while len(ratios) < 500 * max(count, 1000):
+        while len(ratios) < min(100 * max(count, 1000), MAX_PROPOSALS + 2 * count):
             new, own = self._propose(more, rng)
             points, ratios = np.concatenate([points, new]), np.append(ratios, own)
             chances, largest = np.append(chances, rng.random(more)), -np.sort(-ratios)
@@ -220,7 +220,7 @@ class Integral:
             bound = largest[excess.searchsorted(_EXCESS * largest.sum(), "right") - 1]
             if len(kept := np.flatnonzero(chances * bound < ratios)) >= count:
                 return np.asarray(points[rng.permutation(kept)[:count]])
-            more = min(int(1.2 * len(ratios) * (count / max(len(kept), 1) - 1)) + 50, 10 * len(ratios))
+            more = min(int(1.2 * len(ratios) * (count / max(len(kept), 1) - 1)) + 50, 3 * len(ratios))
         raise UnsettledError
 
 
@@ -230,7 +230,7 @@ def frames_at(density: LogDensity, tops: Floats, logs: Floats, scales: Floats) -
     for top, log in zip(tops, logs.tolist()):
         if frames and (log < frames[0].log_density - 4 * _DEPTH or min(f.distance(top) for f in frames) < 1):
             continue
-        nearby = density(top * (1 + 1e-13 * np.sqrt(np.arange(1, 7))[:, None]))
+        nearby = density(top * (1 + 2e-16 * np.arange(1, 7)[:, None]))
         if np.ptp(nearby[np.isfinite(nearby)].tolist() or [0]) < 0.01:
             frame = Frame.at(density, top, log, scales)
             frames += [frame] if np.isfinite(frame.log_mass) else []

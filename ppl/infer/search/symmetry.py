@@ -17,7 +17,7 @@ Values = dict[Variable, Floats]
 _Place = tuple[Variable, int | None]  # an axis that runs over the components, or else values that name one
 
 MAX_COMPONENTS, MAX_PLACES = 100, 8
-_TRIED = 3  # draws
+_TRIED = 8  # draws, before all of them
 
 
 @dataclass(frozen=True)
@@ -64,31 +64,31 @@ class Symmetry:
 
 
 def symmetry_of(
-    unknowns: Sequence[Latent], values: Mapping[Variable, Floats], log_density: Callable[[Values], float]
+    unknowns: Sequence[Latent], values: Mapping[Variable, Floats], log_density: Callable[[Values], Floats]
 ) -> Symmetry | None:
-    """A swap and a rotation generate all permutations, so each candidate is held to those two, at several draws."""
+    """A candidate must leave the density of every draw as it is, under a permutation of its own."""
     places: dict[int, list[_Place]] = {}
     for unknown in unknowns:
         for axis, size in enumerate(unknown.variable.shape):
             places.setdefault(size, []).append((unknown.variable, axis))
         if finite.is_finite(unknown):
             places.setdefault(finite.values_of(unknown.variable), []).append((unknown.variable, None))
-    count = len(values[unknowns[0].variable])
-    draws = (
-        {u.variable: values[u.variable][k : k + 1] for u in unknowns} for k in range(0, count, -(-count // 8))
-    )
-    heights = ((draw, log_density(draw)) for draw in draws)
-    tried = list(itertools.islice((own for own in heights if math.isfinite(own[1])), _TRIED))
+    draws = {unknown.variable: values[unknown.variable] for unknown in unknowns}
+    logs, rng = log_density(draws), np.random.default_rng(0)
+    usable = np.flatnonzero(np.isfinite(logs))
 
     def holds(candidate: Symmetry) -> bool:
-        labels = np.arange(candidate.count)
-        orders = np.array([[[1, 0, *labels[2:]]], [np.roll(labels, 1)]])
-        logs = ((log_density(candidate.permuted(draw, own)), log) for draw, log in tried for own in orders)
-        return all(math.isclose(a, b, rel_tol=1e-10, abs_tol=1e-8) for a, b in logs)
+        for rows in (usable[:: -(-len(usable) // _TRIED)], usable):
+            moved = log_density(
+                candidate.shuffled({variable: own[rows] for variable, own in draws.items()}, rng)
+            )
+            if not np.allclose(moved, logs[rows], rtol=1e-9, atol=1e-6):
+                return False
+        return True
 
     for size, own in sorted(places.items(), key=lambda item: item[0]):
-        usable = len(tried) == _TRIED and 1 < size <= MAX_COMPONENTS and len(own) <= MAX_PLACES
-        subsets = (some for n in range(len(own) * usable, 0, -1) for some in itertools.combinations(own, n))
+        small = len(usable) >= _TRIED and 1 < size <= MAX_COMPONENTS and len(own) <= MAX_PLACES
+        subsets = (some for n in range(len(own) * small, 0, -1) for some in itertools.combinations(own, n))
         if found := next(filter(holds, (Symmetry(size, some) for some in subsets)), None):
             choices = (replace(found, key=key) for key in range(len(found.places)))
             return max(choices, key=lambda choice: _separation(choice.keys(values)))

@@ -108,7 +108,7 @@ def _bridge(density: _LogDensity, points: Floats, rng: np.random.Generator) -> E
 def _symmetry(plan: Plan, density: Density, values: Values) -> Symmetry | None:
     if in_mixtures(plan.graph).isdisjoint(values):
         return None
-    return symmetry_of(density.unknowns, values, lambda draw: float(density(density.points(draw))[0]))
+    return symmetry_of(density.unknowns, values, lambda draws: density(density.points(draws)))
 
 
 def _in_one_labelling(density: Density, symmetry: Symmetry | None) -> _LogDensity:
