@@ -1,4 +1,4 @@
-"""Files that an earlier release wrote still open whole. Never write those in format-1/ anew: add a folder.
+"""Files that an earlier release wrote still open whole. Never write those in format-*/ anew: add a folder.
 
 Beside each is what `to_dict` gave before it was saved.
 """
@@ -16,7 +16,7 @@ import ppl
 FOLDER = Path(__file__).parent / "format-1"
 
 
-@pytest.mark.parametrize("name", ["sampled", "weighted", "exact"])
+@pytest.mark.parametrize("name", ["sampled", "weighted", "exact", "../format-2/integrated"])
 def test_it_reports_what_the_run_reported(name):
     then = json.loads((FOLDER / f"{name}.json").read_text(encoding="utf-8"))
     now = ppl.load_result(FOLDER / f"{name}.nc").to_dict()
