@@ -97,7 +97,8 @@ class Quadrature(PackedMove):
     def _at_the_data(self, graph: Graph, probe: Probe, anchor: Floats) -> Floats:
         """Points at which each number in turn equals an observation, where a sharp peak is likeliest to hide."""
         seen = np.concatenate(
-            [graph.data[own.term.origin.name].values.ravel()[:20] for own in graph.observations] or [[]]
+            [graph.data[own.term.origin.name].values.ravel()[:20] for own in graph.observations]
+            or [np.zeros(0)]
         )
         here = {v: np.repeat(x, len(seen), axis=0) for v, x in probe.values(anchor[None]).items()}
         lone = (v for v in here if v.size == 1 and len(seen))
