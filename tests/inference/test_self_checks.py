@@ -209,3 +209,16 @@ def test_threads_do_not_change_the_draws_of_quadrature():
     text = "s ~ HalfNormal(1); t ~ HalfNormal(1); x[1] ~ N(0, 1); for k in 2:40 { x[k] ~ N(x[k - 1], t) }; y ~ N(x, s)"
     model = ppl.compile(text, {"y": np.random.default_rng(1).normal(size=40).cumsum()})
     assert np.array_equal(*(model.run(seed=1, draws=4000, threads=n)["s"] for n in (1, 4)))
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "m[1:2] ~ Ordered(N(0, 9))",
+        "m[1] ~ N(0, 9); m[2] ~ Truncated(N(0, 9), lower = m[1])",
+        "m[1:2] ~ N(0, 9); factor log(m[1] < m[2])",
+    ],
+)
+def test_components_that_are_in_order_stay_so(prior):
+    text = f"{prior}; s[1:2] ~ Gamma(5, 5); y ~ Mixture([1, 1], N(m, s))"
+    assert ppl.compile(text, {"y": [-5, -5.5, -4, -5.2, 5, 6, 4, 5.5]}).run(seed=1)["m[1] < m[2]"].all()

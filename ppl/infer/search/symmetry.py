@@ -69,7 +69,9 @@ def symmetry_of(
     """A candidate must leave the density of every draw as it is, under a permutation of its own."""
     places: dict[int, list[_Place]] = {}
     for unknown in unknowns:
-        for axis, size in enumerate(unknown.variable.shape):
+        shape = unknown.variable.shape
+        # An order is kept by the coordinates, so the density alone would not show that it was broken.
+        for axis, size in enumerate(shape[:-1] if unknown.support.structure == "ordered" else shape):
             places.setdefault(size, []).append((unknown.variable, axis))
         if finite.is_finite(unknown):
             places.setdefault(finite.values_of(unknown.variable), []).append((unknown.variable, None))
