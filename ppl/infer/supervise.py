@@ -24,7 +24,7 @@ from ppl.infer.chains_result import result_of
 from ppl.infer.initial import Chosen
 from ppl.infer.mcmc.chains import Sampler
 from ppl.infer.mcmc.control import RunControl
-from ppl.infer.mcmc.modes import Survey, survey
+from ppl.infer.mcmc.modes import MAX_WHITENED, Survey, survey
 from ppl.infer.mcmc.nuts import TooSlowError
 from ppl.infer.mcmc.quadrature import Quadrature
 from ppl.infer.search.lattice import UnsettledError
@@ -34,7 +34,7 @@ from ppl.model.graph import Quantity
 from ppl.results.convergence import BY_ROW, ESS_WANTED
 from ppl.results.result import Result
 
-EXTRA_WORK = 1.5e11  # operations, which take about half a minute; or else three times the first run
+EXTRA_WORK = 1.5e11  # operations, which take up to a minute; or else three times the first run
 MAX_THIN, MAX_RESTARTS = 64, 2
 _ARRIVALS = 500  # of states from the prior, behind a tempered answer
 _CRAWLING = 300  # leapfrog steps
@@ -70,6 +70,10 @@ class Supervisor:
         result = result_of(sampler, self.plan, self.seed, control, self.runs)
         self.runs, self.sampler = self.runs + 1, sampler
         return result
+
+    @property
+    def _size(self) -> int:
+        return size(unknown for part in self.plan.sampled for unknown in part.unknowns)
 
     def _troubles(self, result: Result) -> set[str]:
         started = time.perf_counter()
@@ -161,7 +165,9 @@ class Supervisor:
         restarts, went_on = 0, False
         while True:
             troubles = self._troubles(self.latest)
-            surveys = self._surveys(bool(troubles & BY_ROW))
+            # In many dimensions, chains that have not mixed yet are too rough a measure for other runs.
+            premature = troubles & BY_ROW and self._size > MAX_WHITENED and self.may_lengthen and not went_on
+            surveys = [] if premature else self._surveys(bool(troubles & BY_ROW))
             if any(len(own.modes) > 1 for own in surveys):
                 return self._temper(_starts(surveys), "the posterior has several modes", True, surveys)
             stranded = max((own.stranded for own in surveys), default=0)
@@ -232,7 +238,7 @@ class Supervisor:
         cost = before.draws.count * self._sweep_cost(most=30)
         arrivals, wanted, thin = 0.0, _ARRIVALS * min(1, before.draws.count / 4000), 0
         with contextlib.suppress(PplError) if not needed else contextlib.nullcontext():
-            if cost * TYPICAL_RUNGS < self.budget:
+            if cost * max(TYPICAL_RUNGS, 1.5 * self._size**0.5) < self.budget:
                 sampler = Tempering(
                     self.plan, settings, [_draws_in(surveys, k) for k in range(_most_modes(surveys))]
                 )

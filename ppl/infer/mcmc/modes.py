@@ -181,7 +181,8 @@ def survey(
             runs -= 1
             with contextlib.suppress(PplError):  # the data rule the start out
                 scout = explored({variable: own[0] for variable, own in start.items()})
-                if log_share is None and not visited(scout.values):  # it may only be slow to leave the prior
+                may_be_slow = log_share is None or scout.points.shape[1] > MAX_WHITENED  # to leave its start
+                if may_be_slow and not visited(scout.values):
                     scout = explored({variable: own[-1] for variable, own in scout.values.items()}, _LONGER)
                 if not visited(scout.values) and scout.is_sound:
                     scouts.append(scout)
