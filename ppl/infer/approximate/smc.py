@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
-from ppl.infer.approximate.gaussian import GaussianApproximation
 from ppl.infer.approximate.outcome import Outcome
+from ppl.infer.gaussian import GaussianApproximation
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
 from ppl.infer.search.scatter import prior_draws

@@ -13,8 +13,8 @@ import numpy as np
 
 from ppl.compiler.plan import Plan, SampledComponent
 from ppl.errors import Message, PplError
-from ppl.infer.approximate.gaussian import GaussianApproximation
 from ppl.infer.approximate.outcome import Outcome
+from ppl.infer.gaussian import GaussianApproximation
 from ppl.infer.optimise.density import Density
 from ppl.infer.optimise.mode import maximise_density
 from ppl.infer.settings import Settings

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ppl.codegen.program import Code, Workspace
 from ppl.codegen.record import Instance
 from ppl.codegen.routine import Kernel, copy, routine
-from ppl.infer.approximate.gaussian import GaussianApproximation
+from ppl.infer.gaussian import GaussianApproximation
 from ppl.infer.search.ascent import Ascent, TargetDensity, ascend, at_each
 from ppl.ir.expr import Floats, Ints, Variable
 

@@ -12,8 +12,8 @@ from scipy import special
 
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
-from ppl.infer.approximate.gaussian import GaussianApproximation
 from ppl.infer.evidence import BY_QUADRATURE
+from ppl.infer.gaussian import GaussianApproximation
 from ppl.infer.optimise.density import Density
 from ppl.infer.search.symmetry import Symmetry, Values, symmetry_of
 from ppl.ir.expr import Floats
