@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from ppl.compiler.plan import Plan
 from ppl.errors import Message
-from ppl.infer.evidence import BY_QUADRATURE, evidence_of, judge_weights
+from ppl.infer.evidence import BY_QUADRATURE, evidence_of, evidence_with, judge_weights
 from ppl.infer.mcmc.chains import Sampler
 from ppl.infer.mcmc.control import RunControl
 from ppl.infer.mcmc.quadrature import Quadrature
 from ppl.infer.mcmc.runner import run_chains
 from ppl.results.draws import Draws
-from ppl.results.result import LogEvidence, Result
+from ppl.results.result import Result
 
 
 def result_of(sampler: Sampler, plan: Plan, seed: int, control: RunControl, earlier: int = 0) -> Result:
@@ -38,12 +37,9 @@ def result_of(sampler: Sampler, plan: Plan, seed: int, control: RunControl, earl
         sample.warnings.append(Message("interrupted", cause, fix=fix))
     evidence = evidence_of(plan, sample.log_weights, settings.proposal == "prior")
     integrals = [move for move in sampler.moves if isinstance(move, Quadrature)]
-    if (
-        len(integrals) == len(plan.sampled)
-        and (evidence := evidence_of(replace(plan, sampled=[]))).log is not None
-    ):
-        log = evidence.log + sum(move.log_integral for move in integrals)
-        evidence = LogEvidence(log, sum(move.integral.error for move in integrals), BY_QUADRATURE)
+    if len(integrals) == len(plan.sampled):
+        log = sum(move.log_integral for move in integrals)
+        evidence = evidence_with(plan, log, sum(move.integral.error for move in integrals), BY_QUADRATURE)
     draws = Draws(plan, chains * each, for_the_rest, sample.values)
     result = Result(
         plan, chains, draws, seed, evidence, sample.log_weights, sample.diagnostics, keep=settings.keep

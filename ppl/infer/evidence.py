@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from ppl.compiler.plan import Plan
 from ppl.errors import Message, PplError
@@ -39,6 +40,14 @@ def evidence_of(plan: Plan, log_weights: Floats | None = None, from_prior: bool 
     return LogEvidence(
         known + number(log_density(fixed)()) + estimate, error if math.isfinite(error) else None
     )
+
+
+def evidence_with(plan: Plan, log: float | None, error: float | None, note: str | None) -> LogEvidence:
+    """That of the solved parts, with a method's log integral of the rest."""
+    solved = evidence_of(replace(plan, sampled=[]))
+    if solved.log is None:
+        return solved
+    return LogEvidence(None if log is None else solved.log + log, error, note)
 
 
 def judge_weights(result: Result, log_weights: Floats) -> None:

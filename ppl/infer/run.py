@@ -12,12 +12,12 @@ import numpy as np
 from ppl.compiler.plan import Plan
 from ppl.errors import PplError
 from ppl.infer.approximate.outcome import Outcome
-from ppl.infer.evidence import evidence_of, judge_weights
+from ppl.infer.evidence import evidence_of, evidence_with, judge_weights
 from ppl.infer.mcmc.control import RunControl
 from ppl.infer.settings import Settings, stored_variables
 from ppl.model.graph import Quantity
 from ppl.results.draws import Draws, check_room, draw_back
-from ppl.results.result import LogEvidence, Result
+from ppl.results.result import Result
 
 
 def _own_loop(
@@ -96,10 +96,7 @@ def infer(
 
 def _result_of(outcome: Outcome, draws: Draws, chains: int, seed: int, seconds: float) -> Result:
     plan = draws.plan
-    evidence = evidence_of(replace(plan, sampled=[]))  # of the other parts
-    if evidence.log is not None:
-        log = None if outcome.log_integral is None else evidence.log + outcome.log_integral
-        evidence = LogEvidence(log, outcome.error, outcome.note)
+    evidence = evidence_with(plan, outcome.log_integral, outcome.error, outcome.note)
     warnings, times = [*plan.warnings, *outcome.warnings], {"compile": 0.0, "sample": seconds}
     result = Result(
         plan, chains, draws, seed, evidence, outcome.log_weights, outcome.diagnostics, warnings, times

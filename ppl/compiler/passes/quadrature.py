@@ -10,8 +10,10 @@ class Integrate(Pass):
     name = "quadrature"
 
     def applies(self, component: Component) -> bool:
-        continuous = component.continuous == component.unknowns and dimensions(component.unknowns) > 0
-        return component.sampler is AUTO and component.plan.method == "auto" and continuous
+        by_default = component.sampler is AUTO and component.plan.method == "auto"
+        return (
+            by_default and component.continuous == component.unknowns and dimensions(component.unknowns) > 0
+        )
 
     def cost(self, component: Component) -> float:
         return dimensions(component.unknowns) / MAX_QUADRATURE
